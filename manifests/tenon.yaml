@@ -53,6 +53,13 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets, deployments]
     verbs: [list, watch]
+  # A drain is paced by how many replicas a workload wants.
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [replicationcontrollers]
+    verbs: [list, watch]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]

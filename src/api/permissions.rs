@@ -7,9 +7,9 @@ use k8s_openapi::api::authorization::v1::ResourceAttributes;
 type Rule = (&'static str, &'static str, &'static str);
 
 const TO_READ: [Rule; 8] = [
-    ("", "pods nodes namespaces persistentvolumeclaims persistentvolumes", "list watch"),
+    ("", "pods nodes namespaces persistentvolumeclaims persistentvolumes replicationcontrollers", "list watch"),
     ("", "namespaces=kube-system", "get"),
-    ("apps", "daemonsets deployments", "list watch"),
+    ("apps", "daemonsets deployments replicasets statefulsets", "list watch"),
     ("policy", "poddisruptionbudgets", "list watch"),
     ("storage.k8s.io", "storageclasses csinodes volumeattachments", "list watch"),
     ("coordination.k8s.io", "leases=karpenter-leader-election", "list watch"),
