@@ -1,10 +1,7 @@
-//! What says whether a pod can be spared: PodDisruptionBudgets and rollout strategies.
+//! PodDisruptionBudgets, and how a pod's successor is made to start first.
 
-use k8s_openapi::api::apps::v1::{Deployment, DeploymentStrategy};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use kube::api::ObjectMeta;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::controller::TEMPLATE_HASH;
@@ -21,36 +18,16 @@ pub fn read_budget(budget: &PodDisruptionBudget) -> Result<PodBudget, Error> {
         allows_eviction: status.is_some_and(|status| status.disruptions_allowed > 0),
         allows_after_surge: !spec.max_unavailable.as_ref().is_some_and(is_zero)
             && status.is_some_and(|status| status.current_healthy >= status.desired_healthy),
-        always_allows_unready: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow"),
+        allows_unready: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow")
+            || status
+                .is_some_and(|status| status.desired_healthy > 0 && status.current_healthy >= status.desired_healthy),
     })
 }
 
-fn is_zero(amount: &IntOrString) -> bool {
+pub(super) fn is_zero(amount: &IntOrString) -> bool {
     match amount {
         IntOrString::Int(count) => *count == 0,
         IntOrString::String(percent) => percent.trim_end_matches('%').parse() == Ok(0),
-    }
-}
-
-#[derive(Clone, Debug, Deserialize, kube::Resource)]
-#[resource(inherit = Deployment)]
-pub struct DeploymentObject {
-    #[serde(default, deserialize_with = "meta::slim")]
-    pub metadata: ObjectMeta,
-    #[serde(default, deserialize_with = "meta::nullable")]
-    spec: DeploymentSpec,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-struct DeploymentSpec {
-    strategy: Option<DeploymentStrategy>,
-}
-
-impl DeploymentObject {
-    /// Whether its own rollouts run more pods than it has replicas.
-    pub fn surges(&self) -> bool {
-        let rolling = self.spec.strategy.as_ref().and_then(|strategy| strategy.rolling_update.as_ref());
-        rolling.and_then(|rolling| rolling.max_surge.as_ref()).is_some_and(|surge| !is_zero(surge))
     }
 }
 

@@ -26,6 +26,7 @@ pub mod permissions;
 pub mod pod;
 pub mod pool;
 pub mod quantity;
+pub mod replicas;
 pub mod report;
 mod selector;
 pub mod taint;

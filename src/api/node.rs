@@ -54,6 +54,8 @@ impl NodeObject {
         let annotation = |key| meta::annotation(&self.metadata, key);
         let ready = self.status.conditions.iter().find(|condition| condition.r#type == "Ready");
         let allocatable = self.status.allocatable.as_ref().unwrap_or(&self.status.capacity);
+        // Karpenter's releases differ on which values count; the doubt goes to the node.
+        let is_set = |key: &&'static str| annotation(*key).is_some_and(|value| value != "false");
         Ok(Node {
             name: meta::name(&self.metadata),
             uid: meta::uid(&self.metadata),
@@ -70,8 +72,7 @@ impl NodeObject {
             instance_id: meta::non_empty(annotation(keys::INSTANCE_ID)),
             empty_since: annotation(keys::EMPTINESS_TIMESTAMP).and_then(|time| time.parse().ok()),
             retiring: annotation(keys::RETIRING).is_some(),
-            // Karpenter's releases differ on which values count; the doubt goes to the node.
-            do_not_disrupt: annotation(keys::DO_NOT_DISRUPT).is_some_and(|value| value != "false"),
+            protected_by: [keys::DO_NOT_DISRUPT, keys::SCALE_DOWN_DISABLED].into_iter().find(is_set),
             do_not_consolidate: annotation(keys::DO_NOT_CONSOLIDATE) == Some("true"),
         })
     }
@@ -117,7 +118,8 @@ mod tests {
                 {"type": "Ready", "status": "Unknown", "lastTransitionTime": "1970-01-01T00:00:09Z"}]},
         }));
         assert_eq!((node.capacity.cpu, node.allocatable.cpu, node.provider_id), (4000, 3920, None));
-        assert_eq!((node.ready, node.finalized, node.do_not_disrupt, node.retiring), (false, true, true, false));
+        assert_eq!((node.ready, node.finalized, node.retiring), (false, true, false));
+        assert_eq!(node.protected_by, Some(keys::DO_NOT_DISRUPT));
         assert_eq!([node.empty_since, node.ready_changed_at].map(|time| time.unwrap().as_second()), [5, 9]);
     }
 }

@@ -99,6 +99,27 @@ pub struct Eviction {
     pub refuses_surge: bool,
     /// The UID of the ReplicaSet that Tenon took it out of, so that a successor would start.
     pub released_from: Option<Name>,
+    /// Its `restartPolicy` is not `Always`, so an eviction throws its work away and may fail its Job.
+    pub runs_once: bool,
+    /// cluster-autoscaler's `safe-to-evict` annotation, where `on-completion` counts as false.
+    pub safe_to_evict: Option<bool>,
+}
+
+impl Eviction {
+    /// Whether the pod does run-once work that its owner has not given leave to restart.
+    pub fn must_finish(&self) -> bool {
+        self.runs_once && self.safe_to_evict != Some(true)
+    }
+}
+
+/// What a Deployment, ReplicaSet, StatefulSet or ReplicationController wants of its pods.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Replicas {
+    pub wanted: u32,
+    /// The controller is replacing its pods, and so is using up what the workload can spare.
+    pub is_rolling_out: bool,
+    /// Its own rollouts run more pods than it wants, so two of them may run side by side.
+    pub surges: bool,
 }
 
 /// A PodDisruptionBudget.
@@ -109,7 +130,8 @@ pub struct PodBudget {
     pub allows_eviction: bool,
     /// Whether it would allow one with one more pod ready.
     pub allows_after_surge: bool,
-    pub always_allows_unready: bool,
+    /// Whether it lets a pod go that is not ready.
+    pub allows_unready: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -31,7 +31,7 @@ pub use claim::{Claim, ClaimId, ClaimStatus, Reservations, Stage};
 pub use copy_on_write::CopyOnWrite;
 pub use disruption::{
     Budget, BudgetSize, Consolidation, Disruption, DisruptionReason, Eviction, Finding, PodBudget, Protection,
-    Retirement, Window,
+    Replicas, Retirement, Window,
 };
 pub use instance::{Failure, Instance, InstanceState};
 pub use node::Node;

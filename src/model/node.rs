@@ -29,8 +29,8 @@ pub struct Node {
     pub empty_since: Option<Timestamp>,
     /// Tenon cordoned it to remove it, and may still change its mind.
     pub retiring: bool,
-    /// Annotated against all voluntary disruption.
-    pub do_not_disrupt: bool,
+    /// The annotation, if it has one, that keeps it out of all voluntary disruption.
+    pub protected_by: Option<&'static str>,
     /// Annotated against consolidation only; see `Retirement::honors_legacy_marks`.
     pub do_not_consolidate: bool,
 }

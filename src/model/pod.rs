@@ -86,8 +86,9 @@ impl Pod {
 
     /// Whether it is a workload's pod that consolidation may not evict.
     pub fn pins_its_node(&self) -> bool {
-        let is_marked = self.eviction.do_not_evict || self.eviction.do_not_disrupt != Protection::None;
-        self.is_live_workload() && (is_marked || !self.shape.is_recreated())
+        let Eviction { do_not_evict, do_not_disrupt, safe_to_evict, .. } = *self.eviction;
+        let is_marked = do_not_evict || do_not_disrupt != Protection::None || safe_to_evict == Some(false);
+        self.is_live_workload() && (is_marked || self.eviction.must_finish() || !self.shape.is_recreated())
     }
 
     /// Whether this pod keeps its node from being empty.

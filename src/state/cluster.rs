@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::buffers::Buffers;
 use super::catalogs::Catalogs;
+use super::controllers::Controllers;
 use super::fleet::Fleet;
 use super::health::{Health, Upkeep};
 use super::history::History;
@@ -37,6 +38,7 @@ pub struct Cluster {
     pub(super) history: CopyOnWrite<History>,
     pub(super) moves: Moves,
     pub(super) workloads: Workloads,
+    pub(super) controllers: Controllers,
     pub policy: Policy,
     pub(super) pods: Pods,
     pub(super) fleet: Fleet,
@@ -206,11 +208,7 @@ impl Cluster {
             self.history.note_pod(uid, old.is_none(), new, now);
         }
 
-        if let Some(old) = old
-            && new.is_none_or(|new| new.deleted_at.is_some() || new.shape.owner != old.shape.owner)
-        {
-            self.workloads.note_departure(old, now);
-        }
+        self.note_pod_of_workload(old, new);
 
         let before = old.map(|pod| &pod.scheduling);
         match new {

@@ -11,8 +11,8 @@ use crate::plan::disrupt::{self, Cause, Pace};
 
 /// A new type may be missing from a catalog that is only behind.
 const UNLISTED_AFTER: SignedDuration = SignedDuration::from_hours(1);
-/// How long a drain stands still for replicas that may never be ready.
-const OVERDUE_AFTER: SignedDuration = SignedDuration::from_mins(5);
+/// How long a drain without a deadline waits for run-once pods. The node is closed by then, so no new ones come.
+const RUN_ONCE_DRAIN_WAIT: SignedDuration = SignedDuration::from_hours(1);
 /// A node that has worked for longer was not launched for the pods that now fail to come.
 const NEW_FOR: SignedDuration = SignedDuration::from_mins(10);
 
@@ -164,19 +164,17 @@ impl Machine {
     }
 
     /// Only a drain that Tenon chose can take its time, and only if the node need not go to make way.
-    pub fn pace(&self, now: Timestamp) -> Pace {
+    pub fn pace(&self) -> Pace {
         let Some((since, chosen)) = self.claim.deleted_at.zip(self.claim.status.disrupted.as_ref()) else {
             return Pace::Prompt;
         };
-        let makes_way = chosen.reason != Cause::Underutilized.as_str()
-            && self.pool.as_ref().is_some_and(|pool| pool.disruption.terminates_first);
-        let last_progress = self.pods_changed_at.map_or(since, |changed| changed.max(since));
-        if makes_way {
+        if chosen.reason == Cause::Underutilized.as_str() {
+            Pace::Consolidating
+        } else if self.pool.as_ref().is_some_and(|pool| pool.disruption.terminates_first) {
             Pace::Prompt
-        } else if now.duration_since(last_progress) > OVERDUE_AFTER {
-            Pace::Overdue
         } else {
-            Pace::Gentle
+            let wait = self.claim.template.retirement.grace_period.unwrap_or(RUN_ONCE_DRAIN_WAIT);
+            Pace::Replacing { spares_run_once_pods_until: since.checked_add(wait).unwrap_or(Timestamp::MAX) }
         }
     }
 
@@ -184,23 +182,5 @@ impl Machine {
     pub fn quiet_since(&self) -> Option<Timestamp> {
         let status = &self.claim.status;
         status.initialized.done_at().max(status.last_pod_event).max(self.pods_changed_at)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::Arc;
-
-    use super::*;
-    use crate::model::Finding;
-
-    #[test]
-    fn a_drain_is_overdue_only_once_it_has_stood_still_and_expiry_does_not_hurry_it() {
-        let minute = |minutes: i64| Timestamp::from_second(60 * minutes).unwrap();
-        let mut claim = Claim { deleted_at: Some(minute(1)), ..Claim::default() };
-        claim.template.retirement.expire_after = Some(SignedDuration::from_mins(1));
-        claim.status.disrupted = Some(Finding { since: minute(1), reason: Cause::Expired.as_str().into() });
-        let machine = Machine { claim: Arc::new(claim), node: None, pool: None, pods_changed_at: Some(minute(4)) };
-        assert_eq!([8, 10].map(|now| machine.pace(minute(now))), [Pace::Gentle, Pace::Overdue]);
     }
 }

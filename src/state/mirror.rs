@@ -57,6 +57,7 @@ pub fn watch_all(
         Watch::new(state, &buffers.plural, Api::all_with(client(), &buffers), BufferMirror).run().boxed(),
     ];
     watches.extend(super::mirror_guards::watch(state, &client()));
+    watches.extend(super::controllers::watch(state, &client()));
     for &generation in api::GENERATIONS {
         let (pools, claims) = (api::pool::resource(generation), api::claim::resource(generation));
         watches.extend([

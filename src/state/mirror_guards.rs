@@ -13,14 +13,12 @@ use super::mirror::put;
 use super::storage::{Attachment, namespaced};
 use super::watch::{Mirror, Watch};
 use super::{Cluster, State};
-use crate::api::Error;
-use crate::api::availability::{self, DeploymentObject};
+use crate::api::{Error, availability};
 use crate::model::{Name, PodBudget};
 
-pub(super) fn watch(state: &Arc<State>, client: &Client) -> [BoxFuture<'static, ()>; 3] {
+pub(super) fn watch(state: &Arc<State>, client: &Client) -> [BoxFuture<'static, ()>; 2] {
     [
         Watch::new(state, "poddisruptionbudgets", Api::all(client.clone()), Budgets).run().boxed(),
-        Watch::new(state, "deployments", Api::all(client.clone()), Deployments).run().boxed(),
         Watch::new(state, "volumeattachments", Api::all(client.clone()), Attachments).run().boxed(),
     ]
 }
@@ -52,25 +50,6 @@ impl Mirror for Budgets {
     fn stored_keys(&self, cluster: &Cluster) -> HashSet<Name> {
         let by_namespace = cluster.workloads.budgets.iter();
         by_namespace.flat_map(|(namespace, budgets)| budgets.keys().map(|name| namespaced(namespace, name))).collect()
-    }
-}
-
-struct Deployments;
-
-impl Mirror for Deployments {
-    type Object = DeploymentObject;
-    type Summary = bool;
-
-    fn read(&self, deployment: &DeploymentObject) -> Result<bool, Error> {
-        Ok(deployment.surges())
-    }
-
-    fn store(&self, cluster: &mut Cluster, key: &Name, surges: Option<bool>) {
-        put(&mut cluster.workloads.deployments, key, surges);
-    }
-
-    fn stored_keys(&self, cluster: &Cluster) -> HashSet<Name> {
-        cluster.workloads.deployments.keys().cloned().collect()
     }
 }
 

@@ -3,6 +3,7 @@
 mod buffers;
 mod catalogs;
 mod cluster;
+mod controllers;
 mod fleet;
 mod health;
 mod history;

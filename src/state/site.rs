@@ -99,7 +99,9 @@ impl Cluster {
         let terms = &claim.template.retirement;
         let is_endless =
             terms.waits_for_protected_pods && terms.grace_period.is_none() && claim.drain_deadline.is_none();
-        is_endless && node.is_some_and(|node| self.pods_on(&node.name).any(|pod| disrupt::protects(pod, terms, now)))
+        is_endless
+            && node
+                .is_some_and(|node| self.pods_on(&node.name).any(|pod| disrupt::protection(pod, terms, now).is_some()))
     }
 
     /// What the claim counts against limits: until launch, its largest candidate.

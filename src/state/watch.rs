@@ -21,8 +21,8 @@ use crate::model::Name;
 const PAGE_SIZE: u32 = 200;
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LAST_RETRY: Duration = Duration::from_secs(8);
-/// How often to look for a custom resource that is not installed.
-const NOT_INSTALLED_RETRY: Duration = Duration::from_secs(5);
+/// How often to look for a custom resource that is not installed, or ask again for an optional kind.
+const UNLISTED_RETRY: Duration = Duration::from_secs(5);
 /// An API server that is starting forbids everything for a moment, so one refusal does not show that a right is missing.
 const REFUSALS_BEFORE_WARNING: u64 = 3;
 
@@ -30,6 +30,9 @@ const REFUSALS_BEFORE_WARNING: u64 = 3;
 pub(super) trait Mirror: Send + Sync + 'static {
     type Object: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static;
     type Summary;
+
+    /// Whether Tenon works on without this kind if its role lacks the right to list it.
+    const IS_OPTIONAL: bool = false;
 
     fn key(&self, object: &Self::Object) -> Name {
         object
@@ -47,6 +50,9 @@ pub(super) trait Mirror: Send + Sync + 'static {
 
     /// By default the last readable version goes on counting, as what it describes is still there.
     fn on_unreadable(&self, _cluster: &mut Cluster, _object: &Self::Object, _error: &api::Error) {}
+
+    /// Says whether the kind has been listed, or else is not served or is optional and forbidden.
+    fn set_listed(&self, _cluster: &mut Cluster, _is_listed: bool) {}
 }
 
 pub(super) struct Watch<M: Mirror> {
@@ -81,11 +87,11 @@ impl<M: Mirror> Watch<M> {
             let Err(error) = self.follow().await else { continue };
             let pause = match &error {
                 watcher::Error::WatchError(status) if status.code == 410 => Duration::ZERO,
-                watcher::Error::InitialListFailed(kube::Error::Api(status)) if status.code == 404 => {
-                    debug!(kind = self.name, "not installed");
+                watcher::Error::InitialListFailed(kube::Error::Api(status)) if self.does_without(status.code) => {
+                    debug!(kind = self.name, "going on without: {}", status.message);
                     let stale = self.mirror.stored_keys(&self.state.copy());
-                    self.finish_list(stale);
-                    tokio::time::sleep(NOT_INSTALLED_RETRY).await;
+                    self.finish_list(stale, false);
+                    tokio::time::sleep(UNLISTED_RETRY).await;
                     continue;
                 }
                 _ => self.report(&error),
@@ -93,6 +99,10 @@ impl<M: Mirror> Watch<M> {
             self.state.lock().set_watch(&self.name, false);
             tokio::time::sleep(pause).await;
         }
+    }
+
+    fn does_without(&self, code: u16) -> bool {
+        code == 404 || code == 403 && M::IS_OPTIONAL && self.refusals >= REFUSALS_BEFORE_WARNING
     }
 
     /// One outage breaks every watch, so only the first to notice speaks. Each names a right that it lacks.
@@ -122,7 +132,7 @@ impl<M: Mirror> Watch<M> {
             match event {
                 Event::Init => stale = self.mirror.stored_keys(&self.state.copy()),
                 Event::InitApply(object) => drop(stale.remove(&self.apply(&object))),
-                Event::InitDone => self.finish_list(std::mem::take(&mut stale)),
+                Event::InitDone => self.finish_list(std::mem::take(&mut stale), true),
                 Event::Apply(object) => drop(self.apply(&object)),
                 Event::Delete(object) => self.remove(&self.mirror.key(&object)),
             }
@@ -154,12 +164,15 @@ impl<M: Mirror> Watch<M> {
     }
 
     /// `stale` holds what was deleted while nobody watched.
-    fn finish_list(&mut self, stale: HashSet<Name>) {
+    fn finish_list(&mut self, stale: HashSet<Name>, is_listed: bool) {
         for key in &stale {
             self.remove(key);
         }
-        self.refusals = 0;
+        if is_listed {
+            self.refusals = 0;
+        }
         let mut cluster = self.state.lock();
+        self.mirror.set_listed(&mut cluster, is_listed);
         cluster.set_watch(&self.name, true);
         if self.retry.take().is_some() {
             cluster.broken_watches -= 1;

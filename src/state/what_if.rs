@@ -15,7 +15,7 @@ impl Cluster {
         let is_free_to_go = |node: &&Arc<Node>| {
             (pool_of(node).is_some() || !has_pooled && self.claim_of(node).is_none())
                 && !node.labels.contains_key(keys::CONTROL_PLANE)
-                && !node.do_not_disrupt
+                && node.protected_by.is_none()
                 && !node.deleting
                 && !self.pods_on(&node.name).any(Pod::pins_its_node)
         };

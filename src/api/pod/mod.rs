@@ -52,6 +52,7 @@ pub struct PodSpec {
     pub host_network: Option<bool>,
     scheduler_name: Option<String>,
     runtime_class_name: Option<String>,
+    restart_policy: Option<String>,
     containers: Option<Vec<Container>>,
     init_containers: Option<Vec<Container>>,
     resources: Option<ResourceRequirements>,
@@ -185,6 +186,12 @@ impl PodObject {
             grace_period: duration::from_seconds(grace_seconds),
             refuses_surge: annotation(keys::SURGE) == Some("false"),
             released_from: meta::non_empty(annotation(keys::RELEASED_FROM)),
+            runs_once: matches!(self.spec.restart_policy.as_deref(), Some("Never" | "OnFailure")),
+            safe_to_evict: match annotation(keys::SAFE_TO_EVICT) {
+                Some("true") => Some(true),
+                Some("false" | "on-completion") => Some(false),
+                _ => None,
+            },
         }
     }
 

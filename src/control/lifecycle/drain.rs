@@ -1,5 +1,7 @@
 //! Evicts a node's pods in order, within their PodDisruptionBudgets, and without taking a workload down.
 
+use std::collections::{HashMap, HashSet};
+
 use futures::future::join_all;
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
@@ -7,7 +9,7 @@ use k8s_openapi::api::core::v1 as core;
 use kube::Api;
 use kube::api::{EvictParams, Patch, PatchParams};
 
-use super::Tender;
+use super::Context;
 use crate::api::availability;
 use crate::control::writes::{has_code, only_uid};
 use crate::model::{Name, Node, Pod, Retirement, Role};
@@ -16,6 +18,8 @@ use crate::plan::disrupt::{Pace, Step};
 /// A pod that is still there this long after its grace period has lost its kubelet.
 const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(1);
 const REFUSAL_PAUSE: SignedDuration = SignedDuration::from_secs(2);
+/// Waiting for a successor is part of any drain, so it is reported only once no pod has left for this long.
+const STALLED_AFTER: SignedDuration = SignedDuration::from_secs(20);
 
 /// How one node is to be drained.
 #[derive(Debug, Default)]
@@ -25,115 +29,151 @@ pub(super) struct Terms {
     pub deadline: Option<Timestamp>,
 }
 
-impl Tender {
+/// How far one node's drain has come.
+#[derive(Debug, Default)]
+pub(super) struct Drain {
+    /// By pod UID: when and why the API server last refused to let the pod go.
+    refused: HashMap<Name, (Timestamp, String)>,
+    /// The UIDs of the pods that tolerate the closing taint, fixed when their turn comes. Any that land on the node
+    /// after that are successors, and evicting them would never end.
+    tolerating: Option<HashSet<Name>>,
+    /// When a pod was last told to go, or else when the drain began.
+    advanced_at: Option<Timestamp>,
+    /// Why the drain stands still, if it does.
+    pub obstacle: Option<String>,
+}
+
+impl Drain {
     /// Takes the drain a step further, and returns whether it is over.
-    pub(super) async fn drain(&mut self, node: &Node, terms: &Terms) -> anyhow::Result<bool> {
+    pub async fn advance(&mut self, context: &Context, node: &Node, terms: &Terms) -> anyhow::Result<bool> {
         let now = Timestamp::now();
-        let known = self.context.state.lock().pods_on(&node.name).cloned().collect_vec();
-        let mut pods = must_go(known, terms, now);
+        let mut pods = context.state.lock().pods_on(&node.name).cloned().collect_vec();
+        pods.retain(|pod| self.must_go(pod, terms, now));
         if pods.is_empty() {
-            pods = must_go(self.context.kube.live_pods_on(node).await?, terms, now);
+            pods = context.kube.live_pods_on(node).await?;
+            pods.retain(|pod| self.must_go(pod, terms, now));
         }
+        let tolerates = |pod: &Pod| terms.retirement.cannot_keep_off(&pod.shape);
         // Each pod gets its whole grace period before the deadline.
         let is_late = |pod: &Pod| {
             terms.deadline.is_some_and(|deadline| deadline.duration_since(now) <= pod.eviction.grace_period)
         };
-        let late = pods.iter().filter(|pod| pod.deleted_at.is_none() && is_late(pod));
-        let deletions = join_all(late.map(|pod| self.delete(pod, terms.deadline.unwrap_or(now)))).await;
-
-        // Pods that others depend on go last.
-        let group = pods.iter().min_set_by_key(|pod| (pod.critical, pod.shape.role == Role::Daemon));
-        let due = group.into_iter().filter(|pod| pod.deleted_at.is_none() && !is_late(pod));
-        let due = due
-            .filter(|pod| {
-                self.termination.refused.get(&pod.uid).is_none_or(|at| now.duration_since(*at) > REFUSAL_PAUSE)
-            })
-            .collect_vec();
-        let steps = due.into_iter().map(|pod| (pod, self.step_for(pod, node, terms, now))).collect_vec();
-        let refusals = join_all(steps.into_iter().map(|(pod, step)| self.take(step, pod, node))).await;
-        for refused in refusals {
-            self.termination.refused.extend(refused?.map(|uid| (uid, now)));
+        let late = pods.iter().filter(|pod| pod.deleted_at.is_none() && is_late(pod)).collect_vec();
+        // Pods that others depend on go later, and those that could come straight back go last.
+        let group = pods.iter().min_set_by_key(|pod| (tolerates(pod), pod.critical, pod.shape.role == Role::Daemon));
+        if self.tolerating.is_none() && late.iter().chain(&group).any(|pod| tolerates(pod)) {
+            self.tolerating = Some(pods.iter().filter(|pod| tolerates(pod)).map(|pod| pod.uid.clone()).collect());
         }
+
+        let deletions = join_all(late.iter().map(|pod| delete(context, pod, terms.deadline.unwrap_or(now)))).await;
+        let due = group.into_iter().filter(|pod| pod.deleted_at.is_none() && !is_late(pod));
+        let steps = due.map(|pod| (pod, self.step_for(context, pod, terms, now))).collect_vec();
+        let refusals = join_all(steps.iter().map(|(pod, step)| take(context, step, pod, node))).await;
+        let mut obstacles = Vec::new();
+        for ((pod, step), refusal) in steps.into_iter().zip(refusals) {
+            let step = refusal?.map_or(step, |why| {
+                self.refused.insert(pod.uid.clone(), (now, why.clone()));
+                Step::Spare(why)
+            });
+            match step {
+                Step::Evict | Step::Surge { .. } => self.advanced_at = Some(now),
+                Step::Wait(why) => obstacles.push((false, pod, why)),
+                Step::Spare(why) => obstacles.push((true, pod, why)),
+            }
+        }
+        self.report(context, node, obstacles, now);
         deletions.into_iter().collect::<anyhow::Result<()>>()?;
         Ok(pods.is_empty() || terms.deadline.is_some_and(|deadline| deadline <= now))
     }
 
-    fn step_for(&self, pod: &Pod, node: &Node, terms: &Terms, now: Timestamp) -> Step {
-        let step = self.context.state.lock().dismiss(pod, &terms.retirement, terms.pace, now);
-        let why = match step {
-            Step::Spare => "is annotated karpenter.sh/do-not-disrupt",
-            Step::Wait if terms.pace == Pace::Overdue => "is waiting for another pod of its workload to be ready",
-            _ => return step,
+    fn must_go(&self, pod: &Pod, terms: &Terms, now: Timestamp) -> bool {
+        let stays = match pod.shape.role {
+            Role::Mirror => true,
+            _ if !terms.retirement.cannot_keep_off(&pod.shape) => false,
+            Role::Daemon => true,
+            Role::Workload => self.tolerating.as_ref().is_some_and(|known| !known.contains(&pod.uid)),
         };
-        self.context.events.warn(node, "FailedDraining", &format!("pod {} {why}", pod.reference()));
-        step
+        pod.node().is_some() && !stays && pod.deleted_at.is_none_or(|at| now.duration_since(at) < STUCK_AFTER)
     }
 
-    /// Returns the pod's UID if a budget refused.
-    async fn take(&self, step: Step, pod: &Pod, node: &Node) -> anyhow::Result<Option<Name>> {
-        let (kube, pods, events) = (&self.context.kube, self.pods_beside(pod), &self.context.events);
-        let evict = async || {
-            let params = EvictParams { delete_options: Some(only_uid(&pod.uid)), ..EvictParams::default() };
-            ("Evicted", kube.call(pods.evict(&pod.name, &params)).await.map(drop))
-        };
-        let (reason, outcome) = match (step, availability::release_patch(pod)) {
-            (Step::Wait | Step::Spare, _) => return Ok(None),
-            (Step::Surge, Some(patch)) => {
-                match kube.call(pods.patch_metadata(&pod.name, &PatchParams::default(), &Patch::Strategic(patch))).await
-                {
-                    // A policy that forbids the edit would otherwise hold the node for ever.
-                    Err(kube::Error::Api(status)) if matches!(status.code, 400 | 403 | 422) => {
-                        let note = format!("its successor cannot start first: {}", status.message);
-                        events.warn(pod, "SurgeRefused", &note);
-                        evict().await
-                    }
-                    outcome => ("Replacing", outcome.map(drop)),
-                }
-            }
-            _ => evict().await,
-        };
-        match outcome {
-            Ok(()) => drop(events.tell(pod, reason, &format!("node {} is being removed", node.name))),
-            Err(error) if has_code(&error, &[404, 409]) => {}
-            // A budget answers 429, two budgets over one pod 500, and an admission policy any 4xx. Each may change.
-            Err(kube::Error::Api(status)) if matches!(status.code, 400..=500) => {
-                self.context.state.lock().undismiss(&pod.uid);
-                events.warn(
-                    node,
-                    "FailedDraining",
-                    &format!("pod {} cannot be evicted: {}", pod.reference(), status.message),
-                );
-                return Ok(Some(pod.uid.clone()));
-            }
-            Err(error) => {
-                // An eviction without an answer may have happened, so the pod goes on counting as gone.
-                return Err(error.into());
-            }
+    fn step_for(&self, context: &Context, pod: &Pod, terms: &Terms, now: Timestamp) -> Step {
+        if let Some((_, why)) = self.refused.get(&pod.uid).filter(|(at, _)| now.duration_since(*at) <= REFUSAL_PAUSE) {
+            return Step::Spare(why.clone());
         }
-        Ok(None)
+        let mut cluster = context.state.lock();
+        // A successor on this very node ends with it, so there is nothing to gain by waiting for it.
+        let is_futile = self.tolerating.as_ref().is_some_and(|known| {
+            known.contains(&pod.uid) && cluster.has_successor_beside(pod, |uid| known.contains(uid))
+        });
+        cluster.dismiss(pod, &terms.retirement, if is_futile { Pace::Prompt } else { terms.pace }, now)
     }
 
-    async fn delete(&self, pod: &Pod, deadline: Timestamp) -> anyhow::Result<()> {
-        // No grace at all would forget the pod while it may still run.
-        let grace = deadline.duration_since(Timestamp::now()).as_secs().try_into().unwrap_or(0).max(1);
-        let params = only_uid(&pod.uid).grace_period(grace);
-        match self.context.kube.call(self.pods_beside(pod).delete(&pod.name, &params)).await {
-            Ok(_) => drop(self.context.events.warn(pod, "Deleted", "its node's drain has reached its deadline")),
-            Err(error) if has_code(&error, &[404, 409]) => {}
-            Err(error) => return Err(error.into()),
+    /// Each obstacle says whether it may last, which pod it holds, and why.
+    fn report(&mut self, context: &Context, node: &Node, obstacles: Vec<(bool, &Pod, String)>, now: Timestamp) {
+        let is_stalled = now.duration_since(*self.advanced_at.get_or_insert(now)) > STALLED_AFTER;
+        let (lasting, passing): (Vec<_>, Vec<_>) = obstacles.into_iter().partition(|(may_last, ..)| *may_last);
+        let reported = lasting.into_iter().chain(passing.into_iter().take(is_stalled.into()));
+        let notes = reported.map(|(_, pod, why)| format!("pod {} {why}", pod.reference())).collect_vec();
+        for note in &notes {
+            context.events.warn(node, "FailedDraining", note);
         }
-        Ok(())
-    }
-
-    fn pods_beside(&self, pod: &Pod) -> Api<core::Pod> {
-        Api::namespaced(self.context.kube.client.clone(), &pod.shape.namespace)
+        self.obstacle = notes.into_iter().next();
     }
 }
 
-fn must_go(mut pods: Vec<Pod>, terms: &Terms, now: Timestamp) -> Vec<Pod> {
-    pods.retain(|pod| {
-        let stays = pod.shape.role == Role::Mirror || terms.retirement.cannot_keep_off(&pod.shape);
-        pod.node().is_some() && !stays && pod.deleted_at.is_none_or(|at| now.duration_since(at) < STUCK_AFTER)
-    });
-    pods
+/// If the API server refuses, returns the end of a sentence about the pod that says so.
+async fn take(context: &Context, step: &Step, pod: &Pod, node: &Node) -> anyhow::Result<Option<String>> {
+    let (kube, pods, events) = (&context.kube, pods_beside(context, pod), &context.events);
+    let evict = async || {
+        let params = EvictParams { delete_options: Some(only_uid(&pod.uid)), ..EvictParams::default() };
+        ("Evicted", kube.call(pods.evict(&pod.name, &params)).await.map(drop))
+    };
+    let refuse = |why: String| {
+        context.state.lock().undismiss(&pod.uid);
+        Ok(Some(why))
+    };
+    let (reason, outcome) = match (step, availability::release_patch(pod)) {
+        (Step::Wait(_) | Step::Spare(_), _) => return Ok(None),
+        (Step::Surge { or_evict }, Some(patch)) => {
+            match kube.call(pods.patch_metadata(&pod.name, &PatchParams::default(), &Patch::Strategic(patch))).await {
+                Err(kube::Error::Api(status)) if matches!(status.code, 400 | 403 | 422) => {
+                    let note = format!("its successor cannot start first: {}", status.message);
+                    events.warn(pod, "SurgeRefused", &note);
+                    if !or_evict {
+                        return refuse(format!("is a single replica, and {note}"));
+                    }
+                    evict().await
+                }
+                outcome => ("Replacing", outcome.map(drop)),
+            }
+        }
+        _ => evict().await,
+    };
+    match outcome {
+        Ok(()) => drop(events.tell(pod, reason, &format!("node {} is being removed", node.name))),
+        Err(error) if has_code(&error, &[404, 409]) => {}
+        // A budget answers 429, two budgets over one pod 500, and an admission policy any 4xx. Each may change.
+        Err(kube::Error::Api(status)) if matches!(status.code, 400..=500) => {
+            return refuse(format!("cannot be evicted: {}", status.message));
+        }
+        // An eviction without an answer may have happened, so the pod goes on counting as gone.
+        Err(error) => return Err(error.into()),
+    }
+    Ok(None)
+}
+
+async fn delete(context: &Context, pod: &Pod, deadline: Timestamp) -> anyhow::Result<()> {
+    // No grace at all would forget the pod while it may still run.
+    let grace = deadline.duration_since(Timestamp::now()).as_secs().try_into().unwrap_or(0).max(1);
+    let params = only_uid(&pod.uid).grace_period(grace);
+    match context.kube.call(pods_beside(context, pod).delete(&pod.name, &params)).await {
+        Ok(_) => drop(context.events.warn(pod, "Deleted", "its node's drain has reached its deadline")),
+        Err(error) if has_code(&error, &[404, 409]) => {}
+        Err(error) => return Err(error.into()),
+    }
+    Ok(())
+}
+
+fn pods_beside(context: &Context, pod: &Pod) -> Api<core::Pod> {
+    Api::namespaced(context.kube.client.clone(), &pod.shape.namespace)
 }

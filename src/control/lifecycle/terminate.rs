@@ -1,12 +1,11 @@
 //! What the finalizer waits for: close the node, drain it, let its volumes go, end the instance, and release.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 use tracing::info;
 
-use super::drain::Terms;
+use super::drain::{Drain, Terms};
 use super::{Next, Tender, set_waiting};
 use crate::api::node_edit;
 use crate::cloud::Provider;
@@ -30,8 +29,7 @@ pub(super) struct Progress {
     drained_at: Option<Timestamp>,
     detaching: Option<Name>,
     instance_deleted: bool,
-    /// By UID: when a budget last refused the pod's eviction.
-    pub refused: HashMap<Name, Timestamp>,
+    drain: Drain,
 }
 
 impl Tender {
@@ -53,7 +51,7 @@ impl Tender {
         let retirement = claim.template.retirement.clone();
         let by_grace_period =
             claim.deleted_at.zip(retirement.grace_period).and_then(|(at, period)| at.checked_add(period).ok());
-        let pace = machine.pace(Timestamp::now());
+        let pace = machine.pace();
         let terms = Terms { deadline: claim.drain_deadline.or(by_grace_period), pace, retirement };
         self.termination.drained_at = self.termination.drained_at.or(claim.status.drained.done_at());
 
@@ -136,7 +134,7 @@ impl Tender {
 
     /// Returns whether the pods and their volumes have left, or the time for that is up.
     async fn vacate(&mut self, node: &Node, terms: &Terms) -> anyhow::Result<bool> {
-        if self.termination.detaching.is_none() && !self.drain(node, terms).await? {
+        if self.termination.detaching.is_none() && !self.termination.drain.advance(&self.context, node, terms).await? {
             return Ok(false);
         }
         let now = Timestamp::now();
@@ -157,7 +155,11 @@ impl Progress {
         if self.drained_at.is_some() || self.instance_deleted {
             finish(&mut status.drained);
         } else {
-            set_waiting(&mut status.drained, "Draining", "pods are still on the node");
+            set_waiting(
+                &mut status.drained,
+                "Draining",
+                self.drain.obstacle.as_deref().unwrap_or("pods are still on the node"),
+            );
         }
         if let Some(volume) = &self.detaching {
             set_waiting(

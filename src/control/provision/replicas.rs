@@ -79,10 +79,12 @@ fn worth(cluster: &Cluster, Machine { claim, node, .. }: &Machine) -> impl Ord +
     let now = Timestamp::now();
     let pods = node.iter().flat_map(|node| cluster.pods_on(&node.name)).filter(|pod| pod.is_live_workload());
     let pods = pods.collect_vec();
-    let is_protected = |pod: &&Pod| plan::disrupt::protects(pod, &claim.template.retirement, now);
+    let is_protected = |pod: &&Pod| {
+        pod.eviction.must_finish() || plan::disrupt::protection(pod, &claim.template.retirement, now).is_some()
+    };
     (
         claim.status.launched.is_done(),
-        pods.iter().any(is_protected) || node.as_ref().is_some_and(|node| node.do_not_disrupt),
+        pods.iter().any(is_protected) || node.as_ref().is_some_and(|node| node.protected_by.is_some()),
         cluster.board.is_in_use(&HostId::Claim(claim.id.clone())),
         pods.len(),
         node.as_ref().is_some_and(|node| node.ready),

@@ -1,20 +1,28 @@
 //! What keeps a node from being disrupted.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
-use super::{BUDGET_IS_SPENT, Cause, Exit, Member, Survey};
+use super::pace::{MUST_FINISH, WOULD_GO_DOWN};
+use super::{BUDGET_IS_SPENT, Cause, Exit, Member, Resident, Survey};
 use crate::model::{Claim, Node, Pod, Protection, Retirement, Role};
 use crate::plan::serving_pool;
 
-/// Whether the pod's annotations keep its node out of voluntary disruption.
-pub fn protects(pod: &Pod, terms: &Retirement, now: Timestamp) -> bool {
-    let is_marked = match pod.eviction.do_not_disrupt {
-        Protection::None => pod.eviction.do_not_evict && terms.honors_legacy_marks,
-        Protection::Until(end) => now < end,
-        Protection::Always => true,
+/// How long run-once pods keep a node that has drifted or expired from being chosen.
+const RUN_ONCE_WAIT: SignedDuration = SignedDuration::from_hours(24);
+
+/// The annotation by which the pod keeps its node out of voluntary disruption, if it has one.
+pub fn protection(pod: &Pod, terms: &Retirement, now: Timestamp) -> Option<&'static str> {
+    let (eviction, is_workload) = (&pod.eviction, pod.shape.role == Role::Workload);
+    let annotation = match eviction.do_not_disrupt {
+        Protection::Until(end) if now < end => "karpenter.sh/do-not-disrupt",
+        Protection::Always => "karpenter.sh/do-not-disrupt",
+        Protection::None if eviction.do_not_evict && terms.honors_legacy_marks => "karpenter.sh/do-not-evict",
+        // cluster-autoscaler does not heed it on the pods of DaemonSets, so manifests carry it there to no effect.
+        _ if eviction.safe_to_evict == Some(false) && is_workload => "cluster-autoscaler.kubernetes.io/safe-to-evict",
+        _ => return None,
     };
-    let counts = pod.shape.role == Role::Workload || terms.waits_for_protected_pods;
-    is_marked && counts && pod.deleted_at.is_none() && pod.node().is_some()
+    let counts = is_workload || terms.waits_for_protected_pods;
+    (counts && pod.deleted_at.is_none() && pod.node().is_some()).then_some(annotation)
 }
 
 /// A drift whose drain has a deadline goes ahead, as its pool's author has said how long pods may object.
@@ -31,26 +39,31 @@ pub fn objection<'a>(
     now: Timestamp,
 ) -> Option<String> {
     let terms = &claim.template.retirement;
-    if node.do_not_disrupt {
-        return Some("the node is annotated karpenter.sh/do-not-disrupt".into());
+    if let Some(annotation) = node.protected_by {
+        return Some(format!("the node is annotated {annotation}"));
     }
     if cause == Cause::Underutilized && node.do_not_consolidate && terms.honors_legacy_marks {
         return Some("the node is annotated karpenter.sh/do-not-consolidate".into());
     }
+    if overrides_pods(claim, cause) {
+        return None;
+    }
+    let found = if cause == Cause::Drifted { &claim.status.drifted } else { &claim.status.expired };
+    let has_waited =
+        cause.is_outdated() && found.as_ref().is_some_and(|it| now.duration_since(it.since) > RUN_ONCE_WAIT);
     pods.find_map(|pod| {
-        if protects(pod, terms, now) && !overrides_pods(claim, cause) {
-            let mark = if pod.eviction.do_not_disrupt == Protection::None { "do-not-evict" } else { "do-not-disrupt" };
-            Some(format!("pod {} is annotated karpenter.sh/{mark}", pod.reference()))
-        } else if cause == Cause::Underutilized && pod.is_live_workload() && !pod.shape.is_recreated() {
-            Some(format!("pod {} has no controller to bring it back", pod.reference()))
-        } else if cause == Cause::Underutilized && pod.is_live_workload() && terms.cannot_keep_off(&pod.shape) {
-            Some(format!(
-                "pod {} tolerates the taint that would close the node, so it cannot be drained",
-                pod.reference()
-            ))
-        } else {
-            None
-        }
+        let why = match protection(pod, terms, now) {
+            Some(annotation) => &format!("is annotated {annotation}"),
+            None if !pod.is_live_workload() => return None,
+            None if pod.eviction.must_finish() && !has_waited => MUST_FINISH,
+            None if cause != Cause::Underutilized => return None,
+            None if !pod.shape.is_recreated() => "has no controller to bring it back",
+            None if terms.cannot_keep_off(&pod.shape) => {
+                "tolerates the taint that would close the node, so it could come back"
+            }
+            None => return None,
+        };
+        Some(format!("pod {} {why}", pod.reference()))
     })
 }
 
@@ -58,19 +71,28 @@ pub fn objection<'a>(
 pub(super) fn why_not(survey: &Survey, member: &Member, cause: Cause) -> Option<String> {
     let pods = member.pods.iter().map(|resident| &*resident.pod);
     objection(&member.claim, &member.node, pods, cause, survey.now)
-        .or_else(|| availability(member).filter(|_| !overrides_pods(&member.claim, cause)))
+        .or_else(|| {
+            member
+                .pods
+                .iter()
+                .find_map(|resident| resident.objection(cause))
+                .filter(|_| !overrides_pods(&member.claim, cause))
+        })
         .or_else(|| timing(survey, member, cause).map(str::to_owned))
 }
 
-fn availability(member: &Member) -> Option<String> {
-    member.pods.iter().filter(|resident| resident.pod.is_live_workload()).find_map(|resident| {
-        let why = match &resident.budget_objection {
-            Some(objection) => objection,
-            None if resident.exit == Exit::Blocked => "is the only ready pod of its workload",
-            None => return None,
+impl Resident {
+    /// Why the pod's workload or its PodDisruptionBudget cannot let it go at present.
+    pub fn objection(&self, cause: Cause) -> Option<String> {
+        let why = match (&self.budget_objection, self.exit) {
+            _ if !self.pod.is_live_workload() => return None,
+            (Some(objection), _) => objection,
+            (None, Exit::Blocked(shortfall)) => &shortfall.to_string(),
+            (None, Exit::Downtime) if cause == Cause::Underutilized && !self.allows_downtime => WOULD_GO_DOWN,
+            (None, _) => return None,
         };
-        Some(format!("pod {} {why}", resident.pod.reference()))
-    })
+        Some(format!("pod {} {why}", self.pod.reference()))
+    }
 }
 
 fn timing(survey: &Survey, member: &Member, cause: Cause) -> Option<&'static str> {

@@ -19,8 +19,8 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 pub use self::budgets::{BUDGET_IS_SPENT, allowance, may_repair};
-pub use self::guards::{objection, overrides_pods, protects};
-pub use self::pace::{Exit, Pace, Step, Workload};
+pub use self::guards::{objection, overrides_pods, protection};
+pub use self::pace::{Exit, Pace, Shortfall, Step, Workload};
 use self::trial::Trials;
 use crate::model::{
     Claim, ClaimId, Demand, DisruptionReason, HostId, Node, Plan, Pod, Pool, Price, ShapeKey, Snapshot,
@@ -65,6 +65,8 @@ pub struct Resident {
     pub exit: Exit,
     /// Why PodDisruptionBudgets do not let it go at present.
     pub budget_objection: Option<String>,
+    /// Whether its owner lets consolidation evict it even if it is a single replica.
+    pub allows_downtime: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,21 +1,29 @@
 //! When a pod may leave, so that its workload stays up even without a PodDisruptionBudget.
 
+use std::fmt;
+
+use jiff::Timestamp;
+
 use crate::model::Pod;
 
-/// At most one in this many of a workload's pods is unavailable because of Tenon.
+/// At most one in this many of a workload's wanted replicas is unavailable because of Tenon.
 const UNAVAILABLE_ONE_IN: u32 = 4;
 
-/// The pods of one controller.
+pub(super) const WOULD_GO_DOWN: &str = "is a single replica whose successor cannot start first; \
+    annotate it cluster-autoscaler.kubernetes.io/safe-to-evict=true to let consolidation take it down";
+pub(super) const MUST_FINISH: &str = "runs once, and has not finished";
+
+/// The pods of one top owner, such as a Deployment with all its ReplicaSets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Workload {
-    /// Neither terminating nor just evicted, like `ready`.
+    pub wanted: u32,
+    /// Pods that are neither terminating nor being evicted.
     pub live: u32,
+    /// The live pods that are ready.
     pub ready: u32,
-    pub leaving: u32,
-    /// A pod went a moment ago, and its successor may not exist yet.
-    pub is_recovering: bool,
-    /// Its controller makes a successor only once the pod is gone, as a StatefulSet does.
-    pub recreates_late: bool,
+    /// Pods that Tenon has just set about evicting, and that the watch does not yet show as terminating.
+    pub evicting: u32,
+    pub is_rolling_out: bool,
     /// Whether a pod's successor may run beside it.
     pub may_surge: bool,
 }
@@ -23,14 +31,25 @@ pub struct Workload {
 /// What moving a pod means for its workload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
-    /// Nothing is lost: others serve, or it does not.
+    /// Nothing is lost: enough others serve, or this pod does not.
     Harmless,
-    /// Its successor starts first.
+    /// The pod is the only replica, and its successor starts first.
     Surge,
-    /// It is the only replica, and two may not run at once.
+    /// The pod is the only replica, and two may not run at once.
     Downtime,
-    /// Its siblings are all unready.
-    Blocked,
+    /// The workload cannot spare the pod at present.
+    Blocked(Shortfall),
+}
+
+/// Why a workload cannot spare a pod. Its text ends a sentence about the pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shortfall {
+    TooFewReady {
+        ready: u32,
+        wanted: u32,
+    },
+    /// The controller is deleting pods too, and the two together would take too many.
+    RollingOut,
 }
 
 /// How much care a drain takes, beyond PodDisruptionBudgets.
@@ -39,40 +58,144 @@ pub enum Pace {
     /// None: the node cannot wait, or somebody else has chosen to remove it.
     #[default]
     Prompt,
-    Gentle,
-    /// It no longer waits for siblings that may never be ready, but still spares the last ready pod.
-    Overdue,
+    /// The node has to go, so in the end it may cost a single replica or a run-once pod.
+    Replacing { spares_run_once_pods_until: Timestamp },
+    /// The node goes only to save money, which is worth neither.
+    Consolidating,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What a drain does with a pod now. Each text ends a sentence about the pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
     Evict,
-    Surge,
-    Wait,
-    /// Its annotation holds up the drain.
-    Spare,
+    /// Start its successor first. If the API server forbids that, the pod may or may not be evicted instead.
+    Surge {
+        or_evict: bool,
+    },
+    /// The pod's turn is expected to come by itself.
+    Wait(String),
+    /// The pod holds up the drain, perhaps for long.
+    Spare(String),
+}
+
+impl fmt::Display for Shortfall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::TooFewReady { ready, wanted } => {
+                write!(f, "cannot be spared while its workload has {ready} of {wanted} replicas ready")
+            }
+            Self::RollingOut => f.write_str("cannot be spared while its controller replaces or removes pods"),
+        }
+    }
 }
 
 impl Workload {
     pub fn exit(&self, pod: &Pod) -> Exit {
-        match self {
-            _ if !pod.ready || self.ready != 1 => Exit::Harmless,
-            Self { may_surge: true, .. } => Exit::Surge,
-            Self { live: 1, .. } => Exit::Downtime,
-            _ => Exit::Blocked,
+        let Self { wanted, ready, .. } = *self;
+        let unavailable = wanted.saturating_sub(ready).max(self.evicting);
+        let is_single = wanted == 1;
+        if wanted == 0 {
+            Exit::Harmless
+        } else if pod.ready && (self.is_rolling_out || is_single && ready + self.evicting > 1) {
+            Exit::Blocked(Shortfall::RollingOut)
+        } else if is_single && !self.may_surge {
+            // Also while the pod is not ready: by the time that its node is drained, it may well be.
+            Exit::Downtime
+        } else if is_single && pod.ready {
+            Exit::Surge
+        } else if !pod.ready || unavailable < (wanted / UNAVAILABLE_ONE_IN).max(1) {
+            Exit::Harmless
+        } else {
+            Exit::Blocked(Shortfall::TooFewReady { ready, wanted })
         }
     }
 
-    pub fn step(&self, pod: &Pod, pace: Pace) -> Step {
-        let is_overdue = pace == Pace::Overdue;
-        let unavailable = self.live - self.ready + self.leaving.max((self.is_recovering && self.recreates_late).into());
+    /// `allows_downtime` is whether the pod's owner lets consolidation take a single replica down.
+    pub fn step(&self, pod: &Pod, pace: Pace, allows_downtime: bool, now: Timestamp) -> Step {
+        let (spares_run_once_pods, may_go_down) = match pace {
+            Pace::Prompt => return Step::Evict,
+            Pace::Replacing { spares_run_once_pods_until } => (now < spares_run_once_pods_until, true),
+            Pace::Consolidating => (true, allows_downtime),
+        };
+        if spares_run_once_pods && pod.is_live_workload() && pod.eviction.must_finish() {
+            return Step::Spare(MUST_FINISH.to_owned());
+        }
         match self.exit(pod) {
-            _ if pace == Pace::Prompt => Step::Evict,
-            Exit::Harmless if !pod.ready || is_overdue => Step::Evict,
-            Exit::Harmless if unavailable < self.live.div_ceil(UNAVAILABLE_ONE_IN).max(1) => Step::Evict,
-            Exit::Surge if self.live == 1 || is_overdue => Step::Surge,
-            Exit::Downtime if self.leaving == 0 && !self.is_recovering => Step::Evict,
-            _ => Step::Wait,
+            Exit::Downtime if pod.ready && !may_go_down => Step::Spare(WOULD_GO_DOWN.to_owned()),
+            Exit::Harmless | Exit::Downtime => Step::Evict,
+            Exit::Surge => Step::Surge { or_evict: may_go_down },
+            Exit::Blocked(shortfall) => Step::Wait(shortfall.to_string()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::model::Shape;
+    use crate::model::fixtures::{pod, replica};
+
+    const NOW: Timestamp = Timestamp::UNIX_EPOCH;
+    const REPLACING: Pace = Pace::Replacing { spares_run_once_pods_until: Timestamp::MAX };
+
+    fn ready_pod() -> Pod {
+        Pod { ready: true, ..pod("web", &Arc::new(Shape::new(replica("web", 1, 1, 1)))) }
+    }
+
+    fn workload(wanted: u32, ready: u32) -> Workload {
+        Workload { wanted, ready, live: ready, ..Workload::default() }
+    }
+
+    #[test]
+    fn a_workload_gives_up_a_quarter_of_what_it_wants_and_at_least_one_pod() {
+        for (wanted, fewest_ready) in [(2, 1), (3, 2), (6, 5), (7, 6), (8, 6), (11, 9), (100, 75)] {
+            let may_go = |ready: &u32| workload(wanted, *ready).step(&ready_pod(), REPLACING, true, NOW) == Step::Evict;
+            assert_eq!((1..=wanted).find(may_go), Some(fewest_ready + 1), "of {wanted}");
+        }
+    }
+
+    #[test]
+    fn a_ready_pod_waits_while_its_controller_deletes_pods_too() {
+        let rolling_out = Workload { is_rolling_out: true, ..workload(8, 10) };
+        let scaling_down = Workload { evicting: 1, ..workload(4, 7) };
+        for workload in [rolling_out, scaling_down, workload(1, 2)] {
+            assert!(matches!(workload.exit(&ready_pod()), Exit::Blocked(_)), "{workload:?}");
+            let unready = Pod { ready: false, ..ready_pod() };
+            assert_eq!(workload.step(&unready, Pace::Consolidating, false, NOW), Step::Evict, "{workload:?}");
+        }
+    }
+
+    #[test]
+    fn consolidation_takes_a_single_replica_down_only_if_its_owner_allows_that() {
+        for (may_surge, pace, allows_downtime, expected) in [
+            (false, Pace::Consolidating, false, Step::Spare(WOULD_GO_DOWN.into())),
+            (false, Pace::Consolidating, true, Step::Evict),
+            (false, REPLACING, false, Step::Evict),
+            (true, Pace::Consolidating, false, Step::Surge { or_evict: false }),
+            (true, Pace::Consolidating, true, Step::Surge { or_evict: true }),
+            (true, REPLACING, false, Step::Surge { or_evict: true }),
+            (true, Pace::Prompt, false, Step::Evict),
+        ] {
+            let single = Workload { may_surge, ..workload(1, 1) };
+            assert_eq!(single.step(&ready_pod(), pace, allows_downtime, NOW), expected, "{single:?} {pace:?}");
+        }
+    }
+
+    #[test]
+    fn a_run_once_pod_is_spared_until_the_limit_unless_it_is_safe_to_evict() {
+        let spared = Step::Spare(MUST_FINISH.into());
+        for (safe_to_evict, pace, expected) in [
+            (None, Pace::Consolidating, &spared),
+            (None, REPLACING, &spared),
+            (None, Pace::Replacing { spares_run_once_pods_until: NOW }, &Step::Evict),
+            (None, Pace::Prompt, &Step::Evict),
+            (Some(true), Pace::Consolidating, &Step::Evict),
+        ] {
+            let mut pod = ready_pod();
+            (pod.eviction.runs_once, pod.eviction.safe_to_evict) = (true, safe_to_evict);
+            assert_eq!(workload(4, 4).step(&pod, pace, false, NOW), *expected, "{safe_to_evict:?} {pace:?}");
         }
     }
 }

@@ -3,8 +3,8 @@ use jiff::SignedDuration;
 use super::*;
 use crate::model::fixtures::{instance_type, pod, replica};
 use crate::model::{
-    Catalog, Consolidation, Host, InstanceType, Labels, PoolState, Protection, Scheduling, Shape, Spec, Toleration,
-    keys,
+    Catalog, Consolidation, Finding, Host, InstanceType, Labels, PoolState, Protection, Scheduling, Shape, Spec,
+    Toleration, keys,
 };
 
 fn types() -> Vec<InstanceType> {
@@ -34,7 +34,7 @@ fn fleet(types: Vec<InstanceType>, nodes: &Nodes) -> Survey {
             let app = format!("app-{index}-{nth}");
             let mut pod = pod(&app, &Arc::new(Shape::new(replica(&app, 1, *millicpus, *mib))));
             pod.scheduling = Scheduling::Bound(name.as_str().into());
-            Resident { pod: Arc::new(pod), exit: Exit::Harmless, budget_objection: None }
+            Resident { pod: Arc::new(pod), exit: Exit::Harmless, budget_objection: None, allows_downtime: false }
         };
         let member = Member {
             claim: Arc::new(Claim {
@@ -99,7 +99,9 @@ fn moves_reach_the_cheapest_fleet() {
 fn gaps_on_nodes_that_stay_are_filled_before_any_is_bought() {
     let gaps: [&[(i64, i64)]; 2] = [&[(4000, 512)], &[(8000, 512); 1]];
     let mut survey = fleet(types(), &[("large", gaps[0]), ("huge", gaps[1]), ("huge", &[(3000, 512); 4])]);
-    survey.members[..2].iter_mut().for_each(|member| Arc::make_mut(&mut member.node).do_not_disrupt = true);
+    survey.members[..2]
+        .iter_mut()
+        .for_each(|member| Arc::make_mut(&mut member.node).protected_by = Some("karpenter.sh/do-not-disrupt"));
     assert_eq!(outcome(&survey), "2 -> medium");
 }
 
@@ -161,9 +163,9 @@ fn each_guard_keeps_the_node_and_is_named() {
         survey
     }
     type Guard = fn(&mut Survey);
-    let cases: [(&str, Guard); 13] = [
+    let cases: [(&str, Guard); 16] = [
         ("node is annotated karpenter.sh/do-not-disrupt", |it| {
-            Arc::make_mut(&mut it.members[0].node).do_not_disrupt = true
+            Arc::make_mut(&mut it.members[0].node).protected_by = Some("karpenter.sh/do-not-disrupt")
         }),
         ("do-not-consolidate", |it| {
             Arc::make_mut(&mut heed_legacy_marks(it).members[0].node).do_not_consolidate = true
@@ -177,7 +179,14 @@ fn each_guard_keeps_the_node_and_is_named() {
             first_pod(it).shape = Arc::new(Shape::new(spec));
         }),
         ("under a budget", |it| it.members[0].pods[0].budget_objection = Some("is under a budget".to_owned())),
-        ("only ready pod", |it| it.members[0].pods[0].exit = Exit::Blocked),
+        ("1 of 2 replicas ready", |it| {
+            it.members[0].pods[0].exit = Exit::Blocked(Shortfall::TooFewReady { ready: 1, wanted: 2 })
+        }),
+        ("single replica", |it| it.members[0].pods[0].exit = Exit::Downtime),
+        ("runs once", |it| first_pod(it).eviction.runs_once = true),
+        ("annotated cluster-autoscaler.kubernetes.io/safe-to-evict", |it| {
+            first_pod(it).eviction.safe_to_evict = Some(false)
+        }),
         ("reserved", |it| it.members[0].awaited = true),
         ("disruption budget", |it| it.allowed.values_mut().for_each(|allowed| *allowed = 0)),
         ("nowhere to go", |it| it.snapshot.pools.clear()),
@@ -220,24 +229,14 @@ fn outdated_nodes_go_whatever_it_costs_and_a_deadline_overrides_their_pods() {
 }
 
 #[test]
-fn a_workload_gives_up_a_quarter_of_its_pods_and_never_the_last() {
-    let ready = Pod { ready: true, ..pod("web", &Arc::new(Shape::new(replica("web", 1, 1, 1)))) };
-    for (live, ready_pods, leaving, may_surge, pace, expected) in [
-        (8, 8, 1, true, Pace::Gentle, Step::Evict),
-        (8, 7, 1, true, Pace::Gentle, Step::Wait),
-        (8, 2, 0, true, Pace::Overdue, Step::Evict),
-        (2, 2, 0, false, Pace::Gentle, Step::Evict),
-        (2, 1, 0, false, Pace::Gentle, Step::Wait),
-        (2, 1, 0, false, Pace::Overdue, Step::Wait),
-        (2, 1, 0, true, Pace::Overdue, Step::Surge),
-        (2, 1, 0, true, Pace::Prompt, Step::Evict),
-        (1, 1, 0, true, Pace::Gentle, Step::Surge),
-        (1, 1, 0, false, Pace::Gentle, Step::Evict),
-        (1, 1, 1, false, Pace::Gentle, Step::Wait),
-    ] {
-        let workload = Workload { live, ready: ready_pods, leaving, may_surge, ..Workload::default() };
-        assert_eq!(workload.step(&ready, pace), expected, "{workload:?} {pace:?}");
-    }
-    let between_pods = Workload { live: 2, ready: 2, is_recovering: true, recreates_late: true, ..Workload::default() };
-    assert_eq!(between_pods.step(&ready, Pace::Gentle), Step::Wait);
+fn a_run_once_pod_keeps_a_drifted_node_for_a_day() {
+    let mut survey = fleet(types(), &[("small", &[CPU; 2])]);
+    survey.members[0].outdated = Some(Cause::Drifted);
+    Arc::make_mut(&mut survey.members[0].claim).status.drifted =
+        Some(Finding { since: survey.now, ..Finding::default() });
+    Arc::make_mut(&mut survey.members[0].pods[0].pod).eviction.runs_once = true;
+    survey.now += SignedDuration::from_hours(24);
+    assert_eq!(outcome(&survey), "stay");
+    survey.now += SignedDuration::from_secs(1);
+    assert_eq!(outcome(&survey), "0 -> small");
 }

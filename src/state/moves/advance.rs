@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Progress, needs_room};
 use crate::model::{ClaimId, HostId, Name, Pool, PoolId};
-use crate::plan::disrupt::{self, Cause, Exit, Workload};
+use crate::plan::disrupt::{self, Cause, Workload};
 use crate::state::{Cluster, Machine};
 
 const BOOT_LIMIT: SignedDuration = SignedDuration::from_mins(10);
@@ -131,7 +131,7 @@ impl Cluster {
             let host = HostId::Claim(claim.id.clone());
             if allowed > 0
                 && !self.moves.is_released(&claim.id)
-                && (disrupt::overrides_pods(claim, cause) || !self.is_held(machine, &mut workloads))
+                && (disrupt::overrides_pods(claim, cause) || !self.is_held(machine, cause, &mut workloads))
                 && (!needs_room(pool, cause) || self.board.take_vacancies(&host, &mut vacancies))
             {
                 allowed -= u32::from(!self.is_disrupted(claim));
@@ -144,9 +144,9 @@ impl Cluster {
     }
 
     /// By what may pass by itself, such as a PodDisruptionBudget that an earlier node of this move has used up.
-    fn is_held(&self, machine: &Machine, workloads: &mut HashMap<Name, Workload>) -> bool {
+    fn is_held(&self, machine: &Machine, cause: Cause, workloads: &mut HashMap<Name, Workload>) -> bool {
         let pods = machine.node.iter().flat_map(|node| self.pods.on_node(&node.name));
         let mut residents = pods.filter(|pod| pod.is_live_workload()).map(|pod| self.resident(pod, workloads));
-        residents.any(|resident| resident.budget_objection.is_some() || resident.exit == Exit::Blocked)
+        residents.any(|resident| resident.objection(cause).is_some())
     }
 }

@@ -23,7 +23,7 @@ pub struct App {
     pub kind: Kind,
     peak: u32,
     size: (i64, i64),
-    revision: u32,
+    pub revision: u32,
     /// Each ReplicaSet with its replicas, newest last.
     pub sets: Vec<(Arc<Shape>, usize)>,
 }

@@ -104,10 +104,10 @@ fn tend(world: &mut World, machine: &Machine) {
 fn drain(world: &mut World, machine: &Machine, pods: &[Pod]) {
     let (now, claim) = (world.now(), &machine.claim);
     for pod in pods.iter().filter(|pod| pod.deleted_at.is_none()) {
-        match world.cluster.dismiss(pod, &claim.template.retirement, machine.pace(now), now) {
+        match world.cluster.dismiss(pod, &claim.template.retirement, machine.pace(), now) {
             Step::Evict if !world.evict(pod) => world.cluster.undismiss(&pod.uid),
-            Step::Surge => world.release(pod),
-            Step::Evict | Step::Wait | Step::Spare => {}
+            Step::Surge { .. } => world.release(pod),
+            Step::Evict | Step::Wait(_) | Step::Spare(_) => {}
         }
     }
     if pods.is_empty() {

@@ -11,9 +11,10 @@ use super::apps::{self, App, Kind, Order};
 use crate::model::fixtures::{self, instance_type};
 use crate::model::{
     Budget, BudgetSize, Catalog, Claim, ClaimId, Consolidation, Disruption, Finding, Name, Node, Pod, PodBudget, Pool,
-    Protection, Resources, Scheduling, Settings, Shape, Spec, Stage, Window, keys,
+    Protection, Replicas, Resources, Scheduling, Settings, Shape, Spec, Stage, Window, keys,
 };
 use crate::plan::disrupt::Cause;
+use crate::state::controllers::{self, PodOwner};
 use crate::state::{Cluster, Machine, Steering, StoredPool};
 
 const BUDGET_PERCENT: u8 = 20;
@@ -57,7 +58,6 @@ impl World {
         });
         cluster.set_catalog(Settings::default(), Ok(Catalog { types: types.collect(), most_instances: None }));
         let apps = apps::generate(&mut rng);
-        cluster.workloads.deployments.extend(apps.iter().map(|app| (format!("default/{}", app.name).into(), true)));
 
         let (acts, pods, interrupted) = Default::default();
         let mut world = Self { cluster, acts, rng, apps, pods, pods_created: 0, interrupted, last_change: (0, start) };
@@ -161,6 +161,7 @@ impl World {
     fn run_controllers(&mut self) {
         let (pods, now) = (self.all_pods(), self.now());
         for index in 0..self.apps.len() {
+            self.publish_replicas(index);
             for order in self.apps[index].reconcile(&pods) {
                 match order {
                     Order::Delete(pod) => self.put(Pod { deleted_at: Some(now + SHUTDOWN), ..pod }),
@@ -181,6 +182,19 @@ impl World {
             let budget =
                 PodBudget { name: name.clone(), selector: app.selector(), allows_eviction, ..Default::default() };
             self.cluster.workloads.budgets.entry("default".into()).or_default().insert(name, budget);
+        }
+    }
+
+    fn publish_replicas(&mut self, index: usize) {
+        let (app, controllers) = (&self.apps[index], &mut self.cluster.controllers);
+        let of = |wanted: usize| Replicas { wanted: wanted as u32, ..Replicas::default() };
+        let replicas = Replicas { is_rolling_out: app.sets.len() > 1, surges: true, ..of(app.wanted()) };
+        controllers.deployments.insert(format!("default/{}", app.name).into(), replicas);
+        let current = |uid: &Name| app.sets.iter().find(|(shape, _)| shape.owner.as_ref().unwrap().uid == *uid);
+        for uid in (1..=app.revision).map(|revision| Name::from(format!("{}-{revision}", app.name))) {
+            let (kind, revision_of) = (controllers::Kind::ReplicaSet, Some(app.name.as_str().into()));
+            let owner = current(&uid).map(|(_, wanted)| PodOwner { kind, replicas: of(*wanted), revision_of });
+            controllers.set_pod_owner(&uid, owner);
         }
     }
 
@@ -259,6 +273,8 @@ impl World {
         }
         if pod.node().is_some_and(|node| !self.interrupted.contains(node)) {
             assert!(!pod.ready || self.ready(app) > 1, "{} lost its last ready pod at {}", app.name, self.now());
+            let fewest = app.wanted() - (app.wanted() / 4).max(1);
+            assert!(!pod.ready || self.ready(app) > fewest, "{} lost too many pods at {}", app.name, self.now());
             assert_ne!(app.kind, Kind::Protected);
         }
         self.acts.evictions += 1;
