@@ -56,6 +56,8 @@ pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub const DO_NOT_EVICT: &str = "karpenter.sh/do-not-evict";
 /// On nodes: keeps the node out of consolidation only.
 pub const DO_NOT_CONSOLIDATE: &str = "karpenter.sh/do-not-consolidate";
+/// On nodes: keeps the node however long it is unhealthy.
+pub const DO_NOT_REPAIR: &str = "karpenter.sh/do-not-repair";
 /// On pods, from cluster-autoscaler: `"false"` and `"on-completion"` act as [`DO_NOT_DISRUPT`]. `"true"` lets
 /// consolidation restart a run-once pod, or take down a single replica.
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::meta::{self, nullable};
 use super::quantity::{self, ResourceList};
 use super::taint::Taint;
-use super::{Error, Within, keys};
+use super::{Error, Within, claim, keys};
 use crate::model::{self, Effect, Node};
 
 #[derive(Clone, Debug, Default, Deserialize, kube::Resource)]
@@ -56,6 +56,7 @@ impl NodeObject {
         let allocatable = self.status.allocatable.as_ref().unwrap_or(&self.status.capacity);
         // Karpenter's releases differ on which values count; the doubt goes to the node.
         let is_set = |key: &&'static str| annotation(*key).is_some_and(|value| value != "false");
+        let mut owners = self.metadata.owner_references.iter().flatten();
         Ok(Node {
             name: meta::name(&self.metadata),
             uid: meta::uid(&self.metadata),
@@ -74,6 +75,8 @@ impl NodeObject {
             retiring: annotation(keys::RETIRING).is_some(),
             protected_by: [keys::DO_NOT_DISRUPT, keys::SCALE_DOWN_DISABLED].into_iter().find(is_set),
             do_not_consolidate: annotation(keys::DO_NOT_CONSOLIDATE) == Some("true"),
+            do_not_repair: is_set(&keys::DO_NOT_REPAIR),
+            claim_generation: owners.find_map(|owner| claim::generation_of(&owner.api_version, &owner.kind)),
         })
     }
 

@@ -53,6 +53,8 @@ pub struct ClaimSummary {
     pub multi_attach: bool,
     /// Whether only one pod can.
     pub exclusive: bool,
+    /// Whether it is deleted with its pod, as that of a generic ephemeral volume is.
+    pub ephemeral: bool,
 }
 
 impl ClaimObject {
@@ -68,6 +70,7 @@ impl ClaimObject {
             exclusive: self.spec.access_modes.iter().flatten().any(|mode| mode == "ReadWriteOncePod"),
             volume: meta::non_empty(self.spec.volume_name.as_deref()),
             class: meta::non_empty(class),
+            ephemeral: self.metadata.owner_references.iter().flatten().any(|owner| owner.kind == "Pod"),
             deleting: self.metadata.deletion_timestamp.is_some(),
         }
     }

@@ -55,6 +55,10 @@ pub struct Args {
     #[arg(long, env = "TENON_REPAIR_AFTER", value_name = "DURATION", default_value = "15m", value_parser = duration)]
     repair_after: Duration,
 
+    /// How much longer PodDisruptionBudgets and do-not-disrupt can keep such a node
+    #[arg(long, env = "TENON_REPAIR_HOLD", value_name = "DURATION", default_value = "1h", value_parser = duration)]
+    repair_hold: Duration,
+
     /// The longest pause between pods that keeps a batch open
     #[arg(long, env = variable("TENON_BATCH_IDLE_DURATION"), value_name = "DURATION", default_value = "1s", value_parser = duration)]
     batch_idle_duration: Duration,
@@ -111,7 +115,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 
     let state = Arc::new(State::new(args.steering));
     let repair_after = Some(args.repair_after.try_into()?).filter(SignedDuration::is_positive);
-    state.lock().upkeep = Upkeep { replaces_all_drifted: args.replace_drifted, repair_after };
+    let repair_hold = args.repair_hold.try_into()?;
+    state.lock().upkeep = Upkeep { replaces_all_drifted: args.replace_drifted, repair_after, repair_hold };
     state.lock().policy = args.policy.to_model();
     state.lock().observes = args.observe;
     let in_cluster = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();

@@ -166,7 +166,7 @@ async fn remove_orphan_instances(
         return Ok(());
     }
     let Some(live) = live_claims(context).await? else {
-        bail!("there are instances, and no claim CRD is installed to account for them");
+        bail!("there are instances, and no claim CRD is served that could account for them");
     };
     let orphans = suspects.into_iter().filter(|instance| live.lacks_claim_of(instance));
     join_all(orphans.map(|instance| remove_orphan(context, instance))).await.into_iter().collect()
@@ -216,13 +216,18 @@ impl Roll {
     }
 }
 
-/// Includes claims that cannot be read. `None` if no kind of claim is installed.
+/// Includes claims that cannot be read. `None` if no kind of claim is served, or one that is in use is not.
 async fn live_claims(context: &Context) -> anyhow::Result<Option<Roll>> {
     let mut roll = None::<Roll>;
     for &generation in api::GENERATIONS {
         let claims = &context.kube.claims(generation);
         let mut pages = pin!(pages(CLAIMS_PER_PAGE, |params| async move { claims.list_metadata(&params).await }));
-        while let Some(page) = context.kube.call_opt(pages.try_next()).await?.flatten() {
+        loop {
+            let page = match context.kube.call_opt(pages.try_next()).await? {
+                Some(Some(page)) => page,
+                None if context.state.copy().uses_claim_kind(generation) => return Ok(None),
+                _ => break,
+            };
             let roll = roll.get_or_insert_default();
             page.iter().for_each(|claim| roll.add(&claim.name_any(), &claim.uid().unwrap_or_default()));
         }

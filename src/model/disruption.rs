@@ -53,6 +53,7 @@ pub enum DisruptionReason {
     Empty,
     Drifted,
     Underutilized,
+    Unhealthy,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,7 +66,7 @@ pub struct Window {
 /// How a node's life ends. A claim keeps the terms that it was created with.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Retirement {
-    /// The claim is deleted at this age, whatever the budgets say and with no replacement ready.
+    /// The node is replaced at this age, whatever the budgets and its pods say.
     pub expire_after: Option<SignedDuration>,
     /// How long a drain may take before pods are deleted regardless. `None` waits for ever.
     pub grace_period: Option<SignedDuration>,

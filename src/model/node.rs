@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Labels, Name, Resources, Taint};
+use super::{Generation, Labels, Name, Resources, Taint};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Node {
@@ -33,4 +33,15 @@ pub struct Node {
     pub protected_by: Option<&'static str>,
     /// Annotated against consolidation only; see `Retirement::honors_legacy_marks`.
     pub do_not_consolidate: bool,
+    /// Annotated against being replaced for its health.
+    pub do_not_repair: bool,
+    /// The API of the claim that its owner references name.
+    pub claim_generation: Option<Generation>,
+}
+
+impl Node {
+    /// Whether it is Ready, and free of the taints that say otherwise.
+    pub fn is_working(&self) -> bool {
+        self.ready && !self.taints.iter().any(Taint::is_transient)
+    }
 }

@@ -39,7 +39,7 @@ impl Split {
 }
 
 /// The pods of one controller, or else the bare pods of one shape.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Workload<'a> {
     Owned { namespace: &'a Name, kind: &'a Name, name: &'a Name },
     Bare(ShapeKey),

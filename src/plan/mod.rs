@@ -35,7 +35,7 @@ use std::collections::BTreeMap;
 pub use fulfil::{Fulfilment, fulfil};
 pub use overlay::apply_overlays;
 pub use replenish::replenish;
-pub use serving::serving_pool;
+pub use serving::{serving_pool, why_no_offering};
 
 use self::draft::Draft;
 use self::offers::Offers;

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::prospect::{self, Prospect};
-use crate::model::{Labels, NodeTemplate, NodeTerm, Pool, PoolState, Shape, keys};
+use crate::model::{Catalog, Labels, NodeTemplate, NodeTerm, Pool, PoolState, Shape, keys};
 use crate::rules;
 
 /// The heaviest pool that can launch a node for the pod. Limits, capacity and other pods are left aside: they change.
@@ -15,6 +15,18 @@ pub fn serving_pool<'a>(shape: &Shape, pools: &'a [PoolState]) -> Option<&'a Poo
     let mut by_weight =
         plausible.sorted_by_key(|it| (it.pool.replicas.is_some(), Reverse(it.pool.weight), &it.pool.id));
     by_weight.find(|state| serves(state, shape)).map(|state| &*state.pool)
+}
+
+/// Why the pool can launch nothing at all, whatever the pods. A pool that terminates first needs no offering to be
+/// available, since the node that goes frees one.
+pub fn why_no_offering(pool: &Pool, catalog: &Catalog) -> Option<String> {
+    let chosen = prospect::default_labels(&pool.template, catalog);
+    let mut allowed = Prospect::all(&pool.template, &chosen, catalog).peekable();
+    if allowed.peek().is_none() {
+        return Some(Prospect::why_none(&pool.template, catalog));
+    }
+    let has_capacity = pool.disruption.terminates_first || allowed.any(|node| node.offering.available);
+    (!has_capacity).then(|| "all that meet its requirements are unavailable".to_owned())
 }
 
 fn serves(PoolState { pool, catalog, .. }: &PoolState, shape: &Shape) -> bool {

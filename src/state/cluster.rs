@@ -8,7 +8,9 @@ use serde_json::Value;
 
 use super::buffers::Buffers;
 use super::catalogs::Catalogs;
+use super::claim_kinds::ClaimKinds;
 use super::controllers::Controllers;
+use super::dead_nodes::DeadNodes;
 use super::fleet::Fleet;
 use super::health::{Health, Upkeep};
 use super::history::History;
@@ -35,6 +37,7 @@ pub struct Cluster {
     /// Whether Tenon only says what it would do.
     pub observes: bool,
     pub(super) health: CopyOnWrite<Health>,
+    pub(super) dead_nodes: DeadNodes,
     pub(super) history: CopyOnWrite<History>,
     pub(super) moves: Moves,
     pub(super) workloads: Workloads,
@@ -59,6 +62,7 @@ pub struct Cluster {
     pub(super) steering: Steering,
     /// By the watch's name: whether it is up to date.
     pub(super) watches: BTreeMap<String, bool>,
+    pub(super) claim_kinds: ClaimKinds,
     pub(super) broken_watches: usize,
     has_synced: bool,
     /// `None` while nothing reads them.
@@ -91,7 +95,7 @@ impl Cluster {
     /// Whether every watch is up to date, no Karpenter is at work, and Tenon is to act.
     /// Without that, nothing is launched, removed or refused.
     pub fn is_synced(&self) -> bool {
-        self.watches_are_current() && self.rivals.is_empty() && !self.observes
+        self.watches_are_current() && !self.misses_claim_kind() && self.rivals.is_empty() && !self.observes
     }
 
     pub fn watches_are_current(&self) -> bool {
@@ -105,7 +109,9 @@ impl Cluster {
 
     pub(super) fn set_watch(&mut self, name: &str, current: bool) {
         let was_current = self.watches.insert(name.to_owned(), current) == Some(true);
-        if !was_current && self.watches_are_current() {
+        let missed_claim_kind = self.misses_claim_kind();
+        self.look_for_missing_claim_kind();
+        if (!was_current || missed_claim_kind && !self.misses_claim_kind()) && self.watches_are_current() {
             self.has_synced = true;
             self.resume();
         }
@@ -129,6 +135,11 @@ impl Cluster {
     /// Changes whenever consolidation or replacement might come out differently.
     pub fn fleet_revision(&self) -> u64 {
         self.fleet_revision
+    }
+
+    /// Has the disruption loop look again, for something that the passing of time has changed.
+    pub fn reconsider_disruption(&mut self) {
+        self.fleet_revision += 1;
     }
 
     pub(super) fn supply_changed(&mut self) {

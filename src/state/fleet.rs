@@ -203,6 +203,7 @@ impl Cluster {
         let released = self.unlink_claim(id);
         self.fleet.pods_changed_at.remove(id);
         self.health.forget(id);
+        self.dead_nodes.track(id, None, self.now());
         self.spare(id);
         self.forget_host(&HostId::Claim(id.clone()));
         if let Some(node) = released {
@@ -231,7 +232,12 @@ impl Cluster {
         let Some(Machine { claim, node, .. }) = self.machine(id) else { return };
         let (host, now) = (HostId::Claim(id.clone()), self.now());
         let has_learned = node.as_ref().is_some_and(|node| self.catalogs.learn(&claim, node));
-        self.board.set_site(&host, self.claimed_site(&claim, node.as_deref(), now));
+        self.dead_nodes.track(id, node.as_deref().filter(|_| claim.status.initialized.is_done()), now);
+        let site = self.claimed_site(&claim, node.as_deref(), now);
+        if site.dead && self.board.site(&host).is_none_or(|old| !old.dead) {
+            self.note_death(&claim, now);
+        }
+        self.board.set_site(&host, site);
         if let Some(node) = node {
             self.board.remove_site(&HostId::Node(node.name.clone()));
         }
@@ -257,8 +263,8 @@ impl Cluster {
         }
     }
 
-    /// Stops keeping room for DaemonSet pods that never came, notices drains that a pod no longer holds up, and
-    /// forgets evictions that are over.
+    /// Stops keeping room for DaemonSet pods that never came, notices dead nodes and drains that a pod no longer holds
+    /// up, and forgets evictions that are over.
     pub fn age(&mut self, now: Timestamp) {
         self.workloads.forget_old(now);
         let expects_daemons = |claim: &Claim| {
@@ -272,7 +278,7 @@ impl Cluster {
                 && !self.is_drain_held(claim, self.fleet.node_of(claim).map(AsRef::as_ref), now)
         };
         let outdated = self.unsettled_claims().filter(|claim| is_grown(claim) || is_freed(claim));
-        for id in outdated.map(|claim| claim.id.clone()).collect_vec() {
+        for id in outdated.map(|claim| claim.id.clone()).chain(self.newly_dead(now)).collect_vec() {
             self.refresh_claim(&id);
         }
         self.settle_grown_claims(now);

@@ -1,13 +1,13 @@
-//! What is wrong with a node: drift, age, unreadiness, or having been launched for nothing.
+//! What is wrong with a node: drift, age, or having been launched for nothing.
 
 use std::collections::{BTreeSet, HashMap};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Cluster, Machine};
+use super::{Cluster, Machine, Repair};
 use crate::api;
-use crate::model::{Claim, ClaimId, ClaimStatus, HostId, Name, Node, Pod, ShapeKey, Taint};
-use crate::plan::disrupt::{self, Cause, Pace};
+use crate::model::{ClaimId, ClaimStatus, HostId, Name, ShapeKey, Taint};
+use crate::plan::disrupt::{Cause, Pace};
 
 /// A new type may be missing from a catalog that is only behind.
 const UNLISTED_AFTER: SignedDuration = SignedDuration::from_hours(1);
@@ -23,6 +23,8 @@ pub struct Upkeep {
     pub replaces_all_drifted: bool,
     /// How long a node may be unhealthy. `None` leaves it.
     pub repair_after: Option<SignedDuration>,
+    /// How much longer PodDisruptionBudgets and annotations can keep such a node.
+    pub repair_hold: SignedDuration,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -48,13 +50,6 @@ pub enum Futility {
     Pods(BTreeSet<ShapeKey>),
 }
 
-pub enum Repair {
-    Healthy,
-    Due(Timestamp),
-    /// It is due, but too much of its pool is unhealthy.
-    Withheld,
-}
-
 impl Cluster {
     pub fn set_provider_drift(&mut self, id: &ClaimId, reason: Option<Name>) {
         if self.fleet.claims.contains_key(id)
@@ -78,19 +73,19 @@ impl Cluster {
             .or_else(|| self.health.provider_drift.get(&claim.id)?.clone())
     }
 
-    /// When it expires in the way that asks nobody. A pool that cannot be read may have ruled that out.
-    pub fn forced_expiry(&self, Machine { claim, pool, .. }: &Machine) -> Option<Timestamp> {
-        let is_ruled_out = pool.as_ref().is_some_and(|pool| pool.disruption.expires_gracefully)
-            || claim.pool.as_ref().is_some_and(|id| self.invalid_pools.contains_key(id));
-        claim.created_at.checked_add(claim.template.retirement.expire_after.filter(|_| !is_ruled_out)?).ok()
-    }
-
+    /// Why the node is to be replaced whatever that costs, if it is initialized.
     pub(super) fn outdated(&self, machine: &Machine, now: Timestamp) -> Option<Cause> {
-        if machine.replaced_at().is_some_and(|at| at <= now) {
-            Some(Cause::Expired)
+        let has_passed = |at: Option<Timestamp>| at.is_some_and(|at| at <= now);
+        let cause = if self.repair(machine, now) == Repair::Due {
+            return Some(Cause::Unhealthy);
+        } else if machine.pool.is_some() && has_passed(machine.forced_expiry()) {
+            Cause::ExpiredByForce
+        } else if has_passed(machine.graceful_expiry()) {
+            Cause::Expired
         } else {
-            self.drift(machine, now).map(|_| Cause::Drifted)
-        }
+            self.drift(machine, now).map(|_| Cause::Drifted)?
+        };
+        self.why_kept_unhealthy(machine, now).is_none().then_some(cause)
     }
 
     /// By the findings on their claims.
@@ -104,31 +99,6 @@ impl Cluster {
             (Cause::Drifted, count(|it| it.drifted.is_some())),
             (Cause::Expired, count(|it| it.expired.is_some())),
         ]
-    }
-
-    pub fn repair(&self, machine: &Machine, now: Timestamp) -> Repair {
-        let due = |claim: &Claim| {
-            let since = self.unhealthy_since(claim, self.fleet.node_of(claim)?)?;
-            since.checked_add(self.upkeep.repair_after?).ok()
-        };
-        let Some(at) = due(&machine.claim).filter(|_| machine.pool.is_some()) else { return Repair::Healthy };
-        let siblings = || self.claims().filter(|claim| claim.pool == machine.claim.pool);
-        // A node that is merely booting is no sign of trouble.
-        let unhealthy =
-            siblings().filter(|claim| due(claim).is_some_and(|at| at <= now || claim.status.initialized.is_done()));
-        if at > now || disrupt::may_repair(siblings().count() as u32, unhealthy.count() as u32) {
-            Repair::Due(at)
-        } else {
-            Repair::Withheld
-        }
-    }
-
-    fn unhealthy_since(&self, claim: &Claim, node: &Node) -> Option<Timestamp> {
-        if !node.ready {
-            return Some(node.ready_changed_at.map_or(node.created_at, |changed| changed.max(node.created_at)));
-        }
-        let is_stuck = !claim.status.initialized.is_done() && !self.pods_on(&node.name).any(Pod::is_live_workload);
-        claim.status.registered.done_at().filter(|_| is_stuck)
     }
 
     /// The slots on this host expired. If it is new and no pod ever came, its launch was futile.
@@ -156,8 +126,19 @@ impl Cluster {
 }
 
 impl Machine {
-    /// When it expires in the way that launches a replacement first.
-    pub fn replaced_at(&self) -> Option<Timestamp> {
+    /// When it expires in the way that neither budgets nor pods can object to.
+    pub fn forced_expiry(&self) -> Option<Timestamp> {
+        let is_graceful = self.pool.as_ref().is_some_and(|pool| pool.disruption.expires_gracefully);
+        self.claim.created_at.checked_add(self.claim.template.retirement.expire_after.filter(|_| !is_graceful)?).ok()
+    }
+
+    /// When it expires in either way.
+    pub fn expiry(&self) -> Option<Timestamp> {
+        self.forced_expiry().into_iter().chain(self.graceful_expiry()).min()
+    }
+
+    /// When it expires in the way that is guarded as drift is.
+    fn graceful_expiry(&self) -> Option<Timestamp> {
         let terms = &self.pool.as_ref()?.disruption;
         let graceful = self.claim.template.retirement.expire_after.filter(|_| terms.expires_gracefully);
         self.claim.created_at.checked_add(terms.replace_after.or(graceful)?).ok()
@@ -165,17 +146,24 @@ impl Machine {
 
     /// Only a drain that Tenon chose can take its time, and only if the node need not go to make way.
     pub fn pace(&self) -> Pace {
-        let Some((since, chosen)) = self.claim.deleted_at.zip(self.claim.status.disrupted.as_ref()) else {
+        let Some(since) = self.claim.deleted_at.filter(|_| self.claim.status.disrupted.is_some()) else {
             return Pace::Prompt;
         };
-        if chosen.reason == Cause::Underutilized.as_str() {
+        if Cause::Underutilized.has_chosen(&self.claim) {
             Pace::Consolidating
-        } else if self.pool.as_ref().is_some_and(|pool| pool.disruption.terminates_first) {
+        } else if self.is_repairing_dead_node()
+            || self.pool.as_ref().is_some_and(|pool| pool.disruption.terminates_first)
+        {
             Pace::Prompt
         } else {
             let wait = self.claim.template.retirement.grace_period.unwrap_or(RUN_ONCE_DRAIN_WAIT);
             Pace::Replacing { spares_run_once_pods_until: since.checked_add(wait).unwrap_or(Timestamp::MAX) }
         }
+    }
+
+    /// Whether repair has chosen the node, and the node is still not Ready.
+    pub fn is_repairing_dead_node(&self) -> bool {
+        Cause::Unhealthy.has_chosen(&self.claim) && self.node.as_ref().is_some_and(|node| !node.ready)
     }
 
     /// Since when no workload pod has come or gone.

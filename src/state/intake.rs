@@ -38,9 +38,11 @@ impl Cluster {
                 self.touch(placement.host.clone());
             }
         }
+        let failing_zones = self.failing_zones();
         let claims = plan.launches.iter().zip(pools).map(|(launch, pool)| {
             let mut claim = claim_for(launch, &pool, now);
-            let marks = self.overlay_marks(&pool, &launch.candidates[0]);
+            claim.candidates.sort_by_key(|candidate| failing_zones.contains(&candidate.zone));
+            let marks = self.overlay_marks(&pool, &claim.candidates[0]);
             claim.template.annotations.extend(marks.into_iter().map(|key| (key.into(), "true".into())));
             while self.machine(&claim.id).is_some() {
                 claim.id.name = random_name(&pool);

@@ -74,7 +74,7 @@ impl Metrics {
             (Cause::Empty, _) => "empty",
             (Cause::Underutilized, 1) => "single",
             (Cause::Underutilized, _) => "multi",
-            (Cause::Drifted | Cause::Expired, _) => "",
+            (Cause::Drifted | Cause::Expired | Cause::ExpiredByForce | Cause::Unhealthy, _) => "",
         };
         let decision = if replaces { "replace" } else { "delete" };
         let tags = vec![

@@ -318,6 +318,9 @@ impl Mirror for Claims {
     type Object = DynamicObject;
     type Summary = Claim;
 
+    /// Their instances run on.
+    const OUTLIVES_ITS_KIND: bool = true;
+
     fn read(&self, object: &DynamicObject) -> Result<Claim, Error> {
         api::claim::read(self.0, object)
     }
@@ -335,6 +338,15 @@ impl Mirror for Claims {
     fn stored_keys(&self, cluster: &Cluster) -> HashSet<Name> {
         let written = cluster.claims().filter(|claim| claim.id.generation == self.0 && !claim.uid.is_empty());
         written.map(|claim| claim.id.name.clone()).collect()
+    }
+
+    fn set_listed(&self, cluster: &mut Cluster, is_listed: bool) {
+        let unserved = &mut cluster.claim_kinds.unserved;
+        if is_listed {
+            unserved.remove(&self.0)
+        } else {
+            unserved.insert(self.0)
+        };
     }
 }
 

@@ -2,8 +2,10 @@
 
 mod buffers;
 mod catalogs;
+mod claim_kinds;
 mod cluster;
 mod controllers;
+mod dead_nodes;
 mod fleet;
 mod health;
 mod history;
@@ -16,6 +18,7 @@ mod moves;
 mod overlays;
 mod pods;
 mod readings;
+mod repair;
 mod report;
 mod rivals;
 mod roster;
@@ -40,11 +43,12 @@ use tokio::sync::Notify;
 pub use self::catalogs::Lessons;
 pub use self::cluster::{Cluster, StoredPool};
 pub use self::fleet::Machine;
-pub use self::health::{Futility, Repair, Upkeep};
+pub use self::health::{Futility, Upkeep};
 pub use self::journal::Journal;
 use self::metrics::Metrics;
 pub use self::mirror::{Defaults, Serves, watch_all};
 pub use self::moves::Undone;
+pub use self::repair::Repair;
 pub use self::site::LAUNCH_FAILED;
 
 pub struct State {

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::Cluster;
 use super::site::is_young;
-use crate::model::{Claim, ClaimId, CopyOnWrite, PoolId, Resources};
+use crate::model::{Claim, ClaimId, CopyOnWrite, DisruptionReason, PoolId, Resources};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Roster {
@@ -23,8 +23,12 @@ pub(super) struct Roster {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Headcount {
     pub initialized: u32,
-    /// Of the initialized.
+    /// The initialized nodes that are unready or being removed.
     pub disrupted: u32,
+    /// The initialized nodes that are being removed.
+    pub removing: u32,
+    /// The initialized nodes that are not Ready.
+    pub unready: u32,
     /// Without the unsettled claims.
     pub capacity: Resources,
 }
@@ -43,6 +47,8 @@ impl Roster {
         {
             total.initialized -= old.initialized;
             total.disrupted -= old.disrupted;
+            total.removing -= old.removing;
+            total.unready -= old.unready;
             total.capacity -= &old.capacity;
             if total.initialized == 0 {
                 self.by_pool.remove(&pool);
@@ -52,6 +58,8 @@ impl Roster {
             let total = self.by_pool.entry(pool.clone()).or_default();
             total.initialized += new.initialized;
             total.disrupted += new.disrupted;
+            total.removing += new.removing;
+            total.unready += new.unready;
             total.capacity += &new.capacity;
             self.shares.insert(id.clone(), (pool, new));
         }
@@ -67,11 +75,20 @@ impl Cluster {
         self.roster.unsettled.iter().filter_map(|id| self.fleet.claims.get(id))
     }
 
-    /// Whether its node counts against the disruption budgets.
-    pub(super) fn is_disrupted(&self, claim: &Claim) -> bool {
+    /// Whether its node counts against the disruption budgets for this reason. An unready node does not count against
+    /// those for repair, or it would block its own.
+    pub(super) fn counts_against(&self, reason: DisruptionReason, claim: &Claim) -> bool {
+        self.is_being_removed(claim) || reason != DisruptionReason::Unhealthy && self.is_unready(claim)
+    }
+
+    fn is_being_removed(&self, claim: &Claim) -> bool {
         claim.deleted_at.is_some()
             || self.moves.is_released(&claim.id)
-            || self.fleet.node_of(claim).is_none_or(|node| !node.ready || node.deleting)
+            || self.fleet.node_of(claim).is_none_or(|node| node.deleting)
+    }
+
+    fn is_unready(&self, claim: &Claim) -> bool {
+        self.fleet.node_of(claim).is_some_and(|node| !node.ready)
     }
 
     /// To be called when a claim, its node or its release has changed or gone.
@@ -79,10 +96,9 @@ impl Cluster {
         let claim = self.fleet.claims.get(id);
         let share = claim.filter(|claim| claim.status.initialized.is_done()).and_then(|claim| {
             let capacity = if is_settled(claim, now) { self.capacity_of(claim) } else { Resources::default() };
-            Some((
-                claim.pool.clone()?,
-                Headcount { initialized: 1, disrupted: self.is_disrupted(claim).into(), capacity },
-            ))
+            let (removing, unready) = (self.is_being_removed(claim).into(), self.is_unready(claim).into());
+            let disrupted = u32::max(removing, unready);
+            Some((claim.pool.clone()?, Headcount { initialized: 1, disrupted, removing, unready, capacity }))
         });
         self.roster.set_share(id, share);
         if claim.is_some_and(|claim| !is_settled(claim, now)) {

@@ -28,6 +28,8 @@ pub struct Setbacks {
     /// Nodes that launched and then helped no pod.
     futile: BTreeMap<PoolId, Streak>,
     shunned: BTreeMap<ShapeKey, Streak>,
+    /// Zones in which a pool's nodes died, and the next ones too.
+    dying_zones: BTreeMap<(PoolId, Name), Streak>,
     /// Whether each of the latest claims registered in time, newest first.
     registrations: BTreeMap<PoolId, Vec<bool>>,
 }
@@ -94,6 +96,22 @@ impl Setbacks {
         self.futile.entry(pool.clone()).or_default().take_a_break(cause, began, now);
     }
 
+    /// A node that was launched at `began`, after another had died, has died too. With a zone, the pool backs off
+    /// from that zone alone.
+    pub fn note_dying_replacements(&mut self, pool: &PoolId, zone: Option<Name>, began: Timestamp, now: Timestamp) {
+        let streak = match zone {
+            Some(zone) => self.dying_zones.entry((pool.clone(), zone)).or_default(),
+            None => self.futile.entry(pool.clone()).or_default(),
+        };
+        streak.take_a_break("the nodes that replaced dead ones have died too".to_owned(), began, now);
+    }
+
+    /// The zones in which the pool should not launch now, each with the cause.
+    pub fn avoided_zones<'a>(&'a self, pool: &'a PoolId, now: Timestamp) -> impl Iterator<Item = (&'a Name, &'a str)> {
+        let current = self.dying_zones.iter().filter(move |((of, _), streak)| of == pool && streak.resting_until > now);
+        current.map(|((_, zone), streak)| (zone, streak.cause.as_str()))
+    }
+
     /// The scheduler would not put these pods on a working node that was launched for them at `began`.
     pub fn shun(&mut self, shapes: impl IntoIterator<Item = ShapeKey>, began: Timestamp, now: Timestamp) {
         self.shunned.retain(|_, streak| now.duration_since(streak.resting_until) <= LONGEST_BREAK);
@@ -115,6 +133,7 @@ impl Setbacks {
     pub fn forgive(&mut self, pool: &PoolId) {
         self.streaks.remove(pool);
         self.futile.remove(pool);
+        self.dying_zones.retain(|(of, _), _| of != pool);
         self.registrations.insert(pool.clone(), Vec::new());
     }
 

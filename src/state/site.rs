@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Cluster;
 use crate::model::{Claim, InstanceType, Labels, Name, Node, Offering, Resources, Stage, Taint, keys};
-use crate::plan::disrupt;
+use crate::plan::disrupt::{self, Cause};
 use crate::rules;
 use crate::steer::{Fate, Site};
 
@@ -32,6 +32,7 @@ impl Cluster {
             attach_limits: self.storage.attach_limits(&node.name).cloned().unwrap_or_default(),
             daemons: Vec::new(),
             working: true,
+            dead: false,
             fate: Fate::Stays,
             open: !node.deleting && !node.retiring,
         }
@@ -52,7 +53,11 @@ impl Cluster {
             node.map(|node| node.labels.clone()).filter(|own| **own == labels).unwrap_or_else(|| labels.into());
         let labels = with_hostname(labels, node_name.as_ref().unwrap_or(&claim.id.name));
 
-        let taints = lasting_taints(claim, node, &outcomes);
+        let dead = self.is_dead(&claim.id, now);
+        let taints = match node {
+            Some(node) if dead => node.taints.clone(),
+            _ => lasting_taints(claim, node, &outcomes),
+        };
         let estimate = outcomes.iter().map(|(it, _)| it.allocatable.clone()).reduce(|a, b| a.lower(&b));
         let estimate = estimate.unwrap_or_else(|| filled(&claim.status.allocatable, &claim.requests));
         let reported_limits = node.and_then(|node| self.storage.attach_limits(&node.name));
@@ -69,7 +74,8 @@ impl Cluster {
                 .filter(|daemon| rules::runs_on(daemon, &*labels, node_name.as_deref(), &taints))
                 .cloned()
                 .collect(),
-            working: initialized && node.is_some_and(|node| node.ready && !node.taints.iter().any(Taint::is_transient)),
+            working: initialized && node.is_some_and(Node::is_working),
+            dead,
             open: claim.deleted_at.is_none() && !has_failed && node.is_none_or(|node| !node.deleting && !node.retiring),
             fate: self.fate(claim, node, now),
             node_name,
@@ -97,8 +103,10 @@ impl Cluster {
 
     pub(super) fn is_drain_held(&self, claim: &Claim, node: Option<&Node>, now: Timestamp) -> bool {
         let terms = &claim.template.retirement;
-        let is_endless =
-            terms.waits_for_protected_pods && terms.grace_period.is_none() && claim.drain_deadline.is_none();
+        let is_endless = terms.waits_for_protected_pods
+            && terms.grace_period.is_none()
+            && claim.drain_deadline.is_none()
+            && !Cause::Unhealthy.has_chosen(claim);
         is_endless
             && node
                 .is_some_and(|node| self.pods_on(&node.name).any(|pod| disrupt::protection(pod, terms, now).is_some()))
@@ -123,7 +131,7 @@ impl Cluster {
     }
 }
 
-/// Startup taints are overlooked only until initialization; after that, a node that is merely unready still counts.
+/// Startup taints are overlooked only until initialization; after that, a node that is briefly unready still counts.
 fn lasting_taints(claim: &Claim, node: Option<&Node>, outcomes: &[(&InstanceType, &Offering)]) -> Vec<Taint> {
     let is_startup = |taint: &Taint| {
         !claim.status.initialized.is_done()

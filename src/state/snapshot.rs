@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{Cluster, Steering};
 use crate::model::{Demand, Host, Plan, Pool, PoolState, ShapeKey, Snapshot};
-use crate::plan::disrupt::Exit;
+use crate::plan::{self, disrupt::Exit};
 use crate::steer::Fate;
 
 impl Cluster {
@@ -23,7 +23,11 @@ impl Cluster {
         let hosts = self.hosts();
         let mut usage = self.usage();
         let pools = self.pools().filter(|stored| self.why_idle(&stored.pool, now).is_none()).filter_map(|stored| {
-            let catalog = self.pool_catalog(&stored.pool)?.clone();
+            let mut catalog = self.pool_catalog(&stored.pool)?.clone();
+            for (zone, _) in self.setbacks.avoided_zones(&stored.pool.id, now) {
+                let offerings = Arc::make_mut(&mut catalog).types.iter_mut().flat_map(|it| &mut it.offerings);
+                offerings.filter(|offering| offering.zone == *zone).for_each(|offering| offering.available = false);
+            }
             Some(PoolState {
                 catalog,
                 usage: usage.remove(&stored.pool.id).unwrap_or_default(),
@@ -85,10 +89,22 @@ impl Cluster {
         }
     }
 
+    /// Why the pool could launch no node of any size in place of one that goes, as the end of a sentence.
+    pub fn why_irreplaceable(&self, pool: &Pool, now: Timestamp) -> Option<String> {
+        self.why_idle(pool, now).or_else(|| match self.pool_catalog(pool) {
+            Some(catalog) => Some(format!("has no offering: {}", plan::why_no_offering(pool, catalog)?)),
+            None => Some("has no instance types yet".to_owned()),
+        })
+    }
+
     /// Why each of the plan's unplaced pods gets no node, with the pools that the planner never saw.
     pub fn refusals(&self, plan: &Plan, now: Timestamp) -> Vec<(ShapeKey, String)> {
-        let idle = |pool: &Pool| Some(format!("; pool {} {}", pool.id, self.why_idle(pool, now)?));
-        let idle: String = self.pools().filter_map(|stored| idle(&stored.pool)).collect();
+        let idle = |pool: &Pool| -> String {
+            let zones = self.setbacks.avoided_zones(&pool.id, now);
+            let zones = zones.map(|(zone, cause)| format!("avoids zone {zone} for now: {cause}"));
+            self.why_idle(pool, now).into_iter().chain(zones).map(|why| format!("; pool {} {why}", pool.id)).collect()
+        };
+        let idle: String = self.pools().map(|stored| idle(&stored.pool)).collect();
         plan.unplaced.iter().map(|it| (it.pods.shape.key, format!("{}{idle}", it.reason))).collect()
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::Cluster;
 use crate::api::volume::{self, ClaimSummary, ClassSummary, VolumeSummary};
-use crate::model::{CopyOnWrite, Name, Shape, Volumes};
+use crate::model::{CopyOnWrite, Name, Node, NodeTerm, Shape, Volumes, keys};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Storage {
@@ -31,6 +31,24 @@ impl Storage {
     /// `None` until a driver on the node has reported one.
     pub fn attach_limits(&self, node: &str) -> Option<&BTreeMap<Name, u32>> {
         self.attach_limits.get(node).filter(|limits| !limits.is_empty())
+    }
+
+    /// A bound volume whose data would be lost with this node. Local drivers each have a topology key of their own,
+    /// so such a volume is known by an affinity that names the node.
+    pub fn local_volume(&self, node: &Node) -> Option<&Name> {
+        let is_this_node = |value: &Name| *value == node.name || node.labels.get(keys::HOSTNAME) == Some(value);
+        let names_it = |term: &NodeTerm| {
+            let requirements = term.labels.iter().map(|(_, requirement)| requirement).chain(&term.name);
+            requirements.filter_map(|it| it.listed()).any(|values| values.len() == 1 && values.iter().all(is_this_node))
+        };
+        let is_bound = |name: &&Name| {
+            self.claims
+                .values()
+                .any(|claim| claim.volume.as_ref() == Some(*name) && !claim.deleting && !claim.ephemeral)
+        };
+        let local =
+            self.volumes.iter().filter(|(_, it)| !it.node_terms.is_empty() && it.node_terms.iter().all(names_it));
+        local.map(|(name, _)| name).filter(is_bound).min()
     }
 
     /// The volumes that these shapes use.

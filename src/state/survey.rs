@@ -39,13 +39,14 @@ impl Cluster {
         let mut workloads = HashMap::new();
         let own = machines.iter().filter(|machine| machine.claim.pool.as_ref() == Some(&pool.id));
         let is_in_flux = self.why_idle(pool, now).is_some() || self.is_in_flux(pool);
-        let reasons = [DisruptionReason::Underutilized, DisruptionReason::Drifted];
+        let reasons = [DisruptionReason::Underutilized, DisruptionReason::Drifted, DisruptionReason::Unhealthy];
         Survey {
             members: own.filter_map(|machine| self.member(machine, &mut workloads, now)).collect(),
             allowed: reasons.into_iter().map(|reason| (reason, self.allowance(pool, reason, now))).collect(),
             idle: idle.filter_map(|it| Some((host(it), self.listed_price(it)?))).collect(),
             pool: pool.clone(),
             is_in_flux,
+            why_irreplaceable: self.why_irreplaceable(pool, now),
             snapshot,
             now,
         }
@@ -77,9 +78,10 @@ impl Cluster {
 
     /// How many more of the pool's nodes its budgets let go now.
     pub(super) fn allowance(&self, pool: &Pool, reason: DisruptionReason, now: Timestamp) -> u32 {
-        let (nodes, disrupted) =
-            self.roster.headcounts().get(&pool.id).map_or((0, 0), |it| (it.initialized, it.disrupted));
-        disrupt::allowance(&pool.disruption.budgets, reason, nodes, disrupted, now)
+        let (nodes, counted) = self.roster.headcounts().get(&pool.id).map_or((0, 0), |it| {
+            (it.initialized, if reason == DisruptionReason::Unhealthy { it.removing } else { it.disrupted })
+        });
+        disrupt::allowance(&pool.disruption.budgets, reason, nodes, counted, now)
     }
 
     /// Whether any of the pool's nodes boots or drains.

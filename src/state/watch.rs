@@ -33,6 +33,8 @@ pub(super) trait Mirror: Send + Sync + 'static {
 
     /// Whether Tenon works on without this kind if its role lacks the right to list it.
     const IS_OPTIONAL: bool = false;
+    /// Whether what is stored is kept when the API server stops serving the kind.
+    const OUTLIVES_ITS_KIND: bool = false;
 
     fn key(&self, object: &Self::Object) -> Name {
         object
@@ -89,8 +91,8 @@ impl<M: Mirror> Watch<M> {
                 watcher::Error::WatchError(status) if status.code == 410 => Duration::ZERO,
                 watcher::Error::InitialListFailed(kube::Error::Api(status)) if self.does_without(status.code) => {
                     debug!(kind = self.name, "going on without: {}", status.message);
-                    let stale = self.mirror.stored_keys(&self.state.copy());
-                    self.finish_list(stale, false);
+                    let stale = (!M::OUTLIVES_ITS_KIND).then(|| self.mirror.stored_keys(&self.state.copy()));
+                    self.finish_list(stale.unwrap_or_default(), false);
                     tokio::time::sleep(UNLISTED_RETRY).await;
                     continue;
                 }
@@ -172,8 +174,12 @@ impl<M: Mirror> Watch<M> {
             self.refusals = 0;
         }
         let mut cluster = self.state.lock();
+        let was_in_doubt = cluster.misses_claim_kind();
         self.mirror.set_listed(&mut cluster, is_listed);
         cluster.set_watch(&self.name, true);
+        if let Some(doubt) = cluster.why_claims_are_in_doubt().filter(|_| !was_in_doubt) {
+            warn!("{doubt}, so nothing is launched or removed until their CRD is back");
+        }
         if self.retry.take().is_some() {
             cluster.broken_watches -= 1;
             if cluster.broken_watches == 0 {

@@ -115,6 +115,11 @@ impl Cluster {
         }
     }
 
+    /// Why PodDisruptionBudgets would refuse the pod's eviction now, as the end of a sentence about the pod.
+    pub(super) fn eviction_objection(&self, pod: &Pod) -> Option<String> {
+        budget_objection(pod, Exit::Harmless, &self.budgets_over(pod))
+    }
+
     fn budgets_over(&self, pod: &Pod) -> Vec<&PodBudget> {
         let budgets = self.workloads.budgets.get(&pod.shape.namespace).into_iter().flat_map(BTreeMap::values);
         budgets.filter(|budget| budget.selector.as_ref().is_some_and(|it| it.matches(pod))).collect()

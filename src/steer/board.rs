@@ -72,7 +72,7 @@ impl Board {
         } else {
             self.doomed.insert(id.clone());
         }
-        if !site.open || site.fate != Fate::Stays {
+        if !site.is_capacity() {
             room.hold = None;
         }
         room.site = site;
@@ -166,7 +166,7 @@ impl Board {
     /// Takes in reservations that were stored on a claim, unless newer ones are known.
     pub fn load(&mut self, id: &HostId, stored: &Reservations, now: Timestamp) {
         let Some(room) = self.rooms.get_mut(id) else { return };
-        if room.site.open && room.last_plan < Some(stored.since) {
+        if room.site.open && !room.site.dead && room.last_plan < Some(stored.since) {
             room.last_plan = Some(stored.since);
             room.hold = Some(Hold::new(stored.since, stored.targets.clone(), now));
             self.active.insert(id.clone());

@@ -65,7 +65,7 @@ impl Board {
 impl Room {
     fn spare_for(&self, shape: &Shape, kept: &Tally, namespaces: &Namespaces) -> u32 {
         let mut others = chain!(self.occupants.staying.iter(), self.granted.iter(), self.open.iter());
-        let is_shut = !self.site.stays() || rules::untolerated(shape, &self.site.taints).is_some();
+        let is_shut = !self.site.is_capacity() || rules::untolerated(shape, &self.site.taints).is_some();
         if is_shut || others.any(|other| !rules::may_share_node(shape, &other.shape, namespaces)) {
             return 0;
         }

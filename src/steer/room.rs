@@ -24,6 +24,8 @@ pub struct Site {
     pub daemons: Vec<Arc<Shape>>,
     /// False while it boots or is unready.
     pub working: bool,
+    /// It has worked, and has been unready for too long to be counted on.
+    pub dead: bool,
     /// False if it is being removed.
     pub open: bool,
     pub fate: Fate,
@@ -44,6 +46,11 @@ impl Site {
     /// Whether it is neither being removed nor chosen to be.
     pub(super) fn stays(&self) -> bool {
         self.open && self.fate == Fate::Stays
+    }
+
+    /// Whether plans may count on its room.
+    pub(super) fn is_capacity(&self) -> bool {
+        self.stays() && !self.dead
     }
 }
 
@@ -205,7 +212,7 @@ impl Room {
             attach_limits: self.site.attach_limits.clone(),
             pods: pods.iter().cloned().collect(),
             leaving: self.occupants.leaving.iter().cloned().collect(),
-            open: self.site.stays(),
+            open: self.site.is_capacity(),
             barred: self.barred.keys().copied().collect(),
         }
     }

@@ -660,6 +660,7 @@ spec:
                             - Empty
                             - Drifted
                             - Underutilized
+                            - Unhealthy
                             type: string
                           type: array
                         schedule:

@@ -27,6 +27,8 @@ pub(super) struct Terms {
     pub retirement: Retirement,
     pub pace: Pace,
     pub deadline: Option<Timestamp>,
+    /// No kubelet can be counted on to stop the pods or unmount their volumes, so neither is waited for.
+    pub node_is_dead: bool,
 }
 
 /// How far one node's drain has come.
@@ -56,7 +58,8 @@ impl Drain {
         let tolerates = |pod: &Pod| terms.retirement.cannot_keep_off(&pod.shape);
         // Each pod gets its whole grace period before the deadline.
         let is_late = |pod: &Pod| {
-            terms.deadline.is_some_and(|deadline| deadline.duration_since(now) <= pod.eviction.grace_period)
+            let to_stop = if terms.node_is_dead { SignedDuration::ZERO } else { pod.eviction.grace_period };
+            terms.deadline.is_some_and(|deadline| deadline.duration_since(now) <= to_stop)
         };
         let late = pods.iter().filter(|pod| pod.deleted_at.is_none() && is_late(pod)).collect_vec();
         // Pods that others depend on go later, and those that could come straight back go last.
@@ -93,7 +96,9 @@ impl Drain {
             Role::Daemon => true,
             Role::Workload => self.tolerating.as_ref().is_some_and(|known| !known.contains(&pod.uid)),
         };
-        pod.node().is_some() && !stays && pod.deleted_at.is_none_or(|at| now.duration_since(at) < STUCK_AFTER)
+        pod.node().is_some()
+            && !stays
+            && pod.deleted_at.is_none_or(|at| !terms.node_is_dead && now.duration_since(at) < STUCK_AFTER)
     }
 
     fn step_for(&self, context: &Context, pod: &Pod, terms: &Terms, now: Timestamp) -> Step {

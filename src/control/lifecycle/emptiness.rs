@@ -17,7 +17,10 @@ const HELD_POLL: Duration = Duration::from_millis(500);
 impl Tender {
     /// Starts, restarts or stops the timer, and shows it on the node.
     pub(super) async fn count_emptiness(&mut self, machine: &Machine, node: &Node) -> anyhow::Result<()> {
-        let counts = machine.pool.as_ref().is_some_and(|pool| pool.empty_ttl.is_some()) && node.protected_by.is_none();
+        let is_kept = self.context.state.lock().why_kept_unhealthy(machine, Timestamp::now()).is_some();
+        let counts = !is_kept
+            && machine.pool.as_ref().is_some_and(|pool| pool.empty_ttl.is_some())
+            && node.protected_by.is_none();
         let since = (counts && !self.is_in_use()).then(|| {
             let counted = self.empty_since.or(node.empty_since).unwrap_or_else(Timestamp::now);
             machine.pods_changed_at.map_or(counted, |changed| changed.max(counted))

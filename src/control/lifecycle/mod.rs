@@ -103,6 +103,8 @@ struct Tender {
     pending_at: Option<Timestamp>,
     /// The emptiness timer's start, which the watch may not have echoed yet.
     empty_since: Option<Timestamp>,
+    /// Whether the disruption loop has been told that the node's repair is due.
+    is_repair_due: bool,
     termination: terminate::Progress,
 }
 
@@ -117,6 +119,7 @@ impl Tender {
             attempts: Attempts::default(),
             pending_at: None,
             empty_since: None,
+            is_repair_due: false,
             termination: Default::default(),
         }
     }
@@ -197,13 +200,14 @@ impl Tender {
         if !claim.status.launched.is_done() || claim.status.provider_id.is_none() {
             return self.launch(claim).await;
         }
-        let Some(by_force) = self.end_by_force(machine).await? else { return Ok(Next::OnChange) };
+        let for_health = self.report_health(machine);
+        let Some(for_expiry) = self.end_if_useless(machine).await? else { return Ok(Next::OnChange) };
         let next = match node {
             None => self.await_node(claim).await?,
             Some(node) if !claim.status.initialized.is_done() => self.join(claim, node).await?,
             Some(node) => self.maintain(machine, node).await?,
         };
-        Ok(next.min(by_force))
+        Ok(next.min(for_health).min(for_expiry))
     }
 
     /// A claim that was exported, renamed and applied has no status, and still names the instance of the original.

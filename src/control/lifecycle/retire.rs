@@ -15,17 +15,25 @@ use crate::state::{Futility, Machine, Repair};
 
 /// Time for the scheduler to see the node closed, and for a binding that was under way to land.
 const SETTLE: Duration = Duration::from_millis(250);
-const WITHHELD_POLL: Duration = Duration::from_secs(5);
+const REPAIR_POLL: Duration = Duration::from_secs(5);
 /// How stale the stored time of the last pod event may be.
 const POD_EVENT_PRECISION: SignedDuration = SignedDuration::from_secs(10);
 
 impl Tender {
-    /// Removals that no budget or pod can stop. `None` if the claim has been removed.
-    pub(super) async fn end_by_force(&self, machine: &Machine) -> anyhow::Result<Option<Next>> {
+    /// Removes a node that has never been of use, which takes no move. `None` if the claim has been removed.
+    pub(super) async fn end_if_useless(&self, machine: &Machine) -> anyhow::Result<Option<Next>> {
         let (claim, now) = (&machine.claim, Timestamp::now());
+        let is_booting = !claim.status.initialized.is_done();
         let (repair, expiry, futility) = {
             let mut cluster = self.context.state.lock();
-            (cluster.repair(machine, now), cluster.forced_expiry(machine), cluster.take_futility(&claim.id))
+            let futility = cluster.take_futility(&claim.id);
+            if !is_booting && futility.is_none() || cluster.why_kept_unhealthy(machine, now).is_some() {
+                return Ok(Some(Next::OnChange));
+            }
+            let is_replaceable =
+                || machine.pool.as_ref().is_some_and(|it| cluster.why_irreplaceable(it, now).is_none());
+            let expiry = machine.forced_expiry().filter(|at| *at > now || is_replaceable());
+            (cluster.repair(machine, now), expiry, futility)
         };
         let why = if let Some(Futility::Node(why)) = futility {
             self.context.note_futile(machine, &why);
@@ -43,29 +51,52 @@ impl Tender {
                 .await?;
             self.context.state.metrics.count_disrupted(claim, Cause::Expired);
             "it has expired".to_owned()
-        } else {
-            let expiry = expiry.map_or(Next::OnChange, Next::by);
-            match repair {
-                Repair::Healthy => return Ok(Some(expiry)),
-                Repair::Due(at) if at > now => return Ok(Some(expiry.min(Next::by(at)))),
-                Repair::Withheld => {
-                    self.context.events.warn(
-                        &**claim,
-                        "RepairWithheld",
-                        "over 20 percent of its pool's nodes are unhealthy",
-                    );
-                    return Ok(Some(Next::Within(WITHHELD_POLL)));
-                }
-                Repair::Due(_) => {}
-            }
+        } else if repair == Repair::Due {
             if let Stage::Waiting { message, .. } = &claim.status.initialized {
                 self.context.note_futile(machine, message);
             }
-            // Pods on a dead node cannot stop in good order, so the drain does not wait for them.
+            // Pods on a node that does not work cannot stop in good order, so the drain does not wait for them.
             self.save(claim, |claim| claim.drain_deadline = Some(now)).await?;
             "its node has been unhealthy for too long".to_owned()
+        } else {
+            return Ok(Some(expiry.map_or(Next::OnChange, Next::by)));
         };
         self.context.remove(claim, &why).await.map(|()| None)
+    }
+
+    /// Says what keeps an unhealthy or expired node, and tells the disruption loop when a repair falls due.
+    pub(super) fn report_health(&mut self, machine: &Machine) -> Next {
+        let (claim, events, now) = (&*machine.claim, &self.context.events, Timestamp::now());
+        let Some(node) = machine.node.as_deref() else { return Next::OnChange };
+        let (repair, is_dead) = {
+            let mut cluster = self.context.state.lock();
+            let repair = cluster.repair(machine, now);
+            if !std::mem::replace(&mut self.is_repair_due, repair == Repair::Due) && self.is_repair_due {
+                cluster.reconsider_disruption();
+            }
+            (repair, cluster.is_dead(&claim.id, now))
+        };
+        if is_dead {
+            events.warn(node, "Unhealthy", "it has been unready for too long to count as capacity");
+        }
+        if machine.pool.is_none() && machine.forced_expiry().is_some_and(|at| at <= now) {
+            events.tell(
+                node,
+                STAYING,
+                "it has expired, but its claim belongs to no valid pool, so nothing would replace it",
+            );
+        }
+        match repair {
+            Repair::NotNeeded => Next::OnChange,
+            Repair::DueAt(at) => Next::by(at),
+            // What withholds a repair changes on other objects, which gives this node no signal.
+            Repair::Due => Next::Within(REPAIR_POLL),
+            Repair::Withheld(why) => {
+                events.warn(claim, "RepairWithheld", &why);
+                events.warn(node, "RepairWithheld", &why);
+                Next::Within(REPAIR_POLL)
+            }
+        }
     }
 
     /// Writes the claim's conditions, and returns when time alone will next change one.
@@ -83,7 +114,7 @@ impl Tender {
             let status = &mut claim.status;
             set_finding(&mut status.drifted, drift);
             set_finding(&mut status.disrupted, chosen.map(|cause| cause.as_str().into()));
-            set_finding(&mut status.expired, reached(machine.replaced_at()));
+            set_finding(&mut status.expired, reached(machine.expiry()));
             set_finding(&mut status.consolidatable, reached(consolidatable_at));
             let is_stale = |changed: &Timestamp| {
                 status.last_pod_event.is_none_or(|it| changed.duration_since(it) > POD_EVENT_PRECISION)
@@ -100,7 +131,7 @@ impl Tender {
             copy_status(claim, node);
         })
         .await?;
-        let coming = [machine.replaced_at(), consolidatable_at].into_iter().flatten().filter(|at| *at > now);
+        let coming = [machine.expiry(), consolidatable_at].into_iter().flatten().filter(|at| *at > now);
         Ok(coming.min().map_or(Next::OnChange, Next::by))
     }
 

@@ -10,6 +10,7 @@ use super::{Next, Tender, set_waiting};
 use crate::api::node_edit;
 use crate::cloud::Provider;
 use crate::model::{Claim, InstanceState, Name, Node, Stage};
+use crate::plan::disrupt::Cause;
 use crate::state::Machine;
 
 /// What a drain waits for happens on other nodes, and gives this one no signal.
@@ -51,8 +52,13 @@ impl Tender {
         let retirement = claim.template.retirement.clone();
         let by_grace_period =
             claim.deleted_at.zip(retirement.grace_period).and_then(|(at, period)| at.checked_add(period).ok());
-        let pace = machine.pace();
-        let terms = Terms { deadline: claim.drain_deadline.or(by_grace_period), pace, retirement };
+        let by_repair = self.context.state.lock().repair_deadline(claim).filter(|_| Cause::Unhealthy.has_chosen(claim));
+        let terms = Terms {
+            deadline: claim.drain_deadline.or(by_grace_period.into_iter().chain(by_repair).min()),
+            pace: machine.pace(),
+            node_is_dead: machine.is_repairing_dead_node(),
+            retirement,
+        };
         self.termination.drained_at = self.termination.drained_at.or(claim.status.drained.done_at());
 
         if let Some(next) = self.take_down(machine.node.as_deref(), claim.instance_id.as_ref(), &terms).await? {
@@ -141,7 +147,8 @@ impl Tender {
         let drained_at = *self.termination.drained_at.get_or_insert(now);
         let limit = terms.deadline.unwrap_or(drained_at + DETACH_LIMIT);
         let was_detaching = self.termination.detaching.is_some();
-        self.termination.detaching = self.context.state.lock().detaching_volume(&node.name).filter(|_| now < limit);
+        self.termination.detaching =
+            self.context.state.lock().detaching_volume(&node.name).filter(|_| now < limit && !terms.node_is_dead);
         // After a wait, the pods are looked at once more.
         Ok(self.termination.detaching.is_none() && !was_detaching)
     }

@@ -74,6 +74,7 @@ pub(super) fn finish(trials: &Trials, victims: &[&Member]) -> Option<Move> {
         ),
         victims: victims.iter().map(|member| member.claim.id.clone()).collect(),
         deferred: trials.deferred.clone(),
+        goes_first: false,
         plan,
     })
 }

@@ -27,44 +27,55 @@ pub fn protection(pod: &Pod, terms: &Retirement, now: Timestamp) -> Option<&'sta
 
 /// A drift whose drain has a deadline goes ahead, as its pool's author has said how long pods may object.
 pub fn overrides_pods(claim: &Claim, cause: Cause) -> bool {
-    cause.is_outdated() && claim.template.retirement.grace_period.is_some()
+    cause.asks_nobody() || cause.is_outdated() && claim.template.retirement.grace_period.is_some()
 }
 
-/// The marks on the node and its pods. These are checked again just before the node is removed.
-pub fn objection<'a>(
+/// The annotation on the node or on one of its pods that keeps the node out of voluntary disruption.
+pub fn annotated<'a>(
     claim: &Claim,
     node: &Node,
     mut pods: impl Iterator<Item = &'a Pod>,
+    now: Timestamp,
+) -> Option<String> {
+    let on_pod = |pod: &Pod| {
+        Some(format!("pod {} is annotated {}", pod.reference(), protection(pod, &claim.template.retirement, now)?))
+    };
+    node.protected_by.map(|annotation| format!("the node is annotated {annotation}")).or_else(|| pods.find_map(on_pod))
+}
+
+/// What the node and its pods say against this cause. It is checked again just before the node is removed.
+pub fn objection<'a>(
+    claim: &Claim,
+    node: &Node,
+    pods: impl Iterator<Item = &'a Pod>,
     cause: Cause,
     now: Timestamp,
 ) -> Option<String> {
-    let terms = &claim.template.retirement;
-    if let Some(annotation) = node.protected_by {
-        return Some(format!("the node is annotated {annotation}"));
-    }
-    if cause == Cause::Underutilized && node.do_not_consolidate && terms.honors_legacy_marks {
-        return Some("the node is annotated karpenter.sh/do-not-consolidate".into());
-    }
-    if overrides_pods(claim, cause) {
+    if cause.asks_nobody() {
         return None;
     }
+    let (terms, is_consolidation) = (&claim.template.retirement, cause == Cause::Underutilized);
+    if is_consolidation && node.do_not_consolidate && terms.honors_legacy_marks {
+        return Some("the node is annotated karpenter.sh/do-not-consolidate".into());
+    }
+    let pods: Vec<_> = if overrides_pods(claim, cause) { Vec::new() } else { pods.collect() };
     let found = if cause == Cause::Drifted { &claim.status.drifted } else { &claim.status.expired };
     let has_waited =
         cause.is_outdated() && found.as_ref().is_some_and(|it| now.duration_since(it.since) > RUN_ONCE_WAIT);
-    pods.find_map(|pod| {
-        let why = match protection(pod, terms, now) {
-            Some(annotation) => &format!("is annotated {annotation}"),
-            None if !pod.is_live_workload() => return None,
-            None if pod.eviction.must_finish() && !has_waited => MUST_FINISH,
-            None if cause != Cause::Underutilized => return None,
-            None if !pod.shape.is_recreated() => "has no controller to bring it back",
-            None if terms.cannot_keep_off(&pod.shape) => {
-                "tolerates the taint that would close the node, so it could come back"
-            }
-            None => return None,
+    let by_nature = |pod: &&Pod| {
+        let why = if pod.eviction.must_finish() && !has_waited {
+            MUST_FINISH
+        } else if is_consolidation && !pod.shape.is_recreated() {
+            "has no controller to bring it back"
+        } else if is_consolidation && terms.cannot_keep_off(&pod.shape) {
+            "tolerates the taint that would close the node, so it could come straight back"
+        } else {
+            return None;
         };
         Some(format!("pod {} {why}", pod.reference()))
-    })
+    };
+    annotated(claim, node, pods.iter().copied(), now)
+        .or_else(|| pods.iter().filter(|pod| pod.is_live_workload()).find_map(by_nature))
 }
 
 /// Everything that keeps a node from being chosen.
@@ -78,7 +89,22 @@ pub(super) fn why_not(survey: &Survey, member: &Member, cause: Cause) -> Option<
                 .find_map(|resident| resident.objection(cause))
                 .filter(|_| !overrides_pods(&member.claim, cause))
         })
+        .or_else(|| irreplaceable(survey, cause))
         .or_else(|| timing(survey, member, cause).map(str::to_owned))
+}
+
+/// Expiry is a timer, and a pool that terminates first has no replacement to show. Neither may cost a node for good.
+fn irreplaceable(survey: &Survey, cause: Cause) -> Option<String> {
+    let why = survey.why_irreplaceable.as_ref()?;
+    match cause {
+        Cause::Expired | Cause::ExpiredByForce => {
+            Some(format!("expiry waits until its pool can replace it, and the pool {why}"))
+        }
+        Cause::Drifted if survey.pool.disruption.terminates_first => {
+            Some(format!("it would go before its replacement comes, and its pool {why}"))
+        }
+        _ => None,
+    }
 }
 
 impl Resident {
@@ -100,9 +126,10 @@ fn timing(survey: &Survey, member: &Member, cause: Cause) -> Option<&'static str
     let own = || survey.snapshot.pools.iter().filter(|state| state.pool.id == survey.pool.id);
     let is_served = |shape| own().any(|state| serving_pool(shape, std::slice::from_ref(state)).is_some());
     let has_waiting_pods = || survey.snapshot.pending.iter().any(|pods| is_served(&pods.shape));
+    let goes_first = survey.pool.disruption.terminates_first && cause.is_outdated() && !cause.asks_nobody();
     if member.awaited {
         Some("room on it is reserved for pods")
-    } else if cause.goes_first(&survey.pool) && (survey.is_in_flux || has_waiting_pods()) {
+    } else if goes_first && (survey.is_in_flux || has_waiting_pods()) {
         Some("it would go before its replacement comes, and its pool is short of nodes already")
     } else if consolidation.is_some_and(|it| survey.now.duration_since(member.quiet_since) < it.after) {
         Some("its pods changed less than consolidateAfter ago")
@@ -110,7 +137,7 @@ fn timing(survey: &Survey, member: &Member, cause: Cause) -> Option<&'static str
         Some("it is not Ready")
     } else if consolidation.is_some() && member.price.is_none() {
         Some("the provider no longer gives a price for it")
-    } else if survey.allowed.get(&cause.budget_reason()).is_none_or(|allowed| *allowed == 0) {
+    } else if survey.allowed_for(cause) == 0 {
         Some(BUDGET_IS_SPENT)
     } else {
         None

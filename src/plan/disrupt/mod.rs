@@ -19,7 +19,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 pub use self::budgets::{BUDGET_IS_SPENT, allowance, may_repair};
-pub use self::guards::{objection, overrides_pods, protection};
+pub use self::guards::{annotated, objection, overrides_pods, protection};
 pub use self::pace::{Exit, Pace, Shortfall, Step, Workload};
 use self::trial::Trials;
 use crate::model::{
@@ -34,12 +34,14 @@ pub struct Survey {
     pub pool: Arc<Pool>,
     /// The pool's initialized nodes that are not on their way out.
     pub members: Vec<Member>,
-    /// How many more nodes the budgets let go at this moment, for being underutilized and for being outdated.
+    /// How many more nodes the budgets let go at this moment, for each reason but emptiness.
     pub allowed: BTreeMap<DisruptionReason, u32>,
     /// Hosts that hold nothing. They would be reaped, so moving pods to one is as dear as launching it.
     pub idle: BTreeMap<HostId, Price>,
     /// Whether any of the pool's nodes boots or drains, or the pool cannot launch.
     pub is_in_flux: bool,
+    /// Why the pool can launch no node at all, as the end of a sentence.
+    pub why_irreplaceable: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -75,7 +77,11 @@ pub enum Cause {
     Empty,
     Underutilized,
     Drifted,
+    /// Expired in the way that is guarded as drift is.
     Expired,
+    /// Past a NodePool's `expireAfter`.
+    ExpiredByForce,
+    Unhealthy,
 }
 
 /// Nodes to remove, and where their pods are to go.
@@ -85,7 +91,8 @@ pub struct Move {
     pub victims: Vec<ClaimId>,
     /// Nodes that a later move will remove, and so must not take these pods.
     pub deferred: BTreeSet<HostId>,
-    /// Empty if the victims go before their replacements come.
+    /// Whether the victims go before their replacements come. The plan is then empty.
+    pub goes_first: bool,
     pub plan: Plan,
     /// What it is for, with the saving.
     pub summary: String,
@@ -99,23 +106,31 @@ pub struct Decision {
 }
 
 impl Cause {
-    /// Expiry that respects budgets is a kind of drift to them.
-    pub fn budget_reason(self) -> DisruptionReason {
+    /// Expiry that respects budgets is a kind of drift to them. `None` if no budget applies.
+    pub fn budget_reason(self) -> Option<DisruptionReason> {
         match self {
-            Self::Empty => DisruptionReason::Empty,
-            Self::Underutilized => DisruptionReason::Underutilized,
-            Self::Drifted | Self::Expired => DisruptionReason::Drifted,
+            Self::Empty => Some(DisruptionReason::Empty),
+            Self::Underutilized => Some(DisruptionReason::Underutilized),
+            Self::Drifted | Self::Expired => Some(DisruptionReason::Drifted),
+            Self::ExpiredByForce => None,
+            Self::Unhealthy => Some(DisruptionReason::Unhealthy),
         }
     }
 
     /// Whether the node is at fault, and not its price.
     pub fn is_outdated(self) -> bool {
-        matches!(self, Self::Drifted | Self::Expired)
+        !matches!(self, Self::Empty | Self::Underutilized)
     }
 
-    /// Whether the node goes before its replacement comes.
-    pub fn goes_first(self, pool: &Pool) -> bool {
-        self.is_outdated() && pool.disruption.terminates_first
+    /// Whether a node is chosen whatever its pods and annotations say. Those have had their say before a node counts
+    /// as unhealthy.
+    pub fn asks_nobody(self) -> bool {
+        matches!(self, Self::ExpiredByForce | Self::Unhealthy)
+    }
+
+    /// Whether the claim's condition names this cause for its removal.
+    pub fn has_chosen(self, claim: &Claim) -> bool {
+        claim.status.disrupted.as_ref().is_some_and(|chosen| chosen.reason == self.as_str())
     }
 
     pub fn as_str(self) -> &'static str {
@@ -123,8 +138,16 @@ impl Cause {
             Self::Empty => "Empty",
             Self::Underutilized => "Underutilized",
             Self::Drifted => "Drifted",
-            Self::Expired => "Expired",
+            Self::Expired | Self::ExpiredByForce => "Expired",
+            Self::Unhealthy => "Unhealthy",
         }
+    }
+}
+
+impl Survey {
+    /// How many more nodes may go for this cause at this moment.
+    fn allowed_for(&self, cause: Cause) -> usize {
+        cause.budget_reason().map_or(usize::MAX, |reason| self.allowed.get(&reason).map_or(0, |count| *count as usize))
     }
 }
 

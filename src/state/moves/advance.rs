@@ -6,7 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Progress, needs_room};
+use super::Progress;
 use crate::model::{ClaimId, HostId, Name, Pool, PoolId};
 use crate::plan::disrupt::{self, Cause, Workload};
 use crate::state::{Cluster, Machine};
@@ -58,7 +58,7 @@ impl Cluster {
     fn advance(&mut self, pool_id: &PoolId, now: Timestamp) -> Result<(), Halt> {
         self.board.refresh_slots();
         let Some(progress) = self.moves.by_pool.get(pool_id) else { return Ok(()) };
-        let Progress { cause, began, advanced, .. } = *progress;
+        let Progress { cause, began, advanced, needs_room, .. } = *progress;
         let pool = self.pools.get(pool_id).ok_or(Halt::Overtaken("its pool is gone".to_owned()))?.pool.clone();
         let victims = progress.victims.iter().filter_map(|id| self.machine(id));
         let victims = victims.filter(|machine| machine.claim.deleted_at.is_none()).collect_vec();
@@ -75,7 +75,7 @@ impl Cluster {
         }
 
         let has_begun = victims.len() < progress.victims.len();
-        let has_released = self.release_some(&victims, &pool, cause, now);
+        let has_released = self.release_some(&victims, &pool, cause, needs_room, now);
         let last_step = advanced.filter(|_| !has_released).unwrap_or(now);
         self.moves.by_pool.entry(pool_id.clone()).and_modify(|progress| progress.advanced = Some(last_step));
         if advanced.is_none() {
@@ -90,7 +90,8 @@ impl Cluster {
     fn check_is_wanted(&self, victims: &[Machine], pool: &Pool, cause: Cause, now: Timestamp) -> Result<(), String> {
         let is_wanted = |machine: &Machine| {
             if cause.is_outdated() {
-                self.outdated(machine, now).is_some()
+                // A node that has recovered and has also drifted must not go without the guards of drift.
+                self.outdated(machine, now).is_some_and(|current| current == cause || !cause.asks_nobody())
             } else {
                 pool.disruption.consolidation.is_some()
             }
@@ -104,7 +105,7 @@ impl Cluster {
 
     /// Whether the new nodes all work. Fails if one never will.
     fn has_room(&self, pool: &Pool, progress: &Progress) -> Result<bool, String> {
-        if progress.cause.goes_first(pool) {
+        if progress.goes_first {
             return Ok(true);
         }
         let site = |id: &ClaimId| self.board.site(&HostId::Claim(id.clone())).filter(|site| site.open);
@@ -115,16 +116,23 @@ impl Cluster {
             let own = self
                 .claims()
                 .filter(|claim| claim.pool.as_ref() == Some(&pool.id) && !progress.victims.contains(&claim.id));
-            return Ok(
-                own.filter(|claim| site(&claim.id).is_some_and(|site| site.working)).count() >= replicas as usize
-            );
+            return Ok(own.filter(|claim| site(&claim.id).is_some_and(|site| site.working || site.dead)).count()
+                >= replicas as usize);
         }
         Ok(!self.board.awaits_booting_room(progress.victims.iter().cloned().map(HostId::Claim)))
     }
 
     /// Lets as many go as the budgets, their pods and the room for those allow. Returns whether any did.
-    fn release_some(&mut self, victims: &[Machine], pool: &Pool, cause: Cause, now: Timestamp) -> bool {
-        let mut allowed = self.allowance(pool, cause.budget_reason(), now);
+    fn release_some(
+        &mut self,
+        victims: &[Machine],
+        pool: &Pool,
+        cause: Cause,
+        needs_room: bool,
+        now: Timestamp,
+    ) -> bool {
+        let reason = cause.budget_reason();
+        let mut allowed = reason.map_or(u32::MAX, |reason| self.allowance(pool, reason, now));
         let (mut vacancies, mut workloads) = (self.board.vacancies(), HashMap::new());
         let mut has_released = false;
         for machine @ Machine { claim, .. } in victims {
@@ -132,9 +140,9 @@ impl Cluster {
             if allowed > 0
                 && !self.moves.is_released(&claim.id)
                 && (disrupt::overrides_pods(claim, cause) || !self.is_held(machine, cause, &mut workloads))
-                && (!needs_room(pool, cause) || self.board.take_vacancies(&host, &mut vacancies))
+                && (!needs_room || self.board.take_vacancies(&host, &mut vacancies))
             {
-                allowed -= u32::from(!self.is_disrupted(claim));
+                allowed -= u32::from(reason.is_some_and(|reason| !self.counts_against(reason, claim)));
                 self.moves.released.insert(claim.id.clone());
                 self.refresh_claim(&claim.id);
                 has_released = true;

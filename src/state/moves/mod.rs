@@ -43,6 +43,9 @@ struct Progress {
     began: Timestamp,
     /// When its room was first ready, or a node was last released.
     advanced: Option<Timestamp>,
+    /// See [`Move::goes_first`].
+    goes_first: bool,
+    /// Whether its pods have room reserved for them. A static pool launches for itself, to keep its count.
     needs_room: bool,
 }
 
@@ -93,11 +96,11 @@ impl Cluster {
 
     /// The move's plan must be on the board already.
     pub fn begin_move(&mut self, pool: &PoolId, chosen: &Move, replacements: Vec<ClaimId>, now: Timestamp) {
-        let Move { cause, summary, victims, .. } = chosen.clone();
-        let needs_room = self.pools.get(pool).is_some_and(|it| needs_room(&it.pool, cause));
+        let Move { cause, summary, victims, goes_first, .. } = chosen.clone();
+        let needs_room = !goes_first && self.pools.get(pool).is_some_and(|it| it.pool.replicas.is_none());
         self.moves.by_pool.insert(
             pool.clone(),
-            Progress { cause, summary, victims, replacements, began: now, advanced: None, needs_room },
+            Progress { cause, summary, victims, replacements, began: now, advanced: None, goes_first, needs_room },
         );
         for id in &chosen.victims {
             self.refresh_claim(id);
@@ -139,9 +142,4 @@ impl Cluster {
         let node = node.as_ref()?;
         disrupt::objection(claim, node, self.pods_on(&node.name), cause, now)
     }
-}
-
-/// A static pool launches for itself, to keep its count.
-fn needs_room(pool: &Pool, cause: Cause) -> bool {
-    !cause.goes_first(pool) && pool.replicas.is_none()
 }

@@ -30,6 +30,9 @@ impl State {
 impl Cluster {
     fn check_watches(&self) -> Check {
         let behind = self.watches.iter().filter(|(_, current)| !**current).map(|(kind, _)| kind).join(", ");
+        if let Some(doubt) = self.why_claims_are_in_doubt() {
+            return Check::failed("watches", doubt, "install their CRD again, with this version served");
+        }
         if self.watches_are_current() {
             return Check::ok("watches", "every watch is current");
         }

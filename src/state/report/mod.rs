@@ -24,6 +24,8 @@ impl Cluster {
     fn standstill(&self) -> Option<String> {
         if !self.watches_are_current() {
             Some("Tenon cannot watch the cluster at present, so it launches and removes nothing".to_owned())
+        } else if let Some(doubt) = self.why_claims_are_in_doubt() {
+            Some(format!("{doubt}, so Tenon launches and removes nothing"))
         } else if self.observes {
             None
         } else if let Some(rival) = self.rival() {

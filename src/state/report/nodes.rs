@@ -6,7 +6,7 @@ use crate::api::keys::PURPOSE;
 use crate::api::report::Explanation;
 use crate::model::{Claim, DisruptionReason, HostId, Node, Pool, Stage};
 use crate::plan::disrupt::{self, BUDGET_IS_SPENT, Cause};
-use crate::state::{Cluster, Journal, Machine, State};
+use crate::state::{Cluster, Journal, Machine, Repair, State};
 
 impl State {
     /// Takes the name of a node or of a claim.
@@ -82,8 +82,14 @@ impl Cluster {
         let cause = outdated.unwrap_or(if consolidates { Cause::Underutilized } else { Cause::Empty });
         let is_in_use = self.board.is_in_use(&HostId::Claim(claim.id.clone()));
 
-        if let Some(objection) = disrupt::objection(claim, node, self.pods_on(&node.name), cause, now) {
+        if let Repair::Withheld(why) = self.repair(machine, now) {
+            why
+        } else if let Some(why) = self.why_kept_unhealthy(machine, now) {
+            why
+        } else if let Some(objection) = disrupt::objection(claim, node, self.pods_on(&node.name), cause, now) {
             objection
+        } else if outdated == Some(Cause::Unhealthy) {
+            format!("it is unhealthy and is to be replaced, but {searched}")
         } else if outdated.is_some() {
             format!("it has {} and is to be replaced, but {searched}", cause.as_str().to_lowercase())
         } else if let Some(replicas) = pool.replicas {

@@ -60,6 +60,7 @@ pub enum Reason {
     Empty,
     Drifted,
     Underutilized,
+    Unhealthy,
 }
 
 impl Default for Disruption {
@@ -98,6 +99,7 @@ impl Budget {
             Reason::Empty => DisruptionReason::Empty,
             Reason::Drifted => DisruptionReason::Drifted,
             Reason::Underutilized => DisruptionReason::Underutilized,
+            Reason::Unhealthy => DisruptionReason::Unhealthy,
         });
         Ok(model::Budget {
             nodes: self.size().ok_or_else(malformed)?,
