@@ -106,6 +106,13 @@ rules:
   - apiGroups: [autoscaling.x-k8s.io]
     resources: [capacitybuffers/status]
     verbs: [patch]
+  # A Lease outside kube-system and karpenter is Karpenter's only if an account of its namespace may write claims.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterrolebindings]
+    verbs: [list]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
   # Some clusters ask this of whoever names an owner that must wait for its dependents.
   - apiGroups: [karpenter.sh]
     resources: [provisioners/finalizers, nodepools/finalizers, machines/finalizers, nodeclaims/finalizers]

@@ -5,9 +5,13 @@ use std::collections::{BTreeMap, HashSet};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::value::RawValue;
 
+use super::bounded;
 use super::meta::nullable;
 use super::pod::PodObject;
 use crate::model::Name;
+
+/// The longest name that Kubernetes allows a node.
+const MAX_NODE_NAME_BYTES: usize = 253;
 
 /// The body of a filter or prioritize call. Go reads keys in any case, so both usual spellings are taken.
 #[derive(Debug, Deserialize)]
@@ -15,8 +19,8 @@ use crate::model::Name;
 pub struct Args<'a> {
     #[serde(alias = "pod")]
     pub pod: PodObject,
-    #[serde(alias = "nodes")]
-    nodes: Option<NodeList<WholeNode>>,
+    #[serde(borrow, alias = "nodes")]
+    nodes: Option<NodeList<WholeNode<'a>>>,
     /// A node's name has nothing that JSON would escape, so it can be borrowed.
     #[serde(borrow, alias = "nodenames", alias = "nodeNames")]
     node_names: Option<Vec<&'a str>>,
@@ -29,19 +33,22 @@ struct NodeList<T> {
 
 /// Goes back byte for byte, because the scheduler scores the objects that it is sent.
 #[derive(Debug)]
-struct WholeNode {
+struct WholeNode<'a> {
     name: Name,
-    json: Box<RawValue>,
+    json: &'a RawValue,
 }
 
-impl<'de> Deserialize<'de> for WholeNode {
+impl<'de: 'a, 'a> Deserialize<'de> for WholeNode<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
         struct Named {
             name: Name,
         }
-        let json = Box::<RawValue>::deserialize(deserializer)?;
-        let node: Object<Named> = serde_json::from_str(json.get()).map_err(de::Error::custom)?;
+        let json = <&RawValue>::deserialize(deserializer)?;
+        let node: Object<Named> = bounded::from_str(json.get(), 1).map_err(de::Error::custom)?;
+        if node.metadata.name.len() > MAX_NODE_NAME_BYTES {
+            return Err(de::Error::custom(format!("the name is over the limit of {MAX_NODE_NAME_BYTES} bytes")));
+        }
         Ok(Self { name: node.metadata.name, json })
     }
 }
@@ -80,7 +87,7 @@ impl Args<'_> {
         let nodes = self.nodes.as_ref().map(|_| {
             let passed: HashSet<_> = passed.iter().copied().collect();
             let items = self.whole_nodes().filter(|node| passed.contains(node.name.as_str()));
-            NodeList { items: Some(items.map(|node| &*node.json).collect()) }
+            NodeList { items: Some(items.map(|node| node.json).collect()) }
         });
         FilterResult {
             node_names: (self.node_names.is_some() || nodes.is_none()).then(|| passed.to_vec()),
@@ -90,7 +97,7 @@ impl Args<'_> {
         }
     }
 
-    fn whole_nodes(&self) -> impl Iterator<Item = &WholeNode> {
+    fn whole_nodes(&self) -> impl Iterator<Item = &WholeNode<'_>> {
         self.nodes.iter().flat_map(|list| list.items.iter().flatten())
     }
 }

@@ -9,6 +9,8 @@ pub const STEERING: &str = "tenon-steering";
 /// The bundled kube-scheduler's. Pods know that scheduler by the same name.
 pub const SCHEDULER: &str = "tenon-scheduler";
 pub const KARPENTER: &str = "karpenter-leader-election";
+/// Where Karpenter is usually installed. A Lease there counts without a check of who may have written it.
+pub const KARPENTER_NAMESPACES: [&str; 2] = ["kube-system", "karpenter"];
 
 /// How far the holder's clock may be behind this one.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(1);
@@ -17,9 +19,20 @@ const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(1);
 pub fn live_until(lease: &Lease, now: Timestamp) -> Option<Timestamp> {
     let spec = lease.spec.as_ref()?;
     spec.holder_identity.as_ref().filter(|holder| !holder.is_empty())?;
-    let renewed = spec.renew_time.as_ref()?.0.checked_add(CLOCK_SKEW).map_or(now, |latest| latest.min(now));
-    let until = renewed.checked_add(SignedDuration::from_secs(spec.lease_duration_seconds?.into())).ok()?;
+    renewed(lease)?;
+    let until =
+        renewed_by(lease, now).checked_add(SignedDuration::from_secs(spec.lease_duration_seconds?.into())).ok()?;
     (until > now).then_some(until)
+}
+
+/// By the holder's clock. client-go also sets this time when it releases a Lease.
+pub fn renewed(lease: &Lease) -> Option<Timestamp> {
+    Some(lease.spec.as_ref()?.renew_time.as_ref()?.0)
+}
+
+/// The latest time by this clock at which the Lease can have been renewed or released.
+pub fn renewed_by(lease: &Lease, now: Timestamp) -> Timestamp {
+    renewed(lease).and_then(|at| at.checked_add(CLOCK_SKEW).ok()).map_or(now, |latest| latest.min(now))
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! What a cluster needs in order to use Tenon: CRDs, webhook configurations and the scheduler's extender.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 use kube::api::ApiResource;
 use serde_json::{Value, json};
@@ -43,6 +44,16 @@ pub fn crds() -> Vec<Value> {
 /// The node classes of the EC2 provider.
 pub fn ec2_crds() -> Vec<Value> {
     adapted(ec2::crds())
+}
+
+/// Whether a stored CRD came from some release of Tenon, however it was installed. `own` is this release's.
+///
+/// Tenon's schemas have a title and Karpenter's have none. A label would not do: it would outlive the schema when
+/// Karpenter's CRD is applied over Tenon's.
+pub fn is_own_crd(stored: &CustomResourceDefinition, own: &Value) -> bool {
+    let title = own["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["title"].as_str();
+    let mut schemas = stored.spec.versions.iter().map(|version| version.schema.as_ref()?.open_api_v3_schema.as_ref());
+    title.is_some() && schemas.all(|schema| schema.and_then(|schema| schema.title.as_deref()) == title)
 }
 
 fn adapted(mut crds: Vec<Value>) -> Vec<Value> {
@@ -176,4 +187,23 @@ pub fn scheduler_config(url: &str, tls: &SchedulerTls) -> Value {
             "tlsConfig": tls,
         }],
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+
+    /// A title is the name of a Rust type, and installed CRDs are recognised by it.
+    #[test]
+    fn the_titles_of_the_schemas_stay_as_released() {
+        let all = [crds(), ec2_crds()].concat();
+        let mut titles =
+            all.iter().map(|crd| crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["title"].as_str().unwrap());
+        assert_eq!(
+            titles.join(" "),
+            "Provisioner Machine NodePool NodeClaim NodeOverlay CapacityBuffer Ec2NodeClass AwsNodeTemplate"
+        );
+    }
 }

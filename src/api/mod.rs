@@ -4,8 +4,10 @@
 
 pub mod admission;
 pub mod availability;
+pub mod bounded;
 pub mod buffer;
 pub mod claim;
+pub mod claim_writers;
 pub mod controller;
 pub mod daemon_set;
 mod duration;

@@ -17,7 +17,7 @@ const TO_READ: [Rule; 8] = [
     ("autoscaling.x-k8s.io", "capacitybuffers", "list watch"),
 ];
 
-const TO_ACT: [Rule; 9] = [
+const TO_ACT: [Rule; 11] = [
     ("", "nodes", "get patch delete"),
     ("", "pods", "patch delete"),
     ("", "pods/eviction", "create"),
@@ -31,6 +31,8 @@ const TO_ACT: [Rule; 9] = [
         "patch",
     ),
     ("autoscaling.x-k8s.io", "capacitybuffers/status", "patch"),
+    ("rbac.authorization.k8s.io", "clusterrolebindings", "list"),
+    ("authorization.k8s.io", "subjectaccessreviews", "create"),
 ];
 
 const TO_READ_AT_HOME: [Rule; 1] =

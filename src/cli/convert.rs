@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::ensure;
+use itertools::Itertools;
 
-use super::output::print_yaml;
+use super::output::print;
 use super::values::two_names;
 use crate::api::{convert, decode, files, pool};
 use crate::model::Generation;
@@ -35,10 +36,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             let converted = decode(&object.value).and_then(|provisioner| convert::to_node_pool(&provisioner, class));
             let converted = converted.map_err(|error| object.locate(&error))?;
             converted.warnings.iter().for_each(|warning| eprintln!("warning: {}", object.locate(warning)));
-            node_pools.push(converted.node_pool);
+            // As text, a NodePool takes a twentieth of the memory.
+            node_pools.push(serde_saphyr::to_string(&converted.node_pool)?);
             Ok(())
         })?;
     }
     ensure!(!node_pools.is_empty(), "the input holds no Provisioner");
-    print_yaml(&node_pools)
+    print(|out| write!(out, "{}", node_pools.iter().format("---\n")))
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use serde_json::Value;
 
 use super::output::print_yaml;
 use super::provider::ProviderKind;
@@ -20,7 +21,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Manifest {
-    /// Print the custom resource definitions
+    /// Print the custom resource definitions. Applying them overwrites Karpenter's, which `tenon install-crds` does not
     Crds {
         /// Add the node classes of this provider
         #[arg(long, env = "TENON_PROVIDER")]
@@ -65,8 +66,7 @@ struct Authority {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     print_yaml(&match args.manifest {
-        Manifest::Crds { provider: Some(ProviderKind::Aws) } => [manifests::crds(), manifests::ec2_crds()].concat(),
-        Manifest::Crds { .. } => manifests::crds(),
+        Manifest::Crds { provider } => crds(provider),
         Manifest::Webhooks { url, service, authority } => {
             let service = service.as_ref().map(|(namespace, name)| Endpoint::Service { namespace, name });
             let endpoint = url.as_deref().map(Endpoint::Url).or(service).context("give --url or --service")?;
@@ -77,6 +77,13 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             vec![manifests::scheduler_config(&url, &SchedulerTls { ca_pem: authority.read()?, server_name, client })]
         }
     })
+}
+
+pub fn crds(provider: Option<ProviderKind>) -> Vec<Value> {
+    match provider {
+        Some(ProviderKind::Aws) => [manifests::crds(), manifests::ec2_crds()].concat(),
+        _ => manifests::crds(),
+    }
 }
 
 impl Authority {

@@ -6,6 +6,7 @@ mod certs;
 mod convert;
 mod demo;
 mod inspect;
+mod install_crds;
 mod manifests;
 mod output;
 mod plan;
@@ -59,6 +60,8 @@ enum Command {
     Explain(inspect::explain::Args),
     /// Check an installation, and say how to mend what is wrong
     Doctor(inspect::Options),
+    /// Create the CRDs that are missing and update Tenon's own, leaving Karpenter's as they are
+    InstallCrds(install_crds::Args),
     /// Stop Tenon, and release or remove its nodes
     Uninstall(uninstall::Args),
     /// Show which nodes would be launched for some manifests, and what they cost
@@ -107,6 +110,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
             Command::Status(options) => inspect::status::run(options).await?,
             Command::Explain(args) => inspect::explain::run(args).await?,
             Command::Doctor(options) => return inspect::doctor::run(options).await,
+            Command::InstallCrds(args) => install_crds::run(args).await?,
             Command::Uninstall(args) => return uninstall::run(args).await,
             Command::Completions { shell } => print_completions(shell)?,
             Command::Plan(args) => return plan::run(args).await,

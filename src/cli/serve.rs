@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(long, env = "TENON_CLUSTER_NAME", value_name = "NAME", required_if_eq("provider", "aws"), value_parser = clap::builder::NonEmptyStringValueParser::new())]
     cluster_name: Option<String>,
 
-    /// The address and port of the HTTPS server
+    /// The address and port of the HTTPS server. Beyond loopback it needs --client-ca, --tls-secret or --allow-anonymous
     #[arg(long, env = "TENON_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8443", value_parser = address)]
     listen: SocketAddr,
 
@@ -103,7 +103,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     args.provider.check_is_built()?;
     let stop = on_signal()?;
     let tls = Arc::<certs::Current>::default();
-    let renewals = args.tls.start(&tls, args.observe)?;
+    let renewals = args.tls.start(&tls, args.listen, args.observe)?;
     let https = listen(args.listen).await?;
     let address = https.local_addr()?;
     let status = OptionFuture::from(args.status_listen.map(listen)).await.transpose()?;

@@ -1,5 +1,6 @@
 //! Where `tenon serve` gets its certificates.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::ensure;
@@ -32,15 +33,21 @@ pub struct TlsArgs {
     #[arg(long, env = "TENON_TLS_HOST", value_name = "HOST", value_delimiter = ',')]
     tls_host: Vec<String>,
 
-    /// Let callers without the Secret's client certificate call the extender
+    /// Let callers without a client certificate call the extender, unless --client-ca is given
     #[arg(long, env = "TENON_ALLOW_ANONYMOUS", value_parser = clap::builder::BoolishValueParser::new())]
     allow_anonymous: bool,
 }
 
 impl TlsArgs {
     /// Loads what can be loaded without the cluster, and returns where renewals come from.
-    pub fn start(&self, current: &Current, observes: bool) -> anyhow::Result<Option<Source>> {
+    pub fn start(&self, current: &Current, listen: SocketAddr, observes: bool) -> anyhow::Result<Option<Source>> {
         if let Some((cert, key)) = self.tls_cert.clone().zip(self.tls_key.clone()) {
+            // An observer's extender lets every pod through and reserves nothing.
+            let may_be_open = self.allow_anonymous || observes || listen.ip().to_canonical().is_loopback();
+            ensure!(
+                self.client_ca.is_some() || may_be_open,
+                "anybody who reaches {listen} could call the extender; give --client-ca, or --allow-anonymous to accept that"
+            );
             let files = Files { cert, key, client_ca: self.client_ca.clone() };
             files.load(current)?;
             return Ok(Some(Source::Files(files)));

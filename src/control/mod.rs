@@ -38,6 +38,7 @@ use self::events::Events;
 use self::monitored::Monitored;
 pub use self::pages::pages;
 pub use self::provision::Batching;
+pub use self::rivalry::may_run_karpenter;
 use self::tenure::Tenure;
 use self::writes::Writes;
 pub use self::writes::{edit, only_uid, unless_gone};

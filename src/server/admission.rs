@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use axum::Json;
+use axum::response::Response;
 
-use super::body::{Limited, Rejection};
+use super::body::{Limited, Rejection, too_large_decoded};
 use super::{Server, Shared};
-use crate::api::admission::{self, Answer};
+use crate::api::admission;
 use crate::model::{Labels, Node, Pool, Shape};
 use crate::plan;
 use crate::state::Cluster;
@@ -14,14 +14,16 @@ use crate::state::Cluster;
 /// The API server takes objects of 3 MiB, and a review of an update holds two.
 const LIMIT_MIB: usize = 8;
 
-pub(super) async fn mutate(server: Shared, body: Limited<LIMIT_MIB>) -> Result<Json<Answer>, Rejection> {
+pub(super) async fn mutate(server: Shared, body: Limited<LIMIT_MIB>) -> Result<Response, Rejection> {
     let (review, observes) = (body.parse()?, server.state.lock().observes);
-    Ok(Json(if observes { admission::allow(review) } else { admission::mutate(review, &**server) }))
+    let answer = if observes { Ok(admission::allow(review)) } else { admission::mutate(review, &**server) };
+    body.answer(&answer.map_err(too_large_decoded)?)
 }
 
-pub(super) async fn validate(server: Shared, body: Limited<LIMIT_MIB>) -> Result<Json<Answer>, Rejection> {
+pub(super) async fn validate(server: Shared, body: Limited<LIMIT_MIB>) -> Result<Response, Rejection> {
     let (review, observes) = (body.parse()?, server.state.lock().observes);
-    Ok(Json(if observes { admission::allow(review) } else { admission::validate(review) }))
+    let answer = if observes { Ok(admission::allow(review)) } else { admission::validate(review) };
+    body.answer(&answer.map_err(too_large_decoded)?)
 }
 
 impl Server {

@@ -1,23 +1,25 @@
-//! Request bodies: JSON, within limits of size and time.
+//! Request bodies: JSON, within limits of size, memory and time.
 
 use std::time::Duration;
 
-use axum::body::{Body, HttpBody};
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{FromRequest, Request};
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
 use futures::TryStreamExt;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
 use super::connections::Standing;
+use crate::api::bounded::{self, Failure, TooLarge};
 
 const READ_LIMIT: Duration = Duration::from_secs(10);
-/// Bytes that the bodies in progress may hold together. Strangers cannot use up the scheduler's share.
+/// Bytes that the bodies in progress and their answers may hold together. Strangers cannot use up the scheduler's share.
 static MEMORY: Semaphore = Semaphore::const_new(192 << 20);
 static STRANGERS_MEMORY: Semaphore = Semaphore::const_new(64 << 20);
-/// A parsed value takes up to a hundred times the room of its text. Real objects stay well under this.
-const VALUES_PER_MIB: usize = 1 << 15;
+/// Above what a pod that etcd can store takes. The server's one thread decodes one body at a time.
+const DECODED_MIB: usize = 32;
 
 /// A status and the cause, as text.
 pub(super) type Rejection = (StatusCode, String);
@@ -25,17 +27,39 @@ pub(super) type Rejection = (StatusCode, String);
 /// A JSON body of at most `MIB` mebibytes.
 pub(super) struct Limited<const MIB: usize> {
     text: String,
+    memory: &'static Semaphore,
     _held: SemaphorePermit<'static>,
+}
+
+/// An answer counts until it is sent, since its caller need not read it.
+struct Unsent {
+    json: Vec<u8>,
+    _held: SemaphorePermit<'static>,
+}
+
+impl AsRef<[u8]> for Unsent {
+    fn as_ref(&self) -> &[u8] {
+        &self.json
+    }
 }
 
 impl<const MIB: usize> Limited<MIB> {
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Rejection> {
-        serde_json::from_str(&self.text).map_err(|error| {
-            // Keeping track of the field would slow down every call.
-            let traced = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(&self.text));
-            let cause = traced.err().map_or_else(|| error.to_string(), |traced| traced.to_string());
-            bad_request(format_args!("the body is not the JSON that this route takes: {cause}"))
+        bounded::from_str(&self.text, DECODED_MIB).map_err(|failure| match failure {
+            Failure::TooLarge(limit) => too_large_decoded(limit),
+            Failure::Malformed(cause) => {
+                bad_request(format_args!("the body is not the JSON that this route takes: {cause}"))
+            }
         })
+    }
+
+    /// `axum::Json` writes to a buffer that is slower than a vector, which shows with thousands of names.
+    pub fn answer(&self, value: &impl Serialize) -> Result<Response, Rejection> {
+        let mut json = Vec::with_capacity(self.text.len());
+        serde_json::to_writer(&mut json, value).expect("every key is a string");
+        json.shrink_to_fit();
+        let unsent = Unsent { _held: hold(self.memory, json.len())?, json };
+        Ok(([(header::CONTENT_TYPE, "application/json")], Bytes::from_owner(unsent)).into_response())
     }
 }
 
@@ -46,14 +70,15 @@ impl<S: Sync, const MIB: usize> FromRequest<S> for Limited<MIB> {
         let is_trusted = matches!(request.extensions().get(), Some(Standing(Ok(()))));
         let memory = if is_trusted { &MEMORY } else { &STRANGERS_MEMORY };
         let (bytes, _held) = read(request.into_body(), MIB, memory, READ_LIMIT).await?;
-        let most = MIB * VALUES_PER_MIB;
-        if bytes.len() > most && bytes.iter().filter(|byte| matches!(byte, b'{' | b'[' | b',')).count() > most {
-            return Err((StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over the limit of {most} values\n")));
-        }
         let text =
             String::from_utf8(bytes).map_err(|error| bad_request(format_args!("the body is not JSON: {error}")))?;
-        Ok(Self { text, _held })
+        Ok(Self { text, memory, _held })
     }
+}
+
+fn hold(memory: &Semaphore, bytes: usize) -> Result<SemaphorePermit<'_>, Rejection> {
+    let held = u32::try_from(bytes).ok().and_then(|bytes| memory.try_acquire_many(bytes).ok());
+    held.ok_or_else(|| (StatusCode::SERVICE_UNAVAILABLE, "too many large bodies are in progress\n".to_owned()))
 }
 
 async fn read(
@@ -63,21 +88,24 @@ async fn read(
     limit: Duration,
 ) -> Result<(Vec<u8>, SemaphorePermit<'_>), Rejection> {
     let too_large = || (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over the limit of {mib} MiB\n"));
-    let hold = |bytes: usize| {
-        let held = u32::try_from(bytes).ok().and_then(|bytes| memory.try_acquire_many(bytes).ok());
-        held.ok_or_else(|| (StatusCode::SERVICE_UNAVAILABLE, "too many large bodies are being read\n".to_owned()))
-    };
     // A declared length is refused before anything is read.
     if body.size_hint().lower() > (mib << 20) as u64 {
         return Err(too_large());
     }
+    let longest = body.size_hint().exact().map_or(mib << 20, |declared| declared as usize);
     let reading = async {
-        let (mut chunks, mut bytes, mut held) = (body.into_data_stream(), Vec::new(), hold(0)?);
+        let (mut chunks, mut bytes, mut held) = (body.into_data_stream(), Vec::new(), hold(memory, 0)?);
         while let Some(chunk) = chunks.try_next().await.map_err(bad_request)? {
-            if bytes.len() + chunk.len() > mib << 20 {
+            let needed = bytes.len() + chunk.len();
+            if needed > mib << 20 {
                 return Err(too_large());
             }
-            held.merge(hold(chunk.len())?);
+            // The buffer counts whole, with the room that it has to spare.
+            if needed > held.num_permits() {
+                let room = (2 * held.num_permits()).min(longest).max(needed);
+                held.merge(hold(memory, room - held.num_permits())?);
+                bytes.reserve_exact(room - bytes.len());
+            }
             bytes.extend_from_slice(&chunk);
         }
         Ok((bytes, held))
@@ -87,7 +115,11 @@ async fn read(
 }
 
 pub(super) fn bad_request(cause: impl std::fmt::Display) -> Rejection {
-    (StatusCode::BAD_REQUEST, format!("{cause}\n"))
+    (StatusCode::BAD_REQUEST, bounded::abridged(&cause.to_string()) + "\n")
+}
+
+pub(super) fn too_large_decoded(limit: TooLarge) -> Rejection {
+    (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is {limit}\n"))
 }
 
 #[cfg(test)]
@@ -97,6 +129,16 @@ mod tests {
     use futures::{StreamExt, stream};
 
     use super::*;
+
+    #[test]
+    fn an_answer_counts_until_it_is_sent() {
+        static MEMORY: Semaphore = Semaphore::const_new(10);
+        let body = Limited::<1> { text: String::new(), memory: &MEMORY, _held: hold(&MEMORY, 0).unwrap() };
+        let unsent = body.answer(&"four").unwrap();
+        assert_eq!(body.answer(&"four").unwrap_err().0, StatusCode::SERVICE_UNAVAILABLE);
+        drop(unsent);
+        assert!(body.answer(&"four").is_ok());
+    }
 
     #[tokio::test]
     async fn a_body_of_no_declared_length_is_refused_at_the_first_limit_that_it_meets() {

@@ -23,6 +23,8 @@ use tracing::debug;
 use crate::certs::{Current, Identity};
 
 const STREAMS_PER_CONNECTION: u32 = 250;
+/// What an HTTP/1 connection may hold of a request's head, or ahead of its handler. hyper's default is 400 KiB.
+const HTTP1_BUFFER_BYTES: usize = 64 << 10;
 /// Accepting fails while the process is out of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -104,6 +106,7 @@ async fn converse(
         }
     };
     let mut builder = Builder::new(TokioExecutor::new());
+    builder.http1().max_buf_size(HTTP1_BUFFER_BYTES);
     builder.http2().max_concurrent_streams(STREAMS_PER_CONNECTION);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
     tokio::select! {

@@ -95,7 +95,7 @@ impl Cluster {
     /// Whether every watch is up to date, no Karpenter is at work, and Tenon is to act.
     /// Without that, nothing is launched, removed or refused.
     pub fn is_synced(&self) -> bool {
-        self.watches_are_current() && !self.misses_claim_kind() && self.rivals.is_empty() && !self.observes
+        self.watches_are_current() && !self.misses_claim_kind() && self.rival().is_none() && !self.observes
     }
 
     pub fn watches_are_current(&self) -> bool {

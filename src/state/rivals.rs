@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use jiff::Timestamp;
+use itertools::{Itertools, chain};
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
 
@@ -12,39 +13,138 @@ use super::watch::Mirror;
 use crate::api::{Error, lease};
 use crate::model::Name;
 
-/// A Karpenter that holds its Lease.
+/// A Karpenter that has let go of its Lease may only be restarting.
+const RESTART: SignedDuration = SignedDuration::from_mins(1);
+/// Rights can be granted or taken away while a Lease is held.
+const RECHECK_AFTER: SignedDuration = SignedDuration::from_secs(10);
+/// So that many tenants' Leases neither load the API server nor delay the check of a new one.
+const RECHECKS_AT_ONCE: usize = 16;
+/// Anybody may have written the holder's name, which ends up in events.
+const MAX_HOLDER_CHARS: usize = 300;
+
+/// A Lease of Karpenter's name that is held, or was until a minute ago.
 #[derive(Clone, Debug)]
 pub struct Rival {
     namespace: Name,
-    holder: String,
-    live_until: Timestamp,
+    /// `None` once the Lease is released, deleted or has lapsed.
+    holder: Option<String>,
+    /// In the past once there is no holder.
+    held_until: Timestamp,
+    owner: Owner,
+    checked_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Owner {
+    /// The Lease was there when Tenon began to watch, so Tenon does not begin to act before the check.
+    UncheckedAtStart,
+    /// The Lease came while Tenon was acting. If that counted, a tenant could stop Tenon with one new Lease after another.
+    Unchecked,
+    Karpenter,
+    Tenant,
+    /// With the reason why the check failed.
+    Unknown(String),
 }
 
 impl fmt::Display for Rival {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Karpenter ({}) holds the Lease {}/{}", self.holder, self.namespace, lease::KARPENTER)
+        let lease = format!("the Lease {}/{}", self.namespace, lease::KARPENTER);
+        match &self.holder {
+            _ if self.is_unchecked() => write!(f, "it is not known yet whether {lease} is Karpenter's")?,
+            Some(holder) => write!(f, "Karpenter ({holder}) holds {lease}")?,
+            None => write!(f, "Karpenter held {lease} less than a minute ago and may be restarting")?,
+        }
+        match &self.owner {
+            Owner::Unknown(why) => write!(f, " (Tenon cannot check whether that Lease is a tenant's: {why})"),
+            _ => Ok(()),
+        }
     }
 }
 
 impl Rival {
-    fn of(lease: &Lease, now: Timestamp) -> Option<Self> {
-        Some(Self {
-            namespace: lease.namespace()?.into(),
-            holder: lease.spec.as_ref()?.holder_identity.clone()?,
-            live_until: lease::live_until(lease, now)?,
-        })
+    pub fn is_unchecked(&self) -> bool {
+        matches!(self.owner, Owner::UncheckedAtStart | Owner::Unchecked)
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.holder.is_some()
+    }
+
+    fn counts(&self) -> bool {
+        !matches!(self.owner, Owner::Unchecked | Owner::Tenant)
+    }
+
+    fn is_over(&self, now: Timestamp) -> bool {
+        now.duration_since(self.held_until) >= RESTART
+    }
+
+    /// A Karpenter that is being installed again has no rights for a moment, so its minute is not cut short.
+    fn is_due_for_recheck(&self, now: Timestamp) -> bool {
+        self.checked_at.is_some_and(|at| now.duration_since(at) >= RECHECK_AFTER)
+            && (self.is_held() || self.owner != Owner::Karpenter)
     }
 }
 
 impl Cluster {
+    /// The Lease for which Tenon stands by.
     pub fn rival(&self) -> Option<&Rival> {
-        self.rivals.values().next()
+        self.rivals.values().filter(|rival| rival.counts()).min_by_key(|rival| (rival.is_unchecked(), !rival.is_held()))
     }
 
     /// Renewals are missed while a watch is behind, so nothing lapses then.
     pub fn forget_lapsed_rivals(&mut self, now: Timestamp) {
         if self.watches_are_current() {
-            self.change_rivals(|cluster| cluster.rivals.retain(|_, rival| rival.live_until > now));
+            self.change_rivals(|cluster| {
+                cluster.rivals.retain(|_, rival| !rival.is_over(now));
+                cluster.rivals.values_mut().filter(|it| it.held_until <= now).for_each(|it| it.holder = None);
+            });
+        }
+    }
+
+    /// The namespaces for which to ask now whether an account may write claims.
+    pub fn rivals_to_check(&self, now: Timestamp) -> Vec<Name> {
+        let unchecked = self.rivals.values().filter(|rival| rival.is_unchecked());
+        let due = self.rivals.values().filter(|rival| rival.is_due_for_recheck(now));
+        let due = due.sorted_by_key(|rival| (!rival.counts(), rival.checked_at)).take(RECHECKS_AT_ONCE);
+        chain(unchecked, due).map(|rival| rival.namespace.clone()).collect()
+    }
+
+    /// A check that fails leaves an earlier answer standing.
+    pub fn note_rival_check(&mut self, namespace: &str, may_write_claims: Result<bool, String>, now: Timestamp) {
+        self.change_rivals(|cluster| {
+            let Some(rival) = cluster.rivals.get_mut(namespace) else { return };
+            rival.checked_at = Some(now);
+            rival.owner = match may_write_claims {
+                Ok(true) => Owner::Karpenter,
+                Ok(false) => Owner::Tenant,
+                Err(_) if matches!(rival.owner, Owner::Karpenter | Owner::Tenant) => return,
+                Err(why) => Owner::Unknown(why),
+            };
+        });
+    }
+
+    /// `None` if the Lease was deleted.
+    fn note_lease(&mut self, namespace: &Name, lease: Option<&Lease>, now: Timestamp) {
+        let old = self.rivals.remove(namespace);
+        let live_until = lease.and_then(|lease| lease::live_until(lease, now));
+        let held_until = live_until.or(match &old {
+            Some(old) if old.is_held() => {
+                Some(lease.map_or(now, |lease| lease::renewed_by(lease, now)).min(old.held_until))
+            }
+            _ => lease.and_then(lease::renewed).map(|at| at.min(now)).max(old.as_ref().map(|old| old.held_until)),
+        });
+        let Some(held_until) = held_until else { return };
+        let holder = live_until.and(lease).and_then(|lease| lease.spec.as_ref()?.holder_identity.as_ref());
+        let holder = holder.map(|holder| holder.chars().take(MAX_HOLDER_CHARS).collect());
+        let (owner, checked_at) = match old {
+            Some(old) => (old.owner, old.checked_at),
+            None if lease::KARPENTER_NAMESPACES.contains(&namespace.as_str()) => (Owner::Karpenter, None),
+            None if self.watches_are_current() => (Owner::Unchecked, None),
+            None => (Owner::UncheckedAtStart, None),
+        };
+        let rival = Rival { namespace: namespace.clone(), holder, held_until, owner, checked_at };
+        if !rival.is_over(now) {
+            self.rivals.insert(namespace.clone(), rival);
         }
     }
 
@@ -61,24 +161,128 @@ pub(super) struct RivalMirror;
 
 impl Mirror for RivalMirror {
     type Object = Lease;
-    type Summary = Option<Rival>;
+    type Summary = Lease;
 
     fn key(&self, lease: &Lease) -> Name {
         lease.namespace().unwrap_or_default().into()
     }
 
-    fn read(&self, lease: &Lease) -> Result<Option<Rival>, Error> {
-        Ok(Rival::of(lease, Timestamp::now()))
+    fn read(&self, lease: &Lease) -> Result<Lease, Error> {
+        Ok(Lease { spec: lease.spec.clone(), ..Lease::default() })
     }
 
-    fn store(&self, cluster: &mut Cluster, namespace: &Name, rival: Option<Option<Rival>>) {
-        cluster.change_rivals(|cluster| match rival.flatten() {
-            Some(rival) => drop(cluster.rivals.insert(namespace.clone(), rival)),
-            None => drop(cluster.rivals.remove(namespace)),
-        });
+    fn store(&self, cluster: &mut Cluster, namespace: &Name, lease: Option<Lease>) {
+        // An observer never stands by, and runs no loop that would forget a Lease.
+        if !cluster.observes {
+            cluster.change_rivals(|cluster| cluster.note_lease(namespace, lease.as_ref(), Timestamp::now()));
+        }
     }
 
     fn stored_keys(&self, cluster: &Cluster) -> HashSet<Name> {
         cluster.rivals.keys().cloned().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use self::Step::*;
+    use super::*;
+
+    #[derive(Clone, Copy, Debug)]
+    enum Step {
+        /// Every watch becomes current.
+        Synced,
+        /// For so many seconds.
+        Held(i32),
+        /// With a `renewTime` of so many seconds ago.
+        Released(i64),
+        Deleted,
+        Checked(Option<bool>),
+        Wait(i64),
+    }
+
+    fn after(namespace: &str, steps: &[Step]) -> (Cluster, Timestamp) {
+        let (mut cluster, mut now) = (Cluster::default(), Timestamp::from_second(1_000_000).unwrap());
+        let lease = |holder: &str, renewed: Timestamp, seconds: i32| -> Lease {
+            let spec = json!({"holderIdentity": holder, "renewTime": format!("{renewed:.6}"), "leaseDurationSeconds": seconds});
+            serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap()
+        };
+        for step in steps {
+            match *step {
+                Synced => cluster.set_watch("all", true),
+                Held(seconds) => cluster.note_lease(&namespace.into(), Some(&lease("a", now, seconds)), now),
+                Released(ago) => cluster.note_lease(
+                    &namespace.into(),
+                    Some(&lease("", now - SignedDuration::from_secs(ago), 1)),
+                    now,
+                ),
+                Deleted => cluster.note_lease(&namespace.into(), None, now),
+                Checked(answer) => cluster.note_rival_check(namespace, answer.ok_or("forbidden".into()), now),
+                Wait(seconds) => now += SignedDuration::from_secs(seconds),
+            }
+            cluster.forget_lapsed_rivals(now);
+        }
+        (cluster, now)
+    }
+
+    #[test]
+    fn tenon_waits_a_minute_after_karpenter_lets_go() {
+        let cases: [(&[Step], i64); 8] = [
+            (&[Synced, Held(15)], 75),
+            (&[Synced, Held(600), Released(0)], 60),
+            (&[Synced, Held(600), Released(45)], 60),
+            (&[Synced, Held(600), Deleted, Wait(10), Deleted], 50),
+            (&[Synced, Held(15), Wait(25), Deleted], 50),
+            (&[Synced, Held(15), Released(0), Wait(30), Held(15), Released(0)], 60),
+            (&[Released(40), Synced], 20),
+            (&[Released(-3600), Synced], 60),
+        ];
+        for namespace in lease::KARPENTER_NAMESPACES {
+            for (steps, wait) in cases {
+                let acts_after = |seconds| after(namespace, &[steps, &[Wait(seconds)]].concat()).0.is_synced();
+                assert_eq!((acts_after(wait - 1), acts_after(wait)), (false, true), "{steps:?}");
+            }
+            assert!(after(namespace, &[Released(60), Synced]).0.is_synced());
+        }
+    }
+
+    #[test]
+    fn a_lease_elsewhere_counts_by_what_its_namespace_may_do() {
+        let (may, may_not, fails) = (Checked(Some(true)), Checked(Some(false)), Checked(None));
+        let cases: [(&[Step], bool); 13] = [
+            (&[Held(15), Synced], false),
+            (&[Released(0), Synced], false),
+            (&[Held(i32::MAX), Synced, may_not], true),
+            (&[Released(0), Synced, may_not], true),
+            (&[Synced, Held(15)], true),
+            (&[Synced, Held(15), may], false),
+            (&[Synced, Held(15), may, Released(0), Wait(59)], false),
+            (&[Synced, Held(15), fails], false),
+            (&[Synced, Held(15), fails, may_not], true),
+            (&[Synced, Held(15), may, fails], false),
+            (&[Synced, Held(15), may_not, fails], true),
+            (&[Held(15), Synced, may_not, Released(0), Held(15), Deleted, Held(15)], true),
+            (&[Held(15), Synced, may_not, Deleted, Wait(60), Held(15)], true),
+        ];
+        for (steps, acts) in cases {
+            assert_eq!(after("team", steps).0.is_synced(), acts, "{steps:?}");
+        }
+    }
+
+    #[test]
+    fn a_namespace_is_checked_at_once_and_again_later_however_often_its_lease_changes() {
+        let cases: [(&str, &[Step], bool); 5] = [
+            ("team", &[Synced, Held(600)], true),
+            ("team", &[Synced, Held(600), Checked(Some(false)), Deleted, Held(600), Wait(9)], false),
+            ("team", &[Synced, Held(600), Checked(Some(false)), Wait(10)], true),
+            ("team", &[Synced, Held(600), Checked(Some(true)), Deleted, Wait(10)], false),
+            ("kube-system", &[Synced, Held(600), Wait(10)], false),
+        ];
+        for (namespace, steps, is_due) in cases {
+            let (cluster, now) = after(namespace, steps);
+            assert_eq!(!cluster.rivals_to_check(now).is_empty(), is_due, "{steps:?}");
+        }
     }
 }

@@ -36,8 +36,10 @@ async fn a_malformed_or_oversized_request_gets_a_4xx_that_names_the_cause() {
         let (status, text) = post(route, vec![b' '; mib << 20]).await;
         assert!(status == StatusCode::PAYLOAD_TOO_LARGE && text.contains("MiB"), "{route}: {status}: {text}");
     }
-    let (status, text) = post("/mutate", json!({"request": vec![json!({"": 0}); 200_000]}).to_string().into()).await;
-    assert!(status == StatusCode::PAYLOAD_TOO_LARGE && text.contains("262144 values"), "{status}: {text}");
+    let kind = json!({"group": "karpenter.sh", "version": "v1", "kind": "NodePool"});
+    let request = json!({"uid": "u", "kind": kind, "operation": "CREATE", "object": vec![json!({"": 0}); 200_000]});
+    let (status, text) = post("/mutate", json!({"request": request}).to_string().into()).await;
+    assert!(status == StatusCode::PAYLOAD_TOO_LARGE && text.contains("16 MiB once decoded"), "{status}: {text}");
 
     let owner = json!([{"apiVersion": "example.com/v1", "kind": "Job", "name": "n".repeat(300_000), "uid": "1", "controller": true}]);
     world.apply([provisioner("default"), pod("web", "1").with(json!({"metadata": {"ownerReferences": owner}}))]).await;

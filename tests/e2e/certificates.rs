@@ -159,3 +159,27 @@ async fn mounted_files_are_read_again_and_strangers_reach_all_but_the_extender()
     let dismissed = client(&new_ca, joined([&old.client_cert, &old.client_key]));
     assert_eq!(filter(&dismissed, &url).await.unwrap(), StatusCode::FORBIDDEN);
 }
+
+#[test]
+fn beyond_loopback_the_extender_needs_a_client_ca_or_leave_to_do_without() {
+    let folder = tempfile::tempdir().unwrap();
+    certs::create(folder.path(), &["127.0.0.1".into()], Duration::from_hours(1)).unwrap();
+    // No machine has the address 192.0.2.1, and there is no kubeconfig, so every start ends with some error.
+    let (refused, passed) = ("give --client-ca, or --allow-anonymous", "cannot listen");
+    let files = "--tls-cert=tls.crt --tls-key=tls.key";
+    let cases = [
+        (format!("--listen=192.0.2.1:0 {files}"), refused),
+        (format!("--listen=192.0.2.1:0 {files} --client-ca=ca.crt"), passed),
+        (format!("--listen=192.0.2.1:0 {files} --allow-anonymous"), passed),
+        (format!("--listen=192.0.2.1:0 {files} --observe"), passed),
+        ("--listen=192.0.2.1:0 --tls-secret=tls --tls-host=tenon".into(), passed),
+        (format!("--listen=127.0.0.1:0 {files}"), "cannot find a cluster"),
+    ];
+    for (flags, expected) in cases {
+        let mut serve = Command::new(env!("CARGO_BIN_EXE_tenon"));
+        serve.env_clear().env("KUBECONFIG", "none").env("TENON_ALLOW_ANONYMOUS", "false").current_dir(&folder);
+        serve.args(["serve", "--provider=http", "--provider-url=http://127.0.0.1:1"]).args(flags.split(' '));
+        let said = String::from_utf8(serve.output().unwrap().stderr).unwrap();
+        assert!(said.contains(expected), "{flags}: {said}");
+    }
+}

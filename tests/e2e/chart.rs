@@ -142,3 +142,13 @@ async fn a_restricted_namespace_admits_it_and_the_commands_find_its_leader() {
     let unsteered = world.diagnosed("extender", "failed").await;
     assert_eq!(unsteered["message"], "default-scheduler binds pods without calling it");
 }
+
+#[test]
+fn turning_client_certificates_off_allows_anonymous_callers_whoever_keeps_the_certificates() {
+    for (secret, checks_clients) in iproduct!(["", "mounted"], [true, false]) {
+        let values = format!("--set=provider=http,tls.existingSecret={secret},tls.clientCertificates={checks_clients}");
+        let text = chart::render("tenon", &[&values]).iter().join("");
+        assert_eq!(text.contains("TENON_ALLOW_ANONYMOUS"), !checks_clients, "{values}");
+        assert!(!checks_clients || text.contains("TENON_CLIENT_CA") || text.contains("TENON_TLS_SECRET"), "{values}");
+    }
+}

@@ -1,11 +1,12 @@
 //! One claim, at most one instance, none leaked; and doubt deletes nothing.
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::json;
+use serde_json::{Value, json};
 use tenon::cloud::Provider;
 
 use crate::provider::{client, request};
 use crate::support::manifest::{pod, provisioner};
+use crate::support::resources::node_pool;
 use crate::support::{Options, World};
 
 const CLUSTER: &str = "prod";
@@ -75,6 +76,34 @@ async fn an_empty_list_or_an_outage_deletes_nothing() {
     world.replanned().await;
     assert_eq!(world.machines().await[0]["metadata"]["deletionTimestamp"], json!(null));
     assert_eq!((world.host_of("web").await, world.launches()), (node, 1));
+}
+
+#[tokio::test]
+async fn a_claim_kind_that_is_no_longer_served_deletes_nothing_also_after_a_restart() {
+    let mut world = world().await;
+    world.apply([node_pool("default"), pod("web", "1").replicas(1)]).await;
+    let node = world.settled_host_of("web").await;
+    world.cloud().backdate(&node, Timestamp::now() - SignedDuration::from_hours(1)).unwrap();
+    let serve = async |world: &World, served: bool| {
+        let patch = json!([{"op": "replace", "path": "/spec/versions/0/served", "value": served}]).to_string();
+        world.kubectl(&["patch", "crd", "nodeclaims.karpenter.sh", "--type=json", "--patch", &patch]).await;
+    };
+    serve(&world, false).await;
+    let is_doubted = async |world: &World| {
+        let says_so = |check: &Value| check["message"].to_string().contains("does not serve nodeclaims");
+        world
+            .eventually("the doctor names the kind", async || says_so(&world.diagnosed("watches", "failed").await))
+            .await
+    };
+    is_doubted(&world).await;
+    world.start_tenon().await;
+    is_doubted(&world).await;
+
+    serve(&world, true).await;
+    world.diagnosed("watches", "ok").await;
+    world.collected().await;
+    assert_eq!(world.host_of("web").await, node);
+    world.assert_launches(1).await;
 }
 
 #[tokio::test]

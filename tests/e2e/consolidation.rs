@@ -4,8 +4,8 @@ use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::json;
 
-use crate::support::disruption::{tenant, thrifty, thrifty_provisioner, wasteful, wasteful_provisioner};
-use crate::support::manifest::{disruption_budget, pod};
+use crate::support::disruption::{SAFE_TO_EVICT, tenant, thrifty, thrifty_provisioner, wasteful, wasteful_provisioner};
+use crate::support::manifest::{Manifest, disruption_budget, pod};
 use crate::support::{PodExt, World};
 
 #[tokio::test]
@@ -75,30 +75,35 @@ async fn a_single_replica_serves_until_its_successor_is_ready_also_across_a_cras
 }
 
 #[tokio::test]
-async fn replicas_leave_one_by_one_and_a_workload_may_refuse_a_second_pod() {
-    let (world, apps) = (World::start().await, ["pair", "refusing", "recreate", "locked"]);
-    let refusing = tenant("refusing").annotated("tenon.sh/surge", "false").replicas(1);
-    let recreate = tenant("recreate").replicas(1).spec(json!({"strategy": {"type": "Recreate"}}));
-    world
-        .apply(apps.map(wasteful).into_iter().chain([
-            tenant("pair").replicas(2),
-            refusing,
-            recreate,
-            tenant("locked").replicas(1),
-        ]))
-        .await;
-    let node = world.running("pair", 2).await[0].node().unwrap().to_owned();
-    let singles = [
-        world.settled_host_of("refusing").await,
-        world.settled_host_of("recreate").await,
-        world.settled_host_of("locked").await,
+async fn replicas_leave_one_by_one_and_a_single_one_goes_down_only_if_its_owner_allows_that() {
+    let (world, apps) = (World::start().await, ["pair", "refusing", "safe", "budgeted", "recreate", "locked"]);
+    let recreated = |pod: Manifest| pod.replicas(1).spec(json!({"strategy": {"type": "Recreate"}}));
+    let workloads = [
+        tenant("pair").replicas(2),
+        tenant("refusing").annotated("tenon.sh/surge", "false").replicas(1),
+        recreated(tenant("safe").annotated(SAFE_TO_EVICT, "true")),
+        recreated(tenant("budgeted")),
+        disruption_budget("budgeted", 0),
+        recreated(tenant("recreate")),
+        tenant("locked").replicas(1),
     ];
-    world.forbid_updates("pod", &world.serving_on("locked", &singles[2]).await[0], "no edits").await;
+    world.apply(apps.map(wasteful).into_iter().chain(workloads)).await;
+    let node = world.running("pair", 2).await[0].node().unwrap().to_owned();
+    let mut singles = Vec::new();
+    for app in &apps[1..] {
+        singles.push(world.settled_host_of(app).await);
+    }
+    let [allowed @ .., recreate, locked] = &singles[..] else { unreachable!() };
+    world.forbid_updates("pod", &world.serving_on("locked", locked).await[0], "no edits").await;
 
     world.cloud().adjust(|cloud| cloud.hold_pod_start = true);
     world.apply(apps.map(thrifty)).await;
-    for single in &singles {
+    for single in allowed {
         world.released(single).await;
+    }
+    for (app, node) in [("recreate", recreate), ("locked", locked)] {
+        world.event(node, "is a single replica").await;
+        assert_eq!(world.serving_on(app, node).await.len(), 1);
     }
     world.event("pair-", "is being removed").await;
     world.collected().await;

@@ -4,7 +4,7 @@ use serde_json::json;
 use tenon::model::InstanceState;
 
 use crate::support::disruption::{
-    DO_NOT_DISRUPT, tenant, thrifty, thrifty_provisioner, wasteful, wasteful_provisioner,
+    DO_NOT_DISRUPT, SAFE_TO_EVICT, tenant, thrifty, thrifty_provisioner, wasteful, wasteful_provisioner,
 };
 use crate::support::manifest::{disruption_budget, object};
 use crate::support::{NodeExt, World};
@@ -45,6 +45,34 @@ async fn do_not_disrupt_keeps_a_node_until_it_is_lifted_or_ends() {
     world.kubectl(&["annotate", "node", &marked, &format!("{DO_NOT_DISRUPT}-")]).await;
     world.kubectl(&["annotate", "pods", "--selector=app=on-pod", &format!("{DO_NOT_DISRUPT}-")]).await;
     world.kubectl(&["annotate", "pods", "--selector=app=timed", "--overwrite", &format!("{DO_NOT_DISRUPT}=1s")]).await;
+    all_released(&world, &nodes).await;
+}
+
+#[tokio::test]
+async fn a_running_job_and_cluster_autoscalers_annotations_keep_a_node() {
+    const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+    let (world, apps) = (World::start().await, ["job", "unsafe", "on-completion", "on-node"]);
+    let pods = [
+        tenant("unsafe").annotated(SAFE_TO_EVICT, "false"),
+        tenant("on-completion").annotated(SAFE_TO_EVICT, "on-completion"),
+        tenant("on-node"),
+    ];
+    world
+        .apply(apps.map(wasteful).into_iter().chain(pods.map(|pod| pod.replicas(1))).chain([tenant("job").once()]))
+        .await;
+    let marked = world.settled_host_of("on-node").await;
+    world.kubectl(&["annotate", "node", &marked, &format!("{SCALE_DOWN_DISABLED}=true")]).await;
+    world.apply(apps.map(thrifty)).await;
+    let reasons = [
+        ("job", "runs once"),
+        ("unsafe", SAFE_TO_EVICT),
+        ("on-completion", SAFE_TO_EVICT),
+        ("on-node", SCALE_DOWN_DISABLED),
+    ];
+    let nodes = kept(&world, reasons).await;
+
+    world.kubectl(&["annotate", "node", &marked, &format!("{SCALE_DOWN_DISABLED}-")]).await;
+    world.kubectl(&["annotate", "pods", "--all", "--overwrite", &format!("{SAFE_TO_EVICT}=true")]).await;
     all_released(&world, &nodes).await;
 }
 

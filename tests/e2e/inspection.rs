@@ -99,11 +99,9 @@ async fn the_doctor_names_each_fault_with_its_fix() {
     world.cloud().adjust(|cloud| cloud.outage = true);
     let no_bundle = r#"[{"op": "remove", "path": "/webhooks/1/clientConfig/caBundle"}]"#;
     world.kubectl(&["patch", "mutatingwebhookconfiguration", "tenon", "--type=json", "-p", no_bundle]).await;
-    let mut role = world.object_that("clusterroles", "tenon", "exists", |_| true).await;
-    role["rules"].as_array_mut().unwrap().retain(|rule| rule["resources"][0] != "pods/eviction");
+    world.revoke("pods/eviction").await;
     let opt_in = json!({"metadata": {"labels": {"tenon.sh/scheduler": "true"}}});
-    let role = object("rbac.authorization.k8s.io/v1", "ClusterRole", "tenon").with(json!({"rules": role["rules"]}));
-    world.apply([role, object("v1", "Namespace", "default").with(opt_in)]).await;
+    world.apply([object("v1", "Namespace", "default").with(opt_in)]).await;
     let faults = [
         ("provider", "503"),
         ("webhooks", "no answer"),

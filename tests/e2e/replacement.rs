@@ -1,11 +1,12 @@
-//! Nodes that must go whatever it costs: drifted, expired, interrupted, dead or useless.
+//! Nodes that must go whatever it costs: drifted, expired, interrupted or useless.
 
 use serde_json::json;
+use tenon::model::keys;
 use tenon::sim::Health;
 
 use crate::support::disruption::{DO_NOT_DISRUPT, tenant, wasteful, wasteful_provisioner};
-use crate::support::manifest::{Manifest, pod};
-use crate::support::resources::node_pool;
+use crate::support::manifest::{Manifest, object, pod};
+use crate::support::resources::{class, node_pool};
 use crate::support::{NodeExt, Options, World};
 
 fn with_image(pool: Manifest, image: &str) -> Manifest {
@@ -91,6 +92,27 @@ async fn a_pool_that_becomes_unreadable_does_not_turn_its_expiry_forceful() {
 }
 
 #[tokio::test]
+async fn an_expired_node_stays_while_nothing_could_replace_it() {
+    let world = World::start().await;
+    let pool = wasteful("web").node_spec(json!({"expireAfter": "15s"}));
+    let by_hand = object("karpenter.sh/v1", "NodeClaim", "by-hand")
+        .spec(json!({"nodeClassRef": class(), "requirements": [], "expireAfter": "15s"}));
+    world.apply([pool.clone(), tenant("web").replicas(1)]).await;
+    let node = world.instance(0).await;
+    let retired = json!([{"key": keys::INSTANCE_TYPE, "operator": "In", "values": ["retired"]}]);
+    world.host_of("web").await;
+    world.apply([pool.node_spec(json!({"requirements": retired})), by_hand]).await;
+    let poolless = world.instance(1).await;
+    world.event(&node, "expiry waits until its pool can replace it").await;
+    world.event(&poolless, "nothing would replace it").await;
+    assert_eq!(world.host_of("web").await, node);
+
+    world.apply([wasteful("web")]).await;
+    world.released(&node).await;
+    assert!(world.node(&poolless).await.is_some_and(|node| node.metadata.deletion_timestamp.is_none()));
+}
+
+#[tokio::test]
 async fn an_interruption_drains_and_launches_at_once_whatever_the_budget() {
     let world = World::start().await;
     world.apply([frozen(wasteful("web")), tenant("web").replicas(2)]).await;
@@ -105,25 +127,6 @@ async fn an_interruption_drains_and_launches_at_once_whatever_the_budget() {
     world.running("web", 2).await;
     world.released(&node).await;
     world.assert_launches(2).await;
-}
-
-#[tokio::test]
-async fn a_dead_node_is_replaced_unless_too_much_of_its_pool_is_unhealthy() {
-    let mut world = World::start().await;
-    world.apply([wasteful("default"), pod("one", "5").replicas(1), pod("two", "5").replicas(1)]).await;
-    let nodes = [world.settled_host_of("one").await, world.settled_host_of("two").await];
-    for node in &nodes {
-        world.cloud().set_health(node, Health::Unreachable).unwrap();
-        world.node_that(node, "is unreachable", |node| node.has_taint("node.kubernetes.io/unreachable")).await;
-    }
-    world.restart_with(vec!["--repair-after=1s"]).await;
-    world.event(&world.claim_of(&nodes[0]), "over 20 percent").await;
-    world.assert_launches(2).await;
-
-    world.cloud().set_health(&nodes[1], Health::Ready).unwrap();
-    world.released(&nodes[0]).await;
-    world.eventually("a replacement is launched", async || world.launches() > 2).await;
-    assert_eq!(world.host_of("two").await, nodes[1]);
 }
 
 #[tokio::test]

@@ -78,7 +78,7 @@ async fn waits_for_karpenter_adopts_its_nodes_and_stands_by_when_it_returns() {
     world.eventually("the new replica has said why it waits", said).await;
     assert_eq!((world.launches(), world.stored("nodeclaims").await.len()), (3, 2));
 
-    world.apply([karpenters_lease("")]).await;
+    world.apply([karpenters_lease("").spec(json!({"renewTime": "2024-01-01T00:00:00.000000Z"}))]).await;
     world.host_of("waiting").await;
     let is_adopted = |claim: &Value| claim["metadata"]["annotations"]["tenon.sh/instance-id"] == adopted;
     world.object_that("nodeclaims", "adopted", "names its instance", is_adopted).await;
@@ -101,6 +101,7 @@ async fn waits_for_karpenter_adopts_its_nodes_and_stands_by_when_it_returns() {
     world.unschedulable("later").await;
     assert!(world.launches() == 4 && world.pods("resident").await[0].is_running());
     world.kubectl(&["delete", "lease", "--namespace=kube-system", "karpenter-leader-election"]).await;
+    world.event("default", "may be restarting").await;
     world.released(&adopted).await;
     world.host_of("later").await;
 }

@@ -139,3 +139,22 @@ fn input_past_a_limit_is_refused() {
     let half = |name| deployment(name, 600_000, &cpu("1"));
     plan(&[&half("a"), &half("b")]).refuses("Deployment b: spec.replicas: brings the input to 1200000 pods");
 }
+
+#[test]
+fn short_input_that_decodes_to_too_much_is_refused() {
+    let empty = |count| "{},".repeat(count);
+    plan(&[&deployment("web", 1, &format!("containers: [{}]", empty(200_000)))]).refuses("128 MiB once decoded");
+
+    // Each of these has 40,000 copies of a label of its node selector.
+    let selector: String = (0..200).map(|n| format!("k{n}: v,")).collect();
+    let terms = "{matchExpressions: [{key: a, operator: Exists}]},".repeat(200);
+    let affinity =
+        format!("nodeAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: {{nodeSelectorTerms: [{terms}]}}}}");
+    let spec = format!("{}, nodeSelector: {{{selector}}}, affinity: {{{affinity}}}", cpu("1"));
+    let pod =
+        |n| object("v1", "Pod", &format!("name: p{n}, uid: u, labels: {{a: a{n}}}"), &format!("spec: {{{spec}}}"));
+    plan(&[&(0..100).map(pod).collect::<Vec<_>>().join("\n")])
+        .refuses("past the limit of 256 MiB and 4 times its size");
+
+    plan(&[&deployment(&"n".repeat(254), 1, &cpu("1"))]).refuses("metadata.name: is over the limit of 253 bytes");
+}

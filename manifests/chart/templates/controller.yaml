@@ -10,8 +10,8 @@
 {{- if .Values.tls.clientCertificates }}{{ $_ := set $env "TENON_CLIENT_CA" "/tls/ca.crt" }}{{ end }}
 {{- else }}
 {{- $env = merge $env (dict "TENON_TLS_SECRET" (include "tenon.secret" .) "TENON_TLS_HOST" (include "tenon.host" .)) }}
-{{- if not .Values.tls.clientCertificates }}{{ $_ := set $env "TENON_ALLOW_ANONYMOUS" "true" }}{{ end }}
 {{- end }}
+{{- if not (or .Values.observe .Values.tls.clientCertificates) }}{{ $_ := set $env "TENON_ALLOW_ANONYMOUS" "true" }}{{ end }}
 {{- range $name, $value := .Values.env }}{{ $_ := set $env $name $value }}{{ end -}}
 apiVersion: apps/v1
 kind: Deployment

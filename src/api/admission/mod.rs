@@ -15,13 +15,20 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 pub use self::pod::wants_second_scheduler;
+use super::bounded::{self, Failure, TooLarge};
 use super::node::NodeObject;
+use super::pod::PodObject;
 use super::{Error, buffer, claim, decode, json, overlay, pool};
 use crate::model::{Labels, Node, Pool, Shape};
 
 /// A node with this label that is created in a dry run comes back with this value, which proves that the webhook is called.
 pub const PROBE: &str = "tenon.sh/probe";
 pub const PROBE_ANSWER: &str = "answered";
+
+/// For what Tenon reads of a pod, once decoded.
+const POD_MIB: usize = 32;
+/// Any other object is decoded whole, and defaulting or checking it takes several copies.
+const OBJECT_MIB: usize = 16;
 
 /// What admission needs to know, from memory. A replica that has not synced answers `None`.
 pub trait Cluster {
@@ -45,21 +52,24 @@ pub trait Cluster {
 
 /// An AdmissionReview from the API server.
 #[derive(Debug, Deserialize)]
-pub struct Review {
-    request: Request,
+pub struct Review<'a> {
+    #[serde(borrow)]
+    request: Request<'a>,
 }
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Request {
+struct Request<'a> {
     uid: String,
     kind: GroupVersionKind,
     operation: String,
     namespace: Option<String>,
     #[serde(default)]
     dry_run: bool,
-    object: Option<Box<RawValue>>,
-    old_object: Option<Box<RawValue>>,
+    #[serde(borrow)]
+    object: Option<&'a RawValue>,
+    #[serde(borrow)]
+    old_object: Option<&'a RawValue>,
 }
 
 /// The AdmissionReview that goes back.
@@ -72,71 +82,78 @@ pub fn allow(Review { request }: Review) -> Answer {
 }
 
 /// Labels new pods and nodes, and defaults pools and claims. An object that cannot be read passes unchanged.
-pub fn mutate(Review { request }: Review, cluster: &impl Cluster) -> Answer {
+pub fn mutate(Review { request }: Review, cluster: &impl Cluster) -> Result<Answer, TooLarge> {
     let patch = match (request.kind.api_version().as_str(), request.kind.kind.as_str(), request.operation.as_str()) {
-        ("v1", "Pod", "CREATE") => match pod_patch(&request, cluster) {
-            Ok(patch) => patch,
-            Err(error) => return request.deny(&error),
-        },
+        ("v1", "Pod", "CREATE") => {
+            let (Ok(pod), Ok(editable)) = (parse(request.object, POD_MIB)?, parse(request.object, POD_MIB)?) else {
+                return Ok(request.answer(json!({"allowed": true})));
+            };
+            match pod_patch(pod, &editable, request.namespace.as_deref(), cluster) {
+                Ok(patch) => patch,
+                Err(error) => return Ok(request.deny(&error)),
+            }
+        }
         ("v1", "Node", "CREATE") => request.patch(|node| {
             if request.dry_run && node["metadata"]["labels"][PROBE].is_string() {
                 node["metadata"]["labels"][PROBE] = PROBE_ANSWER.into();
             } else {
                 label_node(node, cluster);
             }
-        }),
+        })?,
         (api_version, kind, _) => request.patch(|object| {
             if let Some(spec) = defaulted_spec(api_version, kind, object) {
                 object["spec"] = spec;
             }
-        }),
+        })?,
     };
     if patch.is_empty() {
-        return request.answer(json!({"allowed": true}));
+        return Ok(request.answer(json!({"allowed": true})));
     }
     let patch = BASE64_STANDARD.encode(json!(patch).to_string());
-    request.answer(json!({"allowed": true, "patchType": "JSONPatch", "patch": patch}))
+    Ok(request.answer(json!({"allowed": true, "patchType": "JSONPatch", "patch": patch})))
 }
 
-fn pod_patch(request: &Request, cluster: &impl Cluster) -> Result<Patch, Error> {
-    let (Ok(pod), Ok(editable)) = (parse(&request.object), parse::<pod::Editable>(&request.object)) else {
-        return Ok(Patch::default());
-    };
-    let original = json::encode(&editable);
+fn pod_patch(
+    pod: PodObject,
+    editable: &pod::Editable,
+    namespace: Option<&str>,
+    cluster: &impl Cluster,
+) -> Result<Patch, Error> {
+    let original = json::encode(editable);
     let mut edited = original.clone();
-    pod::admit(pod, &mut edited, request.namespace.as_deref(), cluster)?;
+    pod::admit(pod, &mut edited, namespace, cluster)?;
     Ok(json_patch::diff(&original, &edited))
 }
 
 /// Denies an invalid pool, claim, overlay or buffer. Other kinds pass.
-pub fn validate(Review { request }: Review) -> Answer {
+pub fn validate(Review { request }: Review) -> Result<Answer, TooLarge> {
+    let (new, old) = (parse::<Value>(request.object, OBJECT_MIB)?, parse::<Value>(request.old_object, OBJECT_MIB)?);
     let is_stored = |new: &Value| {
-        parse::<Value>(&request.old_object)
-            .is_ok_and(|old| !old.is_null() && old["spec"] == new["spec"] && switches(&old) == switches(new))
+        old.is_ok_and(|old| !old.is_null() && old["spec"] == new["spec"] && switches(&old) == switches(new))
     };
     // An object that is already stored must stay free to gain a label or lose its finalizer, valid or not.
-    let warnings = parse(&request.object).and_then(|new: Value| {
-        if new.is_null() || is_stored(&new) { Ok(Vec::new()) } else { check(&request.kind, &new) }
-    });
-    match warnings {
+    let warnings =
+        new.and_then(|new| if new.is_null() || is_stored(&new) { Ok(Vec::new()) } else { check(&request.kind, &new) });
+    Ok(match warnings {
         Ok(warnings) => {
             request.answer(json!({"allowed": true, "warnings": (!warnings.is_empty()).then_some(warnings)}))
         }
         Err(error) => request.deny(&error),
-    }
+    })
 }
 
-impl Request {
+impl Request<'_> {
     /// What `edit` does to the object.
-    fn patch(&self, edit: impl FnOnce(&mut Value)) -> Patch {
-        let Ok(original @ Value::Object(_)) = parse(&self.object) else { return Patch::default() };
+    fn patch(&self, edit: impl FnOnce(&mut Value)) -> Result<Patch, TooLarge> {
+        let Ok(original @ Value::Object(_)) = parse(self.object, OBJECT_MIB)? else { return Ok(Patch::default()) };
         let mut edited = original.clone();
         edit(&mut edited);
-        json_patch::diff(&original, &edited)
+        Ok(json_patch::diff(&original, &edited))
     }
 
     fn deny(&self, error: &Error) -> Answer {
-        self.answer(json!({"allowed": false, "status": {"code": 400, "message": error.to_string()}}))
+        let message = bounded::abridged(&error.to_string());
+        self.answer(json!({"allowed": false, "status": {"code": 400, "message": message}}))
     }
 
     fn answer(&self, mut response: Value) -> Answer {
@@ -146,8 +163,13 @@ impl Request {
     }
 }
 
-fn parse<T: DeserializeOwned>(object: &Option<Box<RawValue>>) -> Result<T, Error> {
-    serde_json::from_str(object.as_ref().map_or("null", |object| object.get())).map_err(Error::invalid)
+/// An object past the limit fails the call. One that is only malformed gets an answer.
+fn parse<T: DeserializeOwned>(object: Option<&RawValue>, mib: usize) -> Result<Result<T, Error>, TooLarge> {
+    match bounded::from_str(object.map_or("null", RawValue::get), mib) {
+        Ok(object) => Ok(Ok(object)),
+        Err(Failure::Malformed(cause)) => Ok(Err(Error::invalid(cause))),
+        Err(Failure::TooLarge(limit)) => Err(limit),
+    }
 }
 
 /// The annotations that a pool is read by.

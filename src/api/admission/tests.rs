@@ -34,7 +34,7 @@ impl Cluster for Known {
     }
 }
 
-fn review(namespace: &str, object: &Value, old: Option<&Value>) -> Review {
+fn review(namespace: &str, object: &Value, old: Option<&Value>) -> Review<'static> {
     let api_version = object["apiVersion"].as_str().unwrap_or("v1");
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     let request = json!({
@@ -42,12 +42,12 @@ fn review(namespace: &str, object: &Value, old: Option<&Value>) -> Review {
         "operation": if old.is_some() { "UPDATE" } else { "CREATE" },
         "namespace": namespace, "object": object, "oldObject": old,
     });
-    decode(&json!({"request": request})).unwrap()
+    serde_json::from_str(json!({"request": request}).to_string().leak()).unwrap()
 }
 
 /// The object as it would be stored, or the reason for the denial.
 fn admitted(namespace: &str, mut object: Value) -> Result<Value, String> {
-    let response = mutate(review(namespace, &object, None), &Known).0["response"].take();
+    let response = mutate(review(namespace, &object, None), &Known).unwrap().0["response"].take();
     if let Some(patch) = response["patch"].as_str() {
         let patch: json_patch::Patch = serde_json::from_slice(&BASE64_STANDARD.decode(patch).unwrap()).unwrap();
         json_patch::patch(&mut object, &patch).unwrap();
@@ -142,7 +142,7 @@ fn defaults_are_added_and_nothing_else_is_rewritten() {
 #[test]
 fn an_invalid_pool_is_denied_unless_its_spec_stays() {
     let pool = |edit| json!(example(Generation::V1Alpha5, edit));
-    let response = |object, old| validate(review("", object, old)).0["response"].take();
+    let response = |object, old| validate(review("", object, old)).unwrap().0["response"].take();
     let (valid, invalid, open) = (pool(json!({})), pool(json!({"weight": 0})), pool(json!({"requirements": null})));
     assert_eq!(response(&valid, None), json!({"uid": "u", "allowed": true}));
     assert_eq!(response(&invalid, Some(&valid))["status"]["message"], "spec.weight: must be from 1 to 100");
@@ -154,7 +154,7 @@ fn an_invalid_pool_is_denied_unless_its_spec_stays() {
 fn an_object_that_is_nested_too_deeply_to_read_is_denied() {
     let spec = (0..200).fold(json!(1), |inner, _| json!([inner]));
     let pool = json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "spec": spec});
-    let response = validate(review("", &pool, None)).0["response"].take();
+    let response = validate(review("", &pool, None)).unwrap().0["response"].take();
     assert!(response["status"]["message"].as_str().unwrap().contains("recursion limit"), "{response}");
 }
 

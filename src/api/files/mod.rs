@@ -3,6 +3,8 @@
 //! JSON is read as the YAML that it is. Every value keeps its line, so that a fault found later can be placed.
 
 mod lines;
+mod memory;
+mod spool;
 #[cfg(test)]
 mod tests;
 mod text;

@@ -102,3 +102,29 @@ fn input_past_a_limit_is_refused() {
     let endless = objects(b"# ".chain(io::repeat(b'x'))).unwrap_err().to_string();
     assert!(endless.contains("the object is larger than the limit"), "{endless}");
 }
+
+#[test]
+fn a_short_object_that_decodes_to_too_much_is_refused() {
+    let maps = |count| format!("[{}]", "{a: {b: 0}},".repeat(count));
+    let cases = [
+        format!("a: [{}]", "{},".repeat(200_000)),
+        format!("a: &a {}\nb: [{}]", maps(1000), "*a,".repeat(200)),
+        (0..4).map(|n| format!("- {{kind: A, a: &a{n} {}}}\n", maps(15_000))).collect(),
+        format!("{{{}}}", (0..4).map(|n| format!("k{n}: {}, items: [{{}}],", maps(20_000))).collect::<String>()),
+    ];
+    for text in cases {
+        let error = objects(text.as_bytes()).map(drop).unwrap_err().to_string();
+        assert!(error.contains("past the limit of 128 MiB once decoded"), "{error}");
+    }
+}
+
+#[test]
+fn items_that_wait_for_their_kind_keep_their_values_and_lines() {
+    let item = format!("- z: {}\n  a:\n  - 1\n  - {{b: 0.5}}\n", "x".repeat(1 << 20));
+    let read = objects(format!("apiVersion: v1\nitems:\n{}kind: PodList", item.repeat(5)).as_bytes()).unwrap();
+    assert_eq!((read.len(), &read[4].value["a"]), (5, &json!([1, {"b": 0.5}])));
+    for (field, line) in [("z", 19), ("a[1].b", 22)] {
+        assert_eq!(read[4].locate(&Error::new(field, "bad")).to_string(), format!("in:{line}: {field}: bad"));
+    }
+    assert_eq!(read[4].value["kind"], "Pod");
+}

@@ -6,19 +6,24 @@ use std::fmt::Display;
 use std::io::Read;
 use std::rc::Rc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use serde_json::map::Entry;
 use serde_json::{Map, Number, Value};
 use serde_saphyr::granit_parser::{ErrorKind, Event, FallibleBufferedInput, Parser, ScalarStyle, options};
 
-use super::Object;
 use super::lines::Lines;
+use super::spool::Spool;
 use super::text::Text;
+use super::{Object, memory};
 use crate::model::Name;
 
 const MAX_DEPTH: usize = 100;
 /// For the copies that the anchors and aliases of one file make.
 const MAX_COPIED_MIB: usize = 128;
+/// For one object once it is decoded, with the anchors of its document.
+const MAX_DECODED_MIB: usize = 128;
+/// The same for a file that is read whole, as a catalog is.
+const MAX_DECODED_DOCUMENT_MIB: usize = 256;
 const MERGE_KEY: &str = "<<";
 
 type Visit<'a> = dyn FnMut(Object) -> Result<()> + 'a;
@@ -37,6 +42,11 @@ pub struct Reader<R: Read> {
     object_bytes: Rc<Cell<usize>>,
     anchors: BTreeMap<usize, Tree>,
     copied_bytes: usize,
+    /// In memory now: the object that is being read and the lists around it.
+    decoded_bytes: usize,
+    /// In memory until the document ends.
+    anchor_bytes: usize,
+    max_decoded_mib: usize,
 }
 
 impl<R: Read> Reader<R> {
@@ -44,7 +54,17 @@ impl<R: Read> Reader<R> {
         let object_bytes = Rc::default();
         let text = Text::new(input, Rc::clone(&object_bytes));
         let parser = Parser::new_from_fallible_iter_with_options(text, options! { emit_comments: false });
-        Self { file, parser, line: 1, object_bytes, anchors: BTreeMap::new(), copied_bytes: 0 }
+        Self {
+            file,
+            parser,
+            line: 1,
+            object_bytes,
+            anchors: BTreeMap::new(),
+            copied_bytes: 0,
+            decoded_bytes: 0,
+            anchor_bytes: 0,
+            max_decoded_mib: MAX_DECODED_MIB,
+        }
     }
 
     pub fn for_each_object(mut self, visit: &mut Visit) -> Result<()> {
@@ -55,6 +75,7 @@ impl<R: Read> Reader<R> {
     }
 
     pub fn only_document(mut self) -> Result<Object> {
+        self.max_decoded_mib = MAX_DECODED_DOCUMENT_MIB;
         let mut found = None;
         while let Some(start) = self.next_document()? {
             let tree = self.tree(start, 0)?;
@@ -69,6 +90,7 @@ impl<R: Read> Reader<R> {
     /// The first event inside the next document.
     fn next_document(&mut self) -> Result<Option<Event<'static>>> {
         self.anchors.clear();
+        (self.decoded_bytes, self.anchor_bytes) = (0, 0);
         loop {
             match self.next()? {
                 Event::StreamEnd => return Ok(None),
@@ -94,15 +116,18 @@ impl<R: Read> Reader<R> {
             Value::Null => Ok(()),
             Value::Object(_) => visit(Object::new(tree, &self.file)),
             other => {
-                let start: String = other.to_string().trim_matches('"').chars().take(40).collect();
+                let start: String =
+                    other.as_str().map_or_else(|| other.to_string(), str::to_owned).chars().take(40).collect();
                 Err(self.fault(tree.lines.line, format!("expected an object, but found text that starts {start:?}")))
             }
         }
     }
 
     fn items(&mut self, depth: usize, visit: &mut Visit) -> Result<()> {
+        let around = self.decoded_bytes;
         while let Some(start) = self.next_inside()? {
             self.objects(start, depth + 1, visit)?;
+            self.decoded_bytes = around;
         }
         Ok(())
     }
@@ -110,7 +135,10 @@ impl<R: Read> Reader<R> {
     /// `None` for a list. kubectl prints a list's kind after its items, so it is the items that tell.
     fn object_or_list(&mut self, depth: usize, visit: &mut Visit) -> Result<Option<Tree>> {
         let mut mapping = Mapping::at(self.line);
-        let (mut is_list, mut untyped) = (false, Vec::new());
+        let (mut is_list, mut untyped) = (false, Spool::default());
+        let file = self.file.clone();
+        let cannot_wait =
+            || format!("{file}: cannot keep the items of a list in a temporary file until its kind is read");
         while let Some((key, line)) = self.key()? {
             let start = self.next()?;
             if key == "items" && matches!(start, Event::SequenceStart(..)) {
@@ -119,15 +147,15 @@ impl<R: Read> Reader<R> {
                     if mapping.lend_type(&mut item) {
                         return visit(item);
                     }
-                    untyped.push(item);
-                    Ok(())
+                    untyped.push(&item.value, &item.lines).with_context(cannot_wait)
                 })?;
             } else {
                 let tree = self.tree(start, depth + 1)?;
                 mapping.insert(key, line, tree).map_err(|cause| self.fault(line, cause))?;
             }
         }
-        for mut item in untyped {
+        for tree in untyped.into_trees().with_context(cannot_wait)? {
+            let mut item = Object::new(tree.with_context(cannot_wait)?, &file);
             mapping.lend_type(&mut item);
             visit(item)?;
         }
@@ -164,12 +192,15 @@ impl<R: Read> Reader<R> {
                 mapping.finish()
             }
             _ => {
-                let tree = start.alias_id().and_then(|anchor| self.anchors.get(&anchor)).cloned();
-                let tree = tree.ok_or_else(|| self.fault(self.line, "an alias cannot stand for what contains it"))?;
-                self.count_copy(&tree.value, depth)?;
-                tree
+                let entry = start.alias_id().and_then(|anchor| self.anchors.remove_entry(&anchor));
+                let (anchor, tree) =
+                    entry.ok_or_else(|| self.fault(self.line, "an alias cannot stand for what contains it"))?;
+                self.decoded_bytes += self.count_copy(&tree.value, depth)?;
+                self.check_decoded("aliases expand")?;
+                return Ok(self.anchors.entry(anchor).or_insert(tree).clone());
             }
         };
+        self.count(memory::of(&tree.value))?;
         self.remember(anchor, tree)
     }
 
@@ -180,6 +211,7 @@ impl<R: Read> Reader<R> {
                 if anchor != 0 {
                     self.remember(anchor, Tree { value: key.as_ref().into(), lines: Lines::at(self.line) })?;
                 }
+                self.count(memory::of_key(&key))?;
                 Ok(Some((key.into_owned(), self.line)))
             }
             Some(_) => Err(self.fault(self.line, "a key must be text; if this is a template, render it first")),
@@ -189,24 +221,40 @@ impl<R: Read> Reader<R> {
     /// The parser numbers anchors from 1.
     fn remember(&mut self, anchor: usize, tree: Tree) -> Result<Tree> {
         if anchor != 0 {
-            self.count_copy(&tree.value, 0)?;
+            self.anchor_bytes += self.count_copy(&tree.value, 0)?;
+            self.check_decoded("aliases expand")?;
             self.anchors.insert(anchor, tree.clone());
         }
         Ok(tree)
     }
 
-    fn count_copy(&mut self, value: &Value, depth: usize) -> Result<()> {
+    /// Returns the memory that the copy takes.
+    fn count_copy(&mut self, value: &Value, depth: usize) -> Result<usize> {
         self.check_depth(depth)?;
+        let mut bytes = memory::of(value);
         self.copied_bytes += size_of::<Tree>() + value.as_str().map_or(0, str::len);
         for (key, inner) in value.as_object().into_iter().flatten() {
             self.copied_bytes += key.len();
-            self.count_copy(inner, depth + 1)?;
+            bytes += memory::of_key(key) + self.count_copy(inner, depth + 1)?;
         }
         for inner in value.as_array().into_iter().flatten() {
-            self.count_copy(inner, depth + 1)?;
+            bytes += self.count_copy(inner, depth + 1)?;
         }
         if self.copied_bytes > MAX_COPIED_MIB << 20 {
             return Err(self.fault(self.line, format!("aliases expand past the limit of {MAX_COPIED_MIB} MiB")));
+        }
+        Ok(bytes)
+    }
+
+    fn count(&mut self, bytes: usize) -> Result<()> {
+        self.decoded_bytes += bytes;
+        self.check_decoded("the object grows")
+    }
+
+    fn check_decoded(&self, cause: &str) -> Result<()> {
+        let mib = self.max_decoded_mib;
+        if self.decoded_bytes + self.anchor_bytes > mib << 20 {
+            return Err(self.fault(self.line, format!("{cause} past the limit of {mib} MiB once decoded")));
         }
         Ok(())
     }
@@ -227,6 +275,11 @@ impl<R: Read> Reader<R> {
         match self.parser.next_event() {
             Some(Ok((event, span))) => {
                 self.line = span.start.line();
+                // The parser keeps the name of every anchor, also of one on a list whose items are not kept.
+                if event.anchor_id().is_some_and(|anchor| anchor != 0) {
+                    self.anchor_bytes += memory::of(&Value::Null);
+                    self.check_decoded("aliases expand")?;
+                }
                 Ok(event)
             }
             Some(Err(error)) => Err(match error.kind() {

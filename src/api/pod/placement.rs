@@ -6,13 +6,15 @@ use k8s_openapi::api::core::v1::{NodeAffinity, PodAffinityTerm, TopologySpreadCo
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use super::PodSpec;
-use crate::api::{Error, Within, each, selector};
+use crate::api::{Error, Within, each, ensure, selector};
 use crate::model::{
     AffinityTerm, Name, NodeTerm, PodSelector, Requirement, Requirements, Role, Spec, Spread, Weighted, keys,
 };
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+/// Each term of the required node affinity gets a copy of the node selector, so their sizes multiply.
+const MAX_SELECTOR_COPIES: usize = 50_000;
 
 impl PodSpec {
     /// Fills in the rules of a `spec` that has its namespace, role and labels.
@@ -21,7 +23,7 @@ impl PodSpec {
         if let Some(nodes) = affinity.and_then(|affinity| affinity.node_affinity.as_ref()) {
             add_node_affinity(nodes, spec).within("affinity.nodeAffinity")?;
         }
-        self.add_node_selector(spec);
+        self.add_node_selector(spec)?;
         if let Some(pods) = affinity.and_then(|affinity| affinity.pod_affinity.as_ref()) {
             let required = &pods.required_during_scheduling_ignored_during_execution;
             let preferred = &pods.preferred_during_scheduling_ignored_during_execution;
@@ -39,8 +41,13 @@ impl PodSpec {
         Ok(())
     }
 
-    fn add_node_selector(&self, spec: &mut Spec) {
+    fn add_node_selector(&self, spec: &mut Spec) -> Result<(), Error> {
         let pairs = self.node_selector.iter().flatten();
+        ensure(
+            pairs.clone().count().saturating_mul(spec.node_terms.len().max(1)) <= MAX_SELECTOR_COPIES,
+            "nodeSelector",
+            format_args!("its labels times the terms of the node affinity are over the limit of {MAX_SELECTOR_COPIES}"),
+        )?;
         let selected: Requirements =
             pairs.map(|(key, value)| (keys::canonical(key), Requirement::one_of([value]))).collect();
         if spec.node_terms.is_empty() && !selected.is_empty() {
@@ -49,6 +56,7 @@ impl PodSpec {
         for term in &mut spec.node_terms {
             term.labels = term.labels.and(&selected);
         }
+        Ok(())
     }
 }
 

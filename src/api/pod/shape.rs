@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1 as core;
 use smol_str::format_smolstr;
 
 use super::PodObject;
-use crate::api::{Error, Within, meta};
+use crate::api::{Error, Within, ensure, meta};
 use crate::model::{Effect, HostPort, Name, Owner, Role, Spec, Toleration, keys};
 
 const MIRROR: &str = "kubernetes.io/config.mirror";
@@ -13,9 +13,12 @@ const MIRROR: &str = "kubernetes.io/config.mirror";
 const LATE_LABELS: [&str; 4] = [keys::PROVISIONER_NAME, keys::NODE_POOL, keys::ZONE, keys::REGION];
 /// Labels by which controllers tell their pods apart.
 const PER_POD_LABELS: [&str; 3] = [keys::POD_NAME, keys::POD_INDEX, "batch.kubernetes.io/job-completion-index"];
+/// The longest name in Kubernetes is a label's key.
+const MAX_NAME_BYTES: usize = 317;
 
 impl PodObject {
     pub(super) fn to_spec(&self) -> Result<Spec, Error> {
+        self.check_names()?;
         let owner = self.controller();
         let mut spec = Spec {
             namespace: meta::namespace(&self.metadata),
@@ -39,6 +42,27 @@ impl PodObject {
             spec.labels.remove(key);
         }
         Ok(spec)
+    }
+
+    /// These are repeated for each volume or term, or kept after an extender's call, so a long one costs many times over.
+    fn check_names(&self) -> Result<(), Error> {
+        let check = |field: &str, name: &String| {
+            ensure(name.len() <= MAX_NAME_BYTES, field, format_args!("is over the limit of {MAX_NAME_BYTES} bytes"))
+        };
+        let (metadata, spec) = (&self.metadata, &self.spec);
+        let names = [
+            ("metadata.name", &metadata.name),
+            ("metadata.namespace", &metadata.namespace),
+            ("metadata.uid", &metadata.uid),
+            ("spec.schedulerName", &spec.scheduler_name),
+        ];
+        for (field, name) in names {
+            name.iter().try_for_each(|name| check(field, name))?;
+        }
+        for (field, labels) in [("metadata.labels", &metadata.labels), ("spec.nodeSelector", &spec.node_selector)] {
+            labels.iter().flatten().flat_map(|(key, value)| [key, value]).try_for_each(|name| check(field, name))?;
+        }
+        Ok(())
     }
 
     fn controller(&self) -> Option<Owner> {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::memory::Memory;
 use super::notes::Notes;
 use super::volumes::Storage;
 use crate::api::controller::ControllerObject;
@@ -15,11 +16,15 @@ use crate::api::node::NodeObject;
 use crate::api::pod::PodObject;
 use crate::api::pod::creation::Defaults;
 use crate::api::volume::{CsiNodeObject, VolumeObject};
-use crate::api::{Error, Within, decode, overlay, pool, unknown_fields};
+use crate::api::{Error, Within, decode, ensure, overlay, pool, unknown_fields};
 use crate::model::{Labels, Name, Namespaces, Node, Overlay, Pod, Pool, PoolId, Shape, ShapeKey};
 
 /// Holds for the pods in the input, and separately for the replicas that controllers ask for.
 const MAX_PODS: u64 = 1_000_000;
+/// Kubernetes' own limit. A controller's name and namespace are repeated for each replica.
+const MAX_NAME_BYTES: usize = 253;
+/// Each is a line of its own among the notes.
+const MAX_UNKNOWN_FIELDS: usize = 1000;
 const KARPENTER: &str = "karpenter.sh";
 const HELM_HOOK: &str = "helm.sh/hook";
 
@@ -39,7 +44,8 @@ impl fmt::Display for Key {
 pub enum PodEntry {
     /// An API server has stored it, and so has filled in its defaults.
     Stored(Pod),
-    Manifest(Box<PodObject>),
+    /// A [`PodObject`] as JSON, which takes a fraction of the memory.
+    Manifest(Box<str>),
 }
 
 /// An object replaces an earlier one of the same kind and name, as with `kubectl apply`.
@@ -57,16 +63,26 @@ pub struct Inventory {
     pub defaults: Defaults,
     pub storage: Storage,
     pub shapes: Shapes,
+    pub memory: Memory,
     seen: BTreeSet<(Name, Key)>,
     replicas: u64,
+    unknown_fields: BTreeSet<String>,
 }
 
 #[derive(Default)]
 pub struct Shapes(BTreeMap<ShapeKey, Arc<Shape>>);
 
 impl Shapes {
-    pub fn share(&mut self, shape: Arc<Shape>) -> Arc<Shape> {
-        Arc::clone(self.0.entry(shape.key).or_insert(shape))
+    /// `keep` may refuse a shape that is new.
+    pub fn share(
+        &mut self,
+        shape: Arc<Shape>,
+        keep: impl FnOnce(&Shape) -> Result<(), Error>,
+    ) -> Result<Arc<Shape>, Error> {
+        if !self.0.contains_key(&shape.key) {
+            keep(&shape)?;
+        }
+        Ok(Arc::clone(self.0.entry(shape.key).or_insert(shape)))
     }
 }
 
@@ -105,18 +121,20 @@ fn reader(kind: &str) -> Option<(&'static str, Add)> {
         "CSINode" => ("storage.k8s.io/v1", Inventory::add_csi_node),
         "Namespace" => ("v1", Inventory::add_namespace),
         "PersistentVolume" => ("v1", Inventory::add_volume),
-        "PersistentVolumeClaim" => ("v1", |all, key, object| decode(object).map(|it| all.storage.add_claim(key, &it))),
-        "StorageClass" => {
-            ("storage.k8s.io/v1", |all, key, object| decode(object).map(|it| all.storage.add_class(key.name, &it)))
+        "PersistentVolumeClaim" => {
+            ("v1", |all, key, object| all.memory.decode(object).map(|it| all.storage.add_claim(key, &it)))
         }
+        "StorageClass" => ("storage.k8s.io/v1", |all, key, object| {
+            all.memory.decode(object).map(|it| all.storage.add_class(key.name, &it))
+        }),
         "PriorityClass" => ("scheduling.k8s.io/v1", |all, key, object| {
             decode(object).map(|it| all.defaults.add_priority_class(key.name, it))
         }),
         "RuntimeClass" => {
-            ("node.k8s.io/v1", |all, key, object| all.defaults.add_runtime_class(key.name, decode(object)?))
+            ("node.k8s.io/v1", |all, key, object| all.defaults.add_runtime_class(key.name, all.memory.decode(object)?))
         }
         "LimitRange" => {
-            ("v1", |all, key, object| all.defaults.add_limit_range(key.namespace, key.name, decode(object)?))
+            ("v1", |all, key, object| all.defaults.add_limit_range(key.namespace, key.name, all.memory.decode(object)?))
         }
         _ => return None,
     })
@@ -145,6 +163,7 @@ impl Inventory {
                 return Ok(());
             }
         };
+        self.memory.allow_for(object);
         let key = self.identify(object)?;
         if is_helm_test(object) {
             notes.about(key, "skipped Helm tests");
@@ -155,7 +174,14 @@ impl Inventory {
         }
         if !is_stored(object) {
             for field in unknown_fields::find(&kind, object) {
-                notes.about(&key, &format!("ignored {field}, which Kubernetes 1.34 does not have"));
+                if self.unknown_fields.len() < MAX_UNKNOWN_FIELDS || self.unknown_fields.contains(&field) {
+                    let note = format!("ignored {field}, which Kubernetes 1.34 does not have");
+                    self.memory.keep(size_of::<Key>() + key.namespace.len() + key.name.len())?;
+                    notes.about(&key, &note);
+                    self.unknown_fields.insert(field);
+                } else {
+                    notes.say("ignored further fields that Kubernetes 1.34 does not have");
+                }
             }
         }
         add(self, key, object)
@@ -163,6 +189,12 @@ impl Inventory {
 
     fn identify(&self, object: &mut Value) -> Result<Key, Error> {
         let Named { metadata } = decode(object)?;
+        let names =
+            [("name", &metadata.name), ("generateName", &metadata.generate_name), ("namespace", &metadata.namespace)];
+        for (field, name) in names {
+            let fits = name.as_ref().is_none_or(|name| name.len() <= MAX_NAME_BYTES);
+            ensure(fits, field, format_args!("is over the limit of {MAX_NAME_BYTES} bytes")).within("metadata")?;
+        }
         let generated = metadata.generate_name.map(|prefix| format!("{prefix}{}", self.seen.len()).into());
         let name = metadata.name.filter(|name| !name.is_empty()).or(generated);
         let name = name.ok_or_else(|| Error::new("metadata.name", "is missing"))?;
@@ -182,15 +214,17 @@ impl Inventory {
             manifest.split()?;
         }
         let entry = match pod.uid.is_empty() {
-            true => PodEntry::Manifest(Box::new(manifest)),
-            false => PodEntry::Stored(Pod { shape: self.shapes.share(pod.shape), ..pod }),
+            true => PodEntry::Manifest(object.to_string().into()),
+            false => {
+                PodEntry::Stored(Pod { shape: self.shapes.share(pod.shape, |new| self.memory.keep_shape(new))?, ..pod })
+            }
         };
         self.pods.insert(key, entry);
         check_count(self.pods.len() as u64)
     }
 
     fn add_controller(&mut self, key: Key, object: &Value) -> Result<(), Error> {
-        let controller: ControllerObject = decode(object)?;
+        let controller: ControllerObject = self.memory.decode(object)?;
         controller.validate()?;
         let field = controller.count_field();
         self.replicas += u64::from(controller.wanted());
@@ -200,38 +234,38 @@ impl Inventory {
     }
 
     fn add_daemon_set(&mut self, key: Key, object: &Value) -> Result<(), Error> {
-        let mut daemon_set: DaemonSetObject = decode(object)?;
+        let mut daemon_set: DaemonSetObject = self.memory.decode(object)?;
         if !daemon_set.template_mut().has_containers() {
             return Err(Error::new("spec.template.spec.containers", "must list at least one container"));
         }
-        daemon_set.to_model()?;
+        self.memory.keep_shape(&daemon_set.to_model()?)?;
         self.daemon_sets.insert(key, daemon_set);
         Ok(())
     }
 
     fn add_overlay(&mut self, key: Key, object: &Value) -> Result<(), Error> {
-        self.overlays.insert(key.name, overlay::read(&decode(object)?)?);
+        self.overlays.insert(key.name, overlay::read(&self.memory.decode(object)?)?);
         Ok(())
     }
 
     fn add_node(&mut self, key: Key, object: &Value) -> Result<(), Error> {
-        self.nodes.insert(key.name, decode::<NodeObject>(object)?.to_model()?);
+        self.nodes.insert(key.name, self.memory.decode::<NodeObject>(object)?.to_model()?);
         Ok(())
     }
 
     fn add_csi_node(&mut self, key: Key, object: &Value) -> Result<(), Error> {
-        self.attach_limits.insert(key.name, decode::<CsiNodeObject>(object)?.to_summary());
+        self.attach_limits.insert(key.name, self.memory.decode::<CsiNodeObject>(object)?.to_summary());
         Ok(())
     }
 
     fn add_namespace(&mut self, key: Key, object: &Value) -> Result<(), Error> {
-        let labels: Option<Labels> = decode(&object["metadata"]["labels"]).within("metadata.labels")?;
+        let labels: Option<Labels> = self.memory.decode(&object["metadata"]["labels"]).within("metadata.labels")?;
         self.namespaces.insert(key.name, labels.unwrap_or_default());
         Ok(())
     }
 
     fn add_volume(&mut self, key: Key, object: &Value) -> Result<(), Error> {
-        self.storage.add_volume(key.name, decode::<VolumeObject>(object)?.to_summary()?);
+        self.storage.add_volume(key.name, self.memory.decode::<VolumeObject>(object)?.to_summary()?);
         Ok(())
     }
 
@@ -240,7 +274,7 @@ impl Inventory {
         let generation = pool::generation_of(&api_version, &kind)
             .ok_or_else(|| Error::new("apiVersion", format!("Tenon does not read a {kind} of {api_version}")))?;
         let read = if is_stored(object) { pool::read } else { pool::read_strictly };
-        let pool = read(generation, &decode(object)?)?;
+        let pool = read(generation, &self.memory.decode(object)?)?;
         self.pools.insert(pool.id.clone(), pool);
         Ok(())
     }

@@ -5,6 +5,7 @@
 
 mod cluster;
 mod inventory;
+mod memory;
 mod notes;
 mod pods;
 mod pools;

@@ -8,10 +8,11 @@ use anyhow::Context;
 use smol_str::format_smolstr;
 
 use super::inventory::{Inventory, Key, PodEntry};
+use super::memory::Memory;
 use super::notes::Notes;
 use crate::api::controller::{ControllerObject, DEPLOYMENT, REPLICA_SET, STATEFUL_SET, TEMPLATE_HASH};
 use crate::api::pod::PodObject;
-use crate::api::pool;
+use crate::api::{Error, pool};
 use crate::model::{Name, Pod, Role, Scheduling, Shape};
 
 /// A pod that holds room, or needs it.
@@ -92,12 +93,13 @@ impl Builder<'_> {
     fn add_listed(&mut self, key: &Key, entry: PodEntry) -> anyhow::Result<()> {
         let pod = match entry {
             PodEntry::Stored(pod) => pod,
-            PodEntry::Manifest(mut manifest) => {
+            PodEntry::Manifest(json) => {
+                let mut manifest: PodObject = serde_json::from_str(&json)?;
                 if let Err(reason) = self.admit(&key.namespace, &mut manifest) {
                     self.population.refused.push((key.clone(), reason));
                     return Ok(());
                 }
-                self.create(key, &manifest)?
+                self.create(key, &manifest, Memory::keep_shape)?
             }
         };
         self.credit_owner(&pod);
@@ -146,13 +148,13 @@ impl Builder<'_> {
             self.population.refused.extend(names.map(|(_, name)| (named(name), reason.clone())));
             return Ok(());
         }
-        let mut pod = self.create(key, &template)?;
+        let mut pod = self.create(key, &template, Memory::keep_shape)?;
         for (ordinal, name) in names {
             if controller.has_distinct_pods() {
                 for (claim, claim_template) in controller.individualize(&mut template, &name, ordinal) {
                     self.inventory.storage.ensure_claim(named(claim), claim_template);
                 }
-                pod = self.create(&named(name.clone()), &template)?;
+                pod = self.create(&named(name.clone()), &template, Memory::keep_replica)?;
             }
             self.add(&pod, name);
         }
@@ -174,13 +176,19 @@ impl Builder<'_> {
         self.inventory.defaults.apply(namespace, pod)
     }
 
-    fn create(&mut self, key: &Key, manifest: &PodObject) -> anyhow::Result<Pod> {
+    fn create(
+        &mut self,
+        key: &Key,
+        manifest: &PodObject,
+        keep: fn(&mut Memory, &Shape) -> Result<(), Error>,
+    ) -> anyhow::Result<Pod> {
         for (volume, template) in manifest.ephemeral_claims() {
             let claim = Key { namespace: key.namespace.clone(), name: format_smolstr!("{}-{volume}", key.name) };
             self.inventory.storage.ensure_claim(claim, template);
         }
         let pod = manifest.to_model()?;
-        Ok(Pod { shape: self.inventory.shapes.share(pod.shape), ..pod })
+        let Inventory { shapes, memory, .. } = self.inventory;
+        Ok(Pod { shape: shapes.share(pod.shape, |new| keep(memory, new))?, ..pod })
     }
 
     fn add(&mut self, pod: &Pod, name: Name) {

@@ -11,11 +11,12 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::ListParams;
-use kube::{Api, Client};
+use kube::{Api, Client, ResourceExt};
 
 use self::estate::Estate;
 use super::provider::ProviderKind;
 use crate::api::lease;
+use crate::control::may_run_karpenter;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,7 +44,7 @@ enum Nodes {
 pub async fn run(Args { provider, nodes, yes }: Args) -> anyhow::Result<ExitCode> {
     let client = super::connect().await?;
     ensure!(
-        !is_held(&client, lease::KARPENTER).await?,
+        !karpenter_runs(&client).await?,
         "Karpenter is running, so the pools and nodes are its own; delete just Tenon's chart or manifests"
     );
     let (estate, is_running) = (Estate::read(&client, provider).await?, is_held(&client, lease::LEADER).await?);
@@ -93,9 +94,22 @@ fn describe(estate: &Estate, nodes: Nodes, is_running: bool) {
     println!("Add --yes to do it.");
 }
 
+async fn karpenter_runs(client: &Client) -> anyhow::Result<bool> {
+    for lease in held(client, lease::KARPENTER).await? {
+        if may_run_karpenter(client, &lease.namespace().unwrap_or_default()).await {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 /// Whether anybody holds a Lease of this name, in whichever namespace.
 async fn is_held(client: &Client, name: &str) -> anyhow::Result<bool> {
+    Ok(!held(client, name).await?.is_empty())
+}
+
+async fn held(client: &Client, name: &str) -> anyhow::Result<Vec<Lease>> {
     let named = ListParams::default().fields(&format!("metadata.name={name}"));
     let leases = Api::<Lease>::all(client.clone()).list(&named).await.context("cannot list Leases")?;
-    Ok(leases.iter().any(|it| lease::live_until(it, Timestamp::now()).is_some()))
+    Ok(leases.into_iter().filter(|it| lease::live_until(it, Timestamp::now()).is_some()).collect())
 }

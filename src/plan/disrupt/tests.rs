@@ -240,3 +240,38 @@ fn a_run_once_pod_keeps_a_drifted_node_for_a_day() {
     survey.now += SignedDuration::from_secs(1);
     assert_eq!(outcome(&survey), "0 -> small");
 }
+
+/// A pool at its limit, with one full node that is to be replaced for this cause.
+fn at_limit(cause: Cause) -> Survey {
+    let mut survey = fleet(types(), &[("small", &[CPU; 2])]);
+    survey.members[0].outdated = Some(cause);
+    survey.allowed.insert(DisruptionReason::Unhealthy, 1);
+    Arc::make_mut(&mut survey.pool).limits.insert(keys::CPU.into(), 2000);
+    survey.snapshot.pools[0].pool = survey.pool.clone();
+    survey.snapshot.pools[0].usage.set(keys::CPU, 2000);
+    survey
+}
+
+#[test]
+fn only_a_limit_makes_an_unhealthy_or_expired_node_go_before_its_replacement() {
+    for (cause, at_the_limit) in [(Cause::Unhealthy, "0 ->"), (Cause::ExpiredByForce, "0 ->"), (Cause::Drifted, "stay")]
+    {
+        let mut survey = at_limit(cause);
+        assert_eq!(outcome(&survey), at_the_limit, "{cause:?}");
+        survey.snapshot.pools[0].usage.set(keys::CPU, 0);
+        assert_eq!(outcome(&survey), "0 -> small", "{cause:?}");
+        survey.snapshot.pools[0].catalog = Arc::default();
+        assert_eq!(outcome(&survey), "stay", "{cause:?}");
+    }
+}
+
+#[test]
+fn an_expired_node_stays_if_its_room_would_not_be_enough_or_its_drain_would_not_end() {
+    let mut over_the_limit = at_limit(Cause::ExpiredByForce);
+    over_the_limit.snapshot.pools[0].usage.set(keys::CPU, 4000);
+    assert_eq!(outcome(&over_the_limit), "stay");
+
+    let mut needs_a_successor = at_limit(Cause::ExpiredByForce);
+    needs_a_successor.members[0].pods[0].exit = Exit::Surge;
+    assert_eq!(outcome(&needs_a_successor), "stay");
+}

@@ -53,7 +53,7 @@ impl Cluster {
     }
 
     fn check_rival(&self) -> Option<Check> {
-        let fix = "scale Karpenter to zero, or run Tenon with --observe";
+        let fix = "scale Karpenter to zero and wait a minute, or run Tenon with --observe";
         self.rival().map(|rival| Check::failed("karpenter", format!("{rival}, so Tenon stands by"), fix))
     }
 

@@ -9,6 +9,7 @@ use super::resources::node_pool;
 use super::{PodExt, World};
 
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 
 /// Pools of both generations put this label on their nodes, with the pool's name.
 const POOL: &str = "example.com/pool";

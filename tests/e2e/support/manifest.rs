@@ -52,6 +52,12 @@ impl Manifest {
         self.workload("Deployment").spec(json!({"replicas": replicas}))
     }
 
+    /// A Job of this pod, which fails if the pod does.
+    pub fn once(self) -> Self {
+        let job = self.spec(json!({"restartPolicy": "Never"})).workload("Job");
+        job.with(json!({"apiVersion": "batch/v1", "spec": {"selector": null, "backoffLimit": 0}}))
+    }
+
     /// A DaemonSet of this pod.
     pub fn on_every_node(self) -> Self {
         self.workload("DaemonSet")

@@ -64,6 +64,15 @@ impl World {
         self.kubectl(&["scale", "deployment", deployment, &format!("--replicas={replicas}")]).await;
     }
 
+    /// Takes Tenon's rights on a resource out of its ClusterRole.
+    pub async fn revoke(&self, resource: &str) {
+        let mut role = self.object_that("clusterroles", "tenon", "exists", |_| true).await;
+        let rules = role["rules"].as_array_mut().unwrap();
+        rules.iter_mut().for_each(|rule| rule["resources"].as_array_mut().unwrap().retain(|it| it != resource));
+        rules.retain(|rule| rule["resources"] != json!([]));
+        self.control_plane().kubectl(&["replace", "--filename=-"], &role.to_string()).await.unwrap();
+    }
+
     pub async fn untaint(&self, node: &str, key: &str) {
         self.kubectl(&["taint", "node", node, &format!("{key}-")]).await;
     }
