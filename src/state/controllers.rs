@@ -17,7 +17,7 @@ use super::watch::{Mirror, Watch};
 use super::{Cluster, State};
 use crate::api::replicas::ReplicasObject;
 use crate::api::{Error, availability};
-use crate::model::{CopyOnWrite, Name, Replicas, Shape};
+use crate::model::{CopyOnWrite, Name, Pod, Replicas, Shape};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Controllers {
@@ -68,10 +68,15 @@ impl Controllers {
         })
     }
 
-    /// Whether the ReplicaSet still wants a pod. `None` if Tenon may not list ReplicaSets.
-    pub fn wants_pods(&self, replica_set: &str) -> Option<bool> {
-        let wants = self.pod_owners.get(replica_set).is_some_and(|it| it.replicas.wanted > 0);
-        (!self.forbidden.contains(&Kind::ReplicaSet)).then_some(wants)
+    /// Whether the ReplicaSet that this pod was taken out of still wants a pod. Where Tenon may not list ReplicaSets,
+    /// the pod's Deployment answers: its pods are named `<deployment>-<hash>-<suffix>`, cut to a length that only very
+    /// long names reach.
+    pub fn wants_successor(&self, pod: &Pod, replica_set: &str) -> bool {
+        if !self.forbidden.contains(&Kind::ReplicaSet) {
+            return self.pod_owners.get(replica_set).is_some_and(|it| it.replicas.wanted > 0);
+        }
+        let deployment = pod.name.rsplitn(3, '-').last().map(|name| namespaced(&pod.shape.namespace, name));
+        deployment.and_then(|key| self.deployments.get(&key)).is_some_and(|it| it.wanted > 0)
     }
 
     /// Returns whether that changed anything.

@@ -41,7 +41,7 @@ impl Cluster {
     /// What keeps an unhealthy node for good. It holds from the first moment and against every cause of removal, since
     /// such a node soon looks empty: Kubernetes evicts its pods.
     pub fn why_kept_unhealthy(&self, Machine { claim, node, pool, .. }: &Machine, now: Timestamp) -> Option<String> {
-        self.repair_due(claim)?;
+        self.unhealthy_since(claim)?;
         let (node, pool) = (node.as_ref()?, pool.as_ref()?);
         // As for every reason, budgets are about initialized nodes.
         let is_frozen = || {
@@ -84,13 +84,16 @@ impl Cluster {
 
     /// `None` while the claim's node is healthy, or repair is off.
     fn repair_due(&self, claim: &Claim) -> Option<Timestamp> {
+        self.unhealthy_since(claim)?.checked_add(self.upkeep.repair_after?).ok()
+    }
+
+    fn unhealthy_since(&self, claim: &Claim) -> Option<Timestamp> {
         let node = self.fleet.node_of(claim)?;
-        let unhealthy_since = if node.ready {
+        if node.ready {
             let is_stuck = !claim.status.initialized.is_done() && !self.pods_on(&node.name).any(Pod::is_live_workload);
-            claim.status.registered.done_at().filter(|_| is_stuck)?
+            claim.status.registered.done_at().filter(|_| is_stuck)
         } else {
-            node.ready_changed_at.map_or(node.created_at, |changed| changed.max(node.created_at))
-        };
-        unhealthy_since.checked_add(self.upkeep.repair_after?).ok()
+            Some(node.ready_changed_at.map_or(node.created_at, |changed| changed.max(node.created_at)))
+        }
     }
 }

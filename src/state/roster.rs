@@ -25,8 +25,8 @@ pub(super) struct Headcount {
     pub initialized: u32,
     /// The initialized nodes that are unready or being removed.
     pub disrupted: u32,
-    /// The initialized nodes that are being removed.
-    pub removing: u32,
+    /// The initialized nodes that are both unready and being removed.
+    pub repairing: u32,
     /// The initialized nodes that are not Ready.
     pub unready: u32,
     /// Without the unsettled claims.
@@ -47,7 +47,7 @@ impl Roster {
         {
             total.initialized -= old.initialized;
             total.disrupted -= old.disrupted;
-            total.removing -= old.removing;
+            total.repairing -= old.repairing;
             total.unready -= old.unready;
             total.capacity -= &old.capacity;
             if total.initialized == 0 {
@@ -58,7 +58,7 @@ impl Roster {
             let total = self.by_pool.entry(pool.clone()).or_default();
             total.initialized += new.initialized;
             total.disrupted += new.disrupted;
-            total.removing += new.removing;
+            total.repairing += new.repairing;
             total.unready += new.unready;
             total.capacity += &new.capacity;
             self.shares.insert(id.clone(), (pool, new));
@@ -75,10 +75,15 @@ impl Cluster {
         self.roster.unsettled.iter().filter_map(|id| self.fleet.claims.get(id))
     }
 
-    /// Whether its node counts against the disruption budgets for this reason. An unready node does not count against
-    /// those for repair, or it would block its own.
+    /// Whether its node counts against the disruption budgets for this reason. Only repairs count against those for
+    /// repair: an unready node would block its own, and a drain may be waiting for the pods of a dead node.
     pub(super) fn counts_against(&self, reason: DisruptionReason, claim: &Claim) -> bool {
-        self.is_being_removed(claim) || reason != DisruptionReason::Unhealthy && self.is_unready(claim)
+        let (is_being_removed, is_unready) = (self.is_being_removed(claim), self.is_unready(claim));
+        if reason == DisruptionReason::Unhealthy {
+            is_being_removed && is_unready
+        } else {
+            is_being_removed || is_unready
+        }
     }
 
     fn is_being_removed(&self, claim: &Claim) -> bool {
@@ -97,8 +102,8 @@ impl Cluster {
         let share = claim.filter(|claim| claim.status.initialized.is_done()).and_then(|claim| {
             let capacity = if is_settled(claim, now) { self.capacity_of(claim) } else { Resources::default() };
             let (removing, unready) = (self.is_being_removed(claim).into(), self.is_unready(claim).into());
-            let disrupted = u32::max(removing, unready);
-            Some((claim.pool.clone()?, Headcount { initialized: 1, disrupted, removing, unready, capacity }))
+            let (disrupted, repairing) = (u32::max(removing, unready), u32::min(removing, unready));
+            Some((claim.pool.clone()?, Headcount { initialized: 1, disrupted, repairing, unready, capacity }))
         });
         self.roster.set_share(id, share);
         if claim.is_some_and(|claim| !is_settled(claim, now)) {

@@ -79,7 +79,7 @@ impl Cluster {
     /// How many more of the pool's nodes its budgets let go now.
     pub(super) fn allowance(&self, pool: &Pool, reason: DisruptionReason, now: Timestamp) -> u32 {
         let (nodes, counted) = self.roster.headcounts().get(&pool.id).map_or((0, 0), |it| {
-            (it.initialized, if reason == DisruptionReason::Unhealthy { it.removing } else { it.disrupted })
+            (it.initialized, if reason == DisruptionReason::Unhealthy { it.repairing } else { it.disrupted })
         });
         disrupt::allowance(&pool.disruption.budgets, reason, nodes, counted, now)
     }

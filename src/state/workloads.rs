@@ -128,6 +128,8 @@ impl Cluster {
     /// What a drain may do to this pod now. If that is to evict or release it, the pod counts as gone from here on, so
     /// that two drains cannot each leave the other's pod to serve.
     pub fn dismiss(&mut self, pod: &Pod, terms: &Retirement, pace: Pace, now: Timestamp) -> Step {
+        // A successor on this very node ends with it, so there is nothing to gain by waiting for it.
+        let beside = if terms.cannot_keep_off(&pod.shape) { self.unready_siblings_beside(pod) } else { 0 };
         if let Some(annotation) = disrupt::protection(pod, terms, now).filter(|_| terms.waits_for_protected_pods) {
             return Step::Spare(format!("is annotated {annotation}"));
         }
@@ -137,8 +139,12 @@ impl Cluster {
         }
         let allows_downtime = allows_downtime(pod, &self.budgets_over(pod));
         let step = match &pod.eviction.released_from {
+            Some(_) if beside > 0 => Step::Evict,
             Some(owner) if pace != Pace::Prompt => self.step_of_released(pod, owner, allows_downtime, now),
-            _ => self.workload_of(pod, &mut HashMap::new()).step(pod, pace, allows_downtime, now),
+            _ => {
+                let workload = self.workload_of(pod, &mut HashMap::new());
+                Workload { ready: workload.ready + beside, ..workload }.step(pod, pace, allows_downtime, now)
+            }
         };
         if matches!(step, Step::Evict | Step::Surge { .. }) {
             self.workloads.dismissed.insert(pod.uid.clone(), now);
@@ -148,29 +154,30 @@ impl Cluster {
 
     /// A pod that has been taken out of its ReplicaSet serves until its successor is ready.
     fn step_of_released(&mut self, pod: &Pod, replica_set: &Name, allows_downtime: bool, now: Timestamp) -> Step {
-        let (successors, is_wanted) = (self.count_pods(replica_set), self.controllers.wants_pods(replica_set));
+        let (successors, is_wanted) =
+            (self.count_pods(replica_set), self.controllers.wants_successor(pod, replica_set));
         let since = self.workloads.unsucceeded.entry(pod.uid.clone()).or_insert(now);
         if successors.live > 0 {
             *since = now;
         }
-        if !pod.ready || successors.ready > 0 || is_wanted == Some(false) {
+        if !pod.ready || successors.ready > 0 || !is_wanted {
             Step::Evict
         } else if now.duration_since(*since) <= SUCCESSOR_WAIT {
             Step::Wait("serves until its successor is ready".to_owned())
-        } else if allows_downtime || is_wanted.is_none() {
-            // Where ReplicaSets cannot be listed, this is the only sign that the workload has been deleted.
+        } else if allows_downtime {
             Step::Evict
         } else {
             Step::Spare("is a single replica whose ReplicaSet creates no successor; check its quota".to_owned())
         }
     }
 
-    /// Whether a pod of the same workload runs on this pod's node, and is not among `known`.
-    pub fn has_successor_beside(&self, pod: &Pod, known: impl Fn(&Name) -> bool) -> bool {
+    /// How many other pods of the same workload are on this pod's node, and are not ready.
+    fn unready_siblings_beside(&self, pod: &Pod) -> u32 {
         let owner = pod.eviction.released_from.as_ref().or(pod.shape.owner.as_ref().map(|owner| &owner.uid));
-        let mut siblings =
+        let siblings =
             owner.into_iter().flat_map(|it| self.controllers.revisions(it)).flat_map(|it| self.pods.of_owner(it));
-        siblings.any(|sibling| sibling.node() == pod.node() && sibling.deleted_at.is_none() && !known(&sibling.uid))
+        let beside = siblings.filter(|it| it.uid != pod.uid && it.node() == pod.node());
+        beside.filter(|sibling| sibling.deleted_at.is_none() && !sibling.ready).count() as u32
     }
 
     /// The API server refused.

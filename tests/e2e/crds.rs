@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use itertools::Itertools;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::JSONSchemaProps;
 use serde_json::{Value, json};
 use tenon::api::manifests;
 use tenon::sim::ControlPlane;
@@ -82,8 +83,10 @@ async fn every_documented_step_leaves_karpenters_crds_alone_and_brings_tenons_up
             assert_eq!(schema(&mut stored(&plane, name(crd)).await), schema(&mut karpenters(crd.clone())), "{step}");
         }
     }
-    for mut crd in own {
-        assert_eq!(schema(&mut stored(&plane, name(&crd)).await), schema(&mut crd));
+    // The API server does not tell 100 from 100.0, and nor does this type.
+    let read = |mut crd: Value| serde_json::from_value::<JSONSchemaProps>(schema(&mut crd).take()).unwrap();
+    for crd in own {
+        assert_eq!(read(stored(&plane, name(&crd)).await), read(crd));
     }
 
     // With nothing to write, the steps still succeed.

@@ -4,7 +4,7 @@ use reqwest::StatusCode;
 use serde_json::json;
 
 use crate::support::World;
-use crate::support::disruption::{tenant, thrifty};
+use crate::support::disruption::{SAFE_TO_EVICT, tenant, thrifty};
 use crate::support::manifest::{object, pod, provisioner};
 
 /// The page as headless Chromium has built it.
@@ -51,9 +51,8 @@ async fn pods_and_nodes_are_explained_through_their_lives_and_drawn_with_their_n
     let hostile = r#""><img id="injected" src=x><script>document.title='owned'</script>"#;
     let owner =
         json!([{"apiVersion": "example.com/v1", "kind": "Job", "name": hostile, "uid": "1", "controller": true}]);
-    world
-        .apply([tenant("default").with(json!({"metadata": {"ownerReferences": owner}})).needing("memory", "5Gi")])
-        .await;
+    let owned = tenant("default").with(json!({"metadata": {"ownerReferences": owner}}));
+    world.apply([owned.needing("memory", "5Gi").annotated(SAFE_TO_EVICT, "true")]).await;
     let second = world.settled_host_of("default").await;
     world.explained(&format!("node/{second}"), "no cheaper fleet").await;
 

@@ -84,15 +84,24 @@ async fn repair_launches_first_and_heeds_what_keeps_a_node() {
         make_unreachable(&world, node).await;
     }
 
+    // A drain that cannot end must not use up the budget that the repair needs.
+    world
+        .apply([tenant("plain")
+            .with(json!({"metadata": {"name": "stuck", "labels": {"app": "stuck"}}}))
+            .annotated(DO_NOT_DISRUPT, "true")
+            .needing("cpu", "8")])
+        .await;
+    world.delete("node", &world.settled_host_of("stuck").await).await;
+
     world.cloud().adjust(|cloud| cloud.hold_boot = true);
     world.restart_with(vec!["--repair-after=1s"]).await;
-    world.instance(apps.len()).await;
+    world.instance(apps.len() + 1).await;
     let kept = [(marked, "do-not-repair"), (frozen, "budget for Unhealthy nodes is 0"), (local, "local volume disk")];
     let held = [(budgeted, "PodDisruptionBudget budgeted"), (protected, DO_NOT_DISRUPT)];
     for (node, why) in kept.into_iter().chain(held) {
         world.event(node, why).await;
     }
-    world.assert_launches(apps.len() + 1).await;
+    world.assert_launches(apps.len() + 2).await;
     assert!(!is_being_removed(&world, plain).await);
     world.cloud().adjust(|cloud| cloud.hold_boot = false);
     world.released(plain).await;

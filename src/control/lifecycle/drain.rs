@@ -36,9 +36,9 @@ pub(super) struct Terms {
 pub(super) struct Drain {
     /// By pod UID: when and why the API server last refused to let the pod go.
     refused: HashMap<Name, (Timestamp, String)>,
-    /// The UIDs of the pods that tolerate the closing taint, fixed when their turn comes. Any that land on the node
-    /// after that are successors, and evicting them would never end.
-    tolerating: Option<HashSet<Name>>,
+    /// For each controller whose pods tolerate the closing taint: the UIDs of those that it had on the node when their
+    /// turn came. Any that land there after that are successors, and evicting them would never end.
+    tolerating: HashMap<Name, HashSet<Name>>,
     /// When a pod was last told to go, or else when the drain began.
     advanced_at: Option<Timestamp>,
     /// Why the drain stands still, if it does.
@@ -64,8 +64,11 @@ impl Drain {
         let late = pods.iter().filter(|pod| pod.deleted_at.is_none() && is_late(pod)).collect_vec();
         // Pods that others depend on go later, and those that could come straight back go last.
         let group = pods.iter().min_set_by_key(|pod| (tolerates(pod), pod.critical, pod.shape.role == Role::Daemon));
-        if self.tolerating.is_none() && late.iter().chain(&group).any(|pod| tolerates(pod)) {
-            self.tolerating = Some(pods.iter().filter(|pod| tolerates(pod)).map(|pod| pod.uid.clone()).collect());
+        if late.iter().chain(&group).any(|pod| tolerates(pod)) {
+            let tolerating = pods.iter().filter(|pod| tolerates(pod));
+            for (controller, uids) in tolerating.map(|pod| (controller_of(pod), pod.uid.clone())).into_group_map() {
+                self.tolerating.entry(controller).or_insert_with(|| uids.into_iter().collect());
+            }
         }
 
         let deletions = join_all(late.iter().map(|pod| delete(context, pod, terms.deadline.unwrap_or(now)))).await;
@@ -94,7 +97,7 @@ impl Drain {
             Role::Mirror => true,
             _ if !terms.retirement.cannot_keep_off(&pod.shape) => false,
             Role::Daemon => true,
-            Role::Workload => self.tolerating.as_ref().is_some_and(|known| !known.contains(&pod.uid)),
+            Role::Workload => self.tolerating.get(&controller_of(pod)).is_some_and(|known| !known.contains(&pod.uid)),
         };
         pod.node().is_some()
             && !stays
@@ -105,12 +108,7 @@ impl Drain {
         if let Some((_, why)) = self.refused.get(&pod.uid).filter(|(at, _)| now.duration_since(*at) <= REFUSAL_PAUSE) {
             return Step::Spare(why.clone());
         }
-        let mut cluster = context.state.lock();
-        // A successor on this very node ends with it, so there is nothing to gain by waiting for it.
-        let is_futile = self.tolerating.as_ref().is_some_and(|known| {
-            known.contains(&pod.uid) && cluster.has_successor_beside(pod, |uid| known.contains(uid))
-        });
-        cluster.dismiss(pod, &terms.retirement, if is_futile { Pace::Prompt } else { terms.pace }, now)
+        context.state.lock().dismiss(pod, &terms.retirement, terms.pace, now)
     }
 
     /// Each obstacle says whether it may last, which pod it holds, and why.
@@ -124,6 +122,12 @@ impl Drain {
         }
         self.obstacle = notes.into_iter().next();
     }
+}
+
+/// Pods without a controller are taken to succeed one another if they have the same shape.
+fn controller_of(pod: &Pod) -> Name {
+    let controller = pod.eviction.released_from.as_ref().or(pod.shape.owner.as_ref().map(|owner| &owner.uid));
+    controller.cloned().unwrap_or_else(|| pod.shape.key.to_string().into())
 }
 
 /// If the API server refuses, returns the end of a sentence about the pod that says so.

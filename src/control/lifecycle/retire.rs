@@ -24,16 +24,17 @@ impl Tender {
     pub(super) async fn end_if_useless(&self, machine: &Machine) -> anyhow::Result<Option<Next>> {
         let (claim, now) = (&machine.claim, Timestamp::now());
         let is_booting = !claim.status.initialized.is_done();
-        let (repair, expiry, futility) = {
+        let (repair, expiry, futility, is_kept) = {
             let mut cluster = self.context.state.lock();
             let futility = cluster.take_futility(&claim.id);
-            if !is_booting && futility.is_none() || cluster.why_kept_unhealthy(machine, now).is_some() {
+            let is_kept = cluster.why_kept_unhealthy(machine, now).is_some();
+            if futility.is_none() && (is_kept || !is_booting) {
                 return Ok(Some(Next::OnChange));
             }
             let is_replaceable =
                 || machine.pool.as_ref().is_some_and(|it| cluster.why_irreplaceable(it, now).is_none());
             let expiry = machine.forced_expiry().filter(|at| *at > now || is_replaceable());
-            (cluster.repair(machine, now), expiry, futility)
+            (cluster.repair(machine, now), expiry, futility, is_kept)
         };
         let why = if let Some(Futility::Node(why)) = futility {
             self.context.note_futile(machine, &why);
@@ -61,6 +62,10 @@ impl Tender {
         } else {
             return Ok(Some(expiry.map_or(Next::OnChange, Next::by)));
         };
+        // The pool has backed off all the same, or it would launch one such node after another.
+        if is_kept {
+            return Ok(Some(Next::OnChange));
+        }
         self.context.remove(claim, &why).await.map(|()| None)
     }
 

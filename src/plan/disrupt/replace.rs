@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::trial::{Stuck, Trials};
 use super::{Cause, Exit, Member, Move, Survey, protection};
-use crate::model::{ClaimId, Name, Plan, Resources, Snapshot, Workload};
+use crate::model::{ClaimId, Name, Plan, Resources, Snapshot, Workload, keys};
 use crate::plan::{Budget, replenish, serving_pool};
 
 /// A pool without budgets still rolls in parts, so that a bad image shows before the whole pool is paid for twice.
@@ -50,6 +50,8 @@ fn terminate_first(
         let workloads = || member.movers().map(|resident| Workload::of(&resident.pod.shape));
         if victims.len() == most_at_once(survey, cause) || workloads().any(|workload| taken.contains(&workload)) {
             continue;
+        } else if cause != Cause::Unhealthy && !is_within_limits(survey) {
+            stays.insert(member.claim.id.clone(), "its pool is over a limit, so nothing could replace it".to_owned());
         } else if let Some(pod) = pods.find(|pod| serving_pool(&pod.shape, &survey.snapshot.pools).is_none()) {
             stays.insert(member.claim.id.clone(), format!("no pool could launch a node for pod {}", pod.reference()));
         } else {
@@ -83,9 +85,8 @@ fn launch_first(
 
     // Where only a limit keeps the replacement from coming first, a node that has to go makes way for it.
     left_over.retain(|member| may_go_first(survey, member, cause));
-    let unlimited = (!left_over.is_empty()).then(|| without_limits(survey))?;
     let victim = left_over.into_iter().take(MOST_SETBACKS).find(|member| {
-        let stuck = plan_for(&unlimited, &[member]).err();
+        let stuck = plan_for(&once_gone(survey, member, cause), &[member]).err();
         stuck.map(|stuck| stays.insert(member.claim.id.clone(), stuck.reason)).is_none()
     });
     Some(describe(cause, &[victim?], None))
@@ -112,8 +113,7 @@ fn is_drain_endless(survey: &Survey, member: &Member, cause: Cause) -> bool {
         && member.pods.iter().any(|resident| protection(&resident.pod, terms, survey.now).is_some())
 }
 
-/// A working node may go first only if its room within the limits is enough for another, and its drain can end
-/// although no successor can start until then.
+/// A working node may go first only if its drain can end although no successor can start until then.
 fn may_go_first(survey: &Survey, member: &Member, cause: Cause) -> bool {
     let waits_for_no_successor = || {
         member.movers().all(|it| matches!(it.exit, Exit::Harmless | Exit::Downtime) && it.budget_objection.is_none())
@@ -122,7 +122,7 @@ fn may_go_first(survey: &Survey, member: &Member, cause: Cause) -> bool {
     let can_end = || member.claim.template.retirement.grace_period.is_some() || waits_for_no_successor();
     match cause {
         Cause::Unhealthy => true,
-        Cause::ExpiredByForce => is_within_limits(survey) && (can_end() || is_drain_endless(survey, member, cause)),
+        Cause::ExpiredByForce => can_end() || is_drain_endless(survey, member, cause),
         _ => false,
     }
 }
@@ -134,14 +134,19 @@ fn is_within_limits(Survey { snapshot, pool, .. }: &Survey) -> bool {
     own.all(|state| keeps(&pool.limits, &state.usage)) && keeps(&snapshot.policy.limits, &snapshot.usage)
 }
 
-/// The survey as it would be if neither the pool nor the cluster had limits.
-fn without_limits(survey: &Survey) -> Survey {
+/// The survey with the node's share of the limits free. A node that does not work is no loss, so it need not leave
+/// enough room for another.
+fn once_gone(survey: &Survey, member: &Member, cause: Cause) -> Survey {
     let mut survey = survey.clone();
+    let share = Resources::from_iter([(keys::NODES, 1), (keys::COST, member.price.unwrap_or_default().amount())]);
+    let share = share + &member.claim.status.capacity;
     let Snapshot { pools, policy, usage, .. } = &mut survey.snapshot;
     for state in pools.iter_mut().filter(|state| state.pool.id == survey.pool.id) {
-        Arc::make_mut(&mut state.pool).limits.clear();
+        state.usage -= &share;
+        Arc::make_mut(&mut state.pool).limits.retain(|_, _| cause != Cause::Unhealthy);
     }
-    (policy.limits, *usage) = Default::default();
+    *usage -= &share;
+    policy.limits.retain(|_, _| cause != Cause::Unhealthy);
     survey
 }
 

@@ -245,6 +245,7 @@ fn a_run_once_pod_keeps_a_drifted_node_for_a_day() {
 fn at_limit(cause: Cause) -> Survey {
     let mut survey = fleet(types(), &[("small", &[CPU; 2])]);
     survey.members[0].outdated = Some(cause);
+    Arc::make_mut(&mut survey.members[0].claim).status.capacity.set(keys::CPU, 2000);
     survey.allowed.insert(DisruptionReason::Unhealthy, 1);
     Arc::make_mut(&mut survey.pool).limits.insert(keys::CPU.into(), 2000);
     survey.snapshot.pools[0].pool = survey.pool.clone();
@@ -270,6 +271,12 @@ fn an_expired_node_stays_if_its_room_would_not_be_enough_or_its_drain_would_not_
     let mut over_the_limit = at_limit(Cause::ExpiredByForce);
     over_the_limit.snapshot.pools[0].usage.set(keys::CPU, 4000);
     assert_eq!(outcome(&over_the_limit), "stay");
+    Arc::make_mut(&mut over_the_limit.pool).disruption.terminates_first = true;
+    assert_eq!(outcome(&over_the_limit), "stay");
+
+    let mut only_larger_types = at_limit(Cause::ExpiredByForce);
+    Arc::make_mut(&mut only_larger_types.snapshot.pools[0].catalog).types.retain(|it| it.name != "small");
+    assert_eq!(outcome(&only_larger_types), "stay");
 
     let mut needs_a_successor = at_limit(Cause::ExpiredByForce);
     needs_a_successor.members[0].pods[0].exit = Exit::Surge;
