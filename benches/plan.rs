@@ -5,10 +5,10 @@ use std::time::Instant;
 
 use fastrand::Rng;
 use tenon::model::{
-    AffinityTerm, Demand, Labels, Plan, Pool, PoolState, Requirement, Requirements, Resources, Shape, Snapshot, Spec,
+    AffinityTerm, Labels, Plan, PodSet, Pool, PoolState, Requirement, Requirements, Resources, Shape, Snapshot, Spec,
     Spread, keys,
 };
-use tenon::plan::{self, Budget};
+use tenon::plan::{self, WorkLimit};
 use tenon::sim::catalog;
 
 fn main() {
@@ -27,9 +27,9 @@ fn main() {
     for (name, pending) in cases {
         let pods: u32 = pending.iter().map(|pods| pods.count).sum();
         let snapshot = Snapshot { pools: vec![pool.clone()], pending, ..Snapshot::default() };
-        let first_fit = plan::provision(&snapshot, Budget { steps: 0 });
+        let first_fit = plan::provision(&snapshot, WorkLimit { steps: 0 });
         let start = Instant::now();
-        let plan = plan::provision(&snapshot, Budget::default());
+        let plan = plan::provision(&snapshot, WorkLimit::default());
         let seconds = start.elapsed().as_secs_f64();
         assert_eq!(plan.unplaced, []);
         let [before, after] = [&first_fit, &plan].map(|plan: &Plan| plan.price().hourly());
@@ -38,7 +38,7 @@ fn main() {
 }
 
 /// Round sizes and many replicas. A third are spread over zones, and a fifth of the small ones keep one pod a node.
-fn services(count: usize, scale: u32, rng: &mut Rng) -> Vec<Demand> {
+fn services(count: usize, scale: u32, rng: &mut Rng) -> Vec<PodSet> {
     let service = |index| {
         let cpu = 125 << rng.u32(0..6);
         let mut spec = app(index, cpu, cpu << rng.u32(0..4));
@@ -58,17 +58,17 @@ fn services(count: usize, scale: u32, rng: &mut Rng) -> Vec<Demand> {
             let (topology_key, namespaces) = (keys::HOSTNAME.into(), [spec.namespace.clone()].into());
             spec.anti_affinity.push(AffinityTerm { topology_key, selector, namespaces, namespace_selector: None });
         }
-        Demand { shape: Arc::new(Shape::new(spec)), count: replicas }
+        PodSet { shape: Arc::new(Shape::new(spec)), count: replicas }
     };
     (0..count).map(service).collect()
 }
 
 /// Sizes as a vertical autoscaler sets them.
-fn jobs(count: usize, rng: &mut Rng) -> Vec<Demand> {
+fn jobs(count: usize, rng: &mut Rng) -> Vec<PodSet> {
     let job = |index| {
         let cpu = 50.0 * (8.0 * rng.f64()).exp2();
         let spec = app(index, cpu as i64, (cpu * (3.0 * rng.f64()).exp2()) as i64);
-        Demand { shape: Arc::new(Shape::new(spec)), count: 1 }
+        PodSet { shape: Arc::new(Shape::new(spec)), count: 1 }
     };
     (0..count).map(job).collect()
 }

@@ -14,8 +14,8 @@ use tenon::api::{self, decode, ec2};
 use tenon::cloud::aws::user_data;
 use tenon::cloud::http::CatalogDocument;
 use tenon::cloud::kubelet::KubeletSettings;
-use tenon::model::{Catalog, Demand, DisruptionReason, Generation, Labels, PoolState, Snapshot};
-use tenon::plan::{self, Budget, disrupt};
+use tenon::model::{Catalog, DisruptionReason, Generation, Labels, PodSet, PoolState, Snapshot};
+use tenon::plan::{self, WorkLimit, disrupt};
 use tenon_fuzz::{SAMPLES, varied};
 
 const REPLICAS: u32 = 7;
@@ -46,7 +46,7 @@ fn render_user_data(objects: &Value) -> Option<String> {
     .ok()
 }
 
-fn keep_headroom(objects: &Value) -> Option<Demand> {
+fn keep_headroom(objects: &Value) -> Option<PodSet> {
     let buffer = api::buffer::read(&object(&objects["capacitybuffers"])?).ok()??;
     let source = object(&json!({"metadata": {}, "spec": {"replicas": i32::MAX, "template": objects["pods"]}}))?;
     api::buffer::headroom(&buffer, &source, &Labels::new()).ok()
@@ -78,8 +78,8 @@ fn plan(objects: &Value) -> Option<()> {
     plan::apply_overlays(&overlay, &mut pools);
 
     let shape = decode::<PodObject>(&objects["pods"]).ok()?.to_model().ok()?.shape;
-    let snapshot = Snapshot { pools, pending: vec![Demand { shape, count: REPLICAS }], ..Snapshot::default() };
-    let plan = plan::provision(&snapshot, Budget { steps: 2000 });
+    let snapshot = Snapshot { pools, pending: vec![PodSet { shape, count: REPLICAS }], ..Snapshot::default() };
+    let plan = plan::provision(&snapshot, WorkLimit { steps: 2000 });
     let placed = plan.launches.iter().flat_map(|launch| &launch.pods);
     assert_eq!(placed.chain(plan.unplaced.iter().map(|it| &it.pods)).map(|pods| pods.count).sum::<u32>(), REPLICAS);
     Some(())

@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::controller::{DEPLOYMENT, REPLICA_SET, STATEFUL_SET};
-use super::karpenter::status::{Condition, Truth};
+use super::karpenter::status::{StoredCondition, Truth};
 use super::karpenter::template;
 use super::pod::PodObject;
 use super::quantity::ResourceList;
 use super::{Error, Within, decode, ensure, json, meta, pool};
-use crate::model::{Buffer, BufferSource, Demand, Labels};
+use crate::model::{Buffer, BufferSource, Labels, PodSet};
 
 const ACTIVE_CAPACITY: &str = "buffer.x-k8s.io/active-capacity";
 const MOST_PODS: u32 = 10_000;
@@ -86,7 +86,7 @@ pub struct CapacityBufferStatus {
     pod_template_ref: Option<PodTemplateRef>,
     pod_template_generation: Option<i64>,
     provisioning_strategy: Option<String>,
-    conditions: Option<Vec<Condition>>,
+    conditions: Option<Vec<StoredCondition>>,
 }
 
 fn default_strategy() -> String {
@@ -124,7 +124,7 @@ pub fn source(buffer: &Buffer) -> (ApiResource, &str) {
 }
 
 /// The pods that the buffer keeps room for, given its [`source`].
-pub fn headroom(buffer: &Buffer, source: &DynamicObject, namespace_labels: &Labels) -> Result<Demand, Error> {
+pub fn headroom(buffer: &Buffer, source: &DynamicObject, namespace_labels: &Labels) -> Result<PodSet, Error> {
     let (template, replicas) = match buffer.source {
         BufferSource::PodTemplate(_) => (&source.data["template"], None),
         BufferSource::Workload { .. } => (&source.data["spec"]["template"], decode(&source.data["spec"]["replicas"])?),
@@ -137,7 +137,7 @@ pub fn headroom(buffer: &Buffer, source: &DynamicObject, namespace_labels: &Labe
     let shape = buffer.shape(&pod.shape()?);
     let count = buffer.size(&shape.requests, replicas.unwrap_or(0));
     ensure(count <= MOST_PODS, "", format_args!("a buffer holds at most {MOST_PODS} pods, not {count}"))?;
-    Ok(Demand { shape: Arc::new(shape), count })
+    Ok(PodSet { shape: Arc::new(shape), count })
 }
 
 pub enum Standing {
@@ -166,10 +166,10 @@ pub fn status_patch(stored: &Value, buffer: Option<&Buffer>, standing: Standing)
         ),
     };
     match replicas {
-        Some(_) => Condition::set(&mut conditions, "ReadyForProvisioning", Truth::True, "", ""),
-        None => Condition::set(&mut conditions, "ReadyForProvisioning", truth, reason, &message),
+        Some(_) => StoredCondition::set(&mut conditions, "ReadyForProvisioning", Truth::True, "", ""),
+        None => StoredCondition::set(&mut conditions, "ReadyForProvisioning", truth, reason, &message),
     }
-    Condition::set(&mut conditions, "Provisioning", truth, reason, &message);
+    StoredCondition::set(&mut conditions, "Provisioning", truth, reason, &message);
     let new = CapacityBufferStatus {
         replicas,
         pod_template_ref: buffer.and_then(|buffer| match &buffer.source {

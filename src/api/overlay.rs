@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::karpenter::expression::{self, Expression, Expressions};
-use super::karpenter::status::{Condition, READY, Truth, VALID};
+use super::karpenter::status::{READY, StoredCondition, Truth, VALID};
 use super::karpenter::template;
 use super::quantity::ResourceList;
 use super::{Error, Within, decode, each, ensure, json, meta};
@@ -55,7 +55,7 @@ pub struct NodeOverlaySpec {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct NodeOverlayStatus {
-    conditions: Option<Vec<Condition>>,
+    conditions: Option<Vec<StoredCondition>>,
 }
 
 pub fn resource() -> ApiResource {
@@ -79,7 +79,7 @@ pub fn status_patch(stored: &Value, error: Option<&Error>, rival: Option<&Name>)
     let old: NodeOverlayStatus = decode(stored).unwrap_or_default();
     let mut new = old.clone();
     for name in [VALID, READY] {
-        Condition::set(new.conditions.get_or_insert_default(), name, truth, reason, &message);
+        StoredCondition::set(new.conditions.get_or_insert_default(), name, truth, reason, &message);
     }
     json::merge_patch(&json::encode(&old), &json::encode(&new)).map(|status| json!({"status": status}))
 }

@@ -73,7 +73,7 @@ async fn collect(context: &Context) -> anyhow::Result<()> {
 
     // A claim on trial outlives its instance.
     let mut checks = Vec::new();
-    for claim in claims.iter().filter(|claim| claim.deleted_at.is_none() && !claim.is_on_trial()) {
+    for claim in claims.iter().filter(|claim| claim.deleted_at.is_none() && !claim.is_retryable()) {
         let Some(id) = &claim.instance_id else { continue };
         let listed = by_id.get(id).copied();
         if let Some(instance) = listed {

@@ -14,7 +14,7 @@ use super::events::STAYING;
 use super::retry::Retry;
 use super::{Context, provision};
 use crate::model::{ClaimId, HostId, Pool, Snapshot};
-use crate::plan::disrupt::{self, Move, Survey};
+use crate::plan::disrupt::{self, Command, DisruptionInput};
 use crate::state::{Undone, off_thread};
 
 const ADVANCE_EVERY: Duration = Duration::from_millis(100);
@@ -82,7 +82,7 @@ async fn consider(context: &Context, pool: &Arc<Pool>, has_changed: bool) -> any
     let Some(chosen) = decision.next else { return Ok(true) };
 
     let _turn = context.planning.lock().await;
-    let confirm = move |fresh: Survey| {
+    let confirm = move |fresh: DisruptionInput| {
         Some((disrupt::confirm(&fresh, &chosen)?, Snapshot { hosts: Vec::new(), ..fresh.snapshot }))
     };
     let Some(Some(Some((chosen, snapshot)))) = with_survey(context, pool, confirm).await else { return Ok(false) };
@@ -99,7 +99,7 @@ async fn consider(context: &Context, pool: &Arc<Pool>, has_changed: bool) -> any
 async fn with_survey<T: Send + 'static>(
     context: &Context,
     pool: &Arc<Pool>,
-    judge: impl FnOnce(Survey) -> T + Send + 'static,
+    judge: impl FnOnce(DisruptionInput) -> T + Send + 'static,
 ) -> Option<Option<T>> {
     let (mut cluster, pool, now) = (context.state.copy_to_plan_on(), pool.clone(), Timestamp::now());
     if !cluster.is_synced() || !cluster.has_all_catalogs() || cluster.is_paused(&pool, now) {
@@ -109,7 +109,7 @@ async fn with_survey<T: Send + 'static>(
     Some(off_thread(move || survey().map(judge)).await)
 }
 
-fn announce(context: &Context, pool: &Pool, chosen: &Move) {
+fn announce(context: &Context, pool: &Pool, chosen: &Command) {
     info!(pool = %pool.id, victims = %chosen.victims.iter().join(","), "{}", chosen.summary);
     context.events.tell(pool, "Disrupting", &chosen.summary);
     context.state.metrics.count_decision(chosen.cause, chosen.victims.len(), !chosen.plan.launches.is_empty());

@@ -11,7 +11,7 @@ use tracing::info;
 use super::Context;
 use crate::api::report::{Advice, Fleet};
 use crate::model::{Plan, Price, Snapshot};
-use crate::plan::{self, Budget, afresh, disrupt};
+use crate::plan::{self, WorkLimit, afresh, disrupt};
 use crate::state::off_thread;
 
 const EVERY: Duration = Duration::from_secs(2);
@@ -41,7 +41,7 @@ async fn advise(context: &Context) -> Advice {
         let snapshot = Snapshot { unsteered: Default::default(), ..cluster.snapshot(now) };
         let mut going = cluster.replaceable();
         drop(cluster);
-        (plan::provision(&snapshot, Budget::default()), afresh::replace(&snapshot, &mut going), going)
+        (plan::provision(&snapshot, WorkLimit::default()), afresh::replace(&snapshot, &mut going), going)
     })
     .await;
     let refusals = context.state.lock().refusals(&for_pending, Timestamp::now());

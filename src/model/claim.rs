@@ -5,7 +5,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use super::{Finding, Generation, Name, NodeTemplate, OfferingId, PoolId, Resources, ShapeKey};
+use super::{Generation, Name, NodeTemplate, OfferingId, PoolId, Resources, ShapeKey, TrueCondition};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ClaimId {
@@ -40,7 +40,7 @@ pub struct Claim {
     /// What the plan allows the provider to launch, best first. Empty after launch, and if no plan wrote the claim.
     /// While an instance [is on trial](Self::is_on_trial), its offering.
     pub candidates: Vec<OfferingId>,
-    pub reservations: Option<Reservations>,
+    pub reservations: Option<ReservedPods>,
     pub instance_id: Option<Name>,
     /// When a drain stops waiting for pods and volumes.
     pub drain_deadline: Option<Timestamp>,
@@ -50,7 +50,7 @@ pub struct Claim {
 impl Claim {
     /// Whether an instance that fails gives way to another for this same claim. No plan would write a successor to a
     /// claim that stands alone, so it is bound to no offering until its node is known.
-    pub fn is_on_trial(&self) -> bool {
+    pub fn is_retryable(&self) -> bool {
         self.pool.is_none() && self.status.provider_id.is_none()
     }
 
@@ -80,29 +80,29 @@ pub struct ClaimStatus {
     /// The catalog's figures from launch, and the Node's from registration.
     pub capacity: Resources,
     pub allocatable: Resources,
-    pub launched: Stage,
-    pub registered: Stage,
-    pub initialized: Stage,
+    pub launched: Condition,
+    pub registered: Condition,
+    pub initialized: Condition,
     /// When the node became empty, while its pool counts that.
     pub empty_since: Option<Timestamp>,
     pub image_id: Option<Name>,
     /// When a pod other than a DaemonSet's last came or went.
     pub last_pod_event: Option<Timestamp>,
-    pub consolidatable: Option<Finding>,
-    pub drifted: Option<Finding>,
-    pub expired: Option<Finding>,
+    pub consolidatable: Option<TrueCondition>,
+    pub drifted: Option<TrueCondition>,
+    pub expired: Option<TrueCondition>,
     /// Why it was chosen for disruption.
-    pub disrupted: Option<Finding>,
+    pub disrupted: Option<TrueCondition>,
     /// Whether the Node is what the catalog promised.
-    pub consistent: Stage,
-    pub drained: Stage,
-    pub volumes_detached: Stage,
-    pub instance_terminating: Stage,
+    pub consistent: Condition,
+    pub drained: Condition,
+    pub volumes_detached: Condition,
+    pub instance_terminating: Condition,
 }
 
 /// One step of a claim's way to a working node.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Stage {
+pub enum Condition {
     /// Nothing has been reported.
     #[default]
     Unknown,
@@ -114,7 +114,7 @@ pub enum Stage {
     Done(Timestamp),
 }
 
-impl Stage {
+impl Condition {
     pub fn done_at(&self) -> Option<Timestamp> {
         match self {
             Self::Done(at) => Some(*at),
@@ -129,7 +129,7 @@ impl Stage {
 
 /// "This node is to hold so many pods of each of these shapes", counting those already there.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Reservations {
+pub struct ReservedPods {
     /// When a plan last added to them.
     pub since: Timestamp,
     pub targets: BTreeMap<ShapeKey, u32>,

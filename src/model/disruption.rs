@@ -12,12 +12,12 @@ pub struct Disruption {
     /// `None` leaves nodes that have pods alone.
     pub consolidation: Option<Consolidation>,
     /// The strictest one that applies holds. With none there is no cap.
-    pub budgets: Vec<Budget>,
+    pub budgets: Vec<DisruptionBudget>,
     /// Nodes of this age are replaced as drifted ones are: the replacement first, and only if no pod objects.
     pub replace_after: Option<SignedDuration>,
     /// Whether drifted nodes are replaced without the operator opting in.
     pub replaces_drifted: bool,
-    /// Whether [`Retirement::expire_after`] acts as `replace_after` does.
+    /// Whether [`TerminationPolicy::expire_after`] acts as `replace_after` does.
     pub expires_gracefully: bool,
     /// Whether an outdated node goes before its replacement comes, for capacity that cannot be had twice.
     pub terminates_first: bool,
@@ -33,7 +33,7 @@ pub struct Consolidation {
 
 /// A cap on how many of a pool's nodes may be disrupted at once.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Budget {
+pub struct DisruptionBudget {
     pub nodes: BudgetSize,
     /// Empty stands for all.
     pub reasons: BTreeSet<DisruptionReason>,
@@ -65,7 +65,7 @@ pub struct Window {
 
 /// How a node's life ends. A claim keeps the terms that it was created with.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Retirement {
+pub struct TerminationPolicy {
     /// The node is replaced at this age, whatever the budgets and its pods say.
     pub expire_after: Option<SignedDuration>,
     /// How long a drain may take before pods are deleted regardless. `None` waits for ever.
@@ -78,7 +78,7 @@ pub struct Retirement {
     pub waits_for_protected_pods: bool,
 }
 
-impl Retirement {
+impl TerminationPolicy {
     /// Whether such a pod tolerates what closes the node, and so would come straight back if it were evicted.
     pub fn cannot_keep_off(&self, pod: &Shape) -> bool {
         let closing = self.taint.clone().unwrap_or_else(|| Taint::new(keys::UNSCHEDULABLE_TAINT, Effect::NoSchedule));
@@ -90,7 +90,7 @@ impl Retirement {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Eviction {
     pub do_not_disrupt: Protection,
-    /// See [`Retirement::honors_legacy_marks`].
+    /// See [`TerminationPolicy::honors_legacy_marks`].
     pub do_not_evict: bool,
     /// The `controller.kubernetes.io/pod-deletion-cost` annotation.
     pub deletion_cost: i32,
@@ -145,7 +145,7 @@ pub enum Protection {
 
 /// A finding about a claim, for as long as it holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Finding {
+pub struct TrueCondition {
     pub since: Timestamp,
     pub reason: Name,
 }

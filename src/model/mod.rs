@@ -21,31 +21,33 @@ mod resources;
 mod shape;
 mod snapshot;
 mod taint;
+mod unavailable;
 mod volume;
 
 use std::collections::BTreeMap;
 
 pub use buffer::{Buffer, BufferSource};
 pub use catalog::{Catalog, InstanceType, Offering, OfferingId, Shortages};
-pub use claim::{Claim, ClaimId, ClaimStatus, Reservations, Stage};
+pub use claim::{Claim, ClaimId, ClaimStatus, Condition, ReservedPods};
 pub use copy_on_write::CopyOnWrite;
 pub use disruption::{
-    Budget, BudgetSize, Consolidation, Disruption, DisruptionReason, Eviction, Finding, PodBudget, Protection,
-    Replicas, Retirement, Window,
+    BudgetSize, Consolidation, Disruption, DisruptionBudget, DisruptionReason, Eviction, PodBudget, Protection,
+    Replicas, TerminationPolicy, TrueCondition, Window,
 };
 pub use instance::{Failure, Instance, InstanceState};
 pub use node::Node;
 pub use overlay::{Overlay, PriceChange};
 pub use plan::{Launch, Placement, Plan, Unplaced};
 pub use pod::{Phase, Pod, PodRef, Scheduling};
-pub use policy::{PodGroup, Policy, Split, Workload};
+pub use policy::{PodGroup, Policy, Split, WorkloadId};
 pub use pool::{ClassRef, Generation, NodeTemplate, Pool, PoolId, Settings};
 pub use price::Price;
 pub use requirement::{LabelSource, Requirement, Requirements};
 pub use resources::Resources;
 pub use shape::{AffinityTerm, HostPort, NodeTerm, Owner, PodSelector, Role, Shape, ShapeKey, Spec, Spread, Weighted};
-pub use snapshot::{Demand, Host, HostId, Namespaces, PoolState, Snapshot};
+pub use snapshot::{Host, HostId, Namespaces, PodSet, PoolState, Snapshot};
 pub use taint::{Effect, Taint, Toleration};
+pub use unavailable::UnavailableOfferings;
 pub use volume::{Volume, Volumes};
 
 /// A short string that is cheap to clone: an object's name, a label's key or its value.

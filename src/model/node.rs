@@ -31,7 +31,7 @@ pub struct Node {
     pub retiring: bool,
     /// The annotation, if it has one, that keeps it out of all voluntary disruption.
     pub protected_by: Option<&'static str>,
-    /// Annotated against consolidation only; see `Retirement::honors_legacy_marks`.
+    /// Annotated against consolidation only; see `TerminationPolicy::honors_legacy_marks`.
     pub do_not_consolidate: bool,
     /// Annotated against being replaced for its health.
     pub do_not_repair: bool,

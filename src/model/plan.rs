@@ -1,6 +1,6 @@
 //! What the planner decides.
 
-use super::{Demand, HostId, Labels, OfferingId, PoolId, Price, Resources};
+use super::{HostId, Labels, OfferingId, PodSet, PoolId, Price, Resources};
 
 /// Every pending pod is in exactly one of the three lists.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -29,7 +29,7 @@ pub struct Launch {
     /// The pool's labels, and a value for each key that the pool requires and the provider does not set.
     pub labels: Labels,
     /// Without DaemonSet pods.
-    pub pods: Vec<Demand>,
+    pub pods: Vec<PodSet>,
     /// What the pods and the first candidate's DaemonSet pods request together.
     pub requests: Resources,
     /// The candidates vary less than the pool's `minValues` asks.
@@ -40,12 +40,12 @@ pub struct Launch {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Placement {
     pub host: HostId,
-    pub pods: Vec<Demand>,
+    pub pods: Vec<PodSet>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unplaced {
-    pub pods: Demand,
+    pub pods: PodSet,
     /// A sentence that names the constraint, for each pool. It stays the same while the cause does.
     pub reason: String,
 }

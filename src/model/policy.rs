@@ -40,12 +40,12 @@ impl Split {
 
 /// The pods of one controller, or else the bare pods of one shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Workload<'a> {
+pub enum WorkloadId<'a> {
     Owned { namespace: &'a Name, kind: &'a Name, name: &'a Name },
     Bare(ShapeKey),
 }
 
-impl<'a> Workload<'a> {
+impl<'a> WorkloadId<'a> {
     pub fn of(shape: &'a Shape) -> Self {
         let owned = |Owner { kind, name, .. }: &'a Owner| Self::Owned { namespace: &shape.namespace, kind, name };
         shape.owner.as_ref().map_or(Self::Bare(shape.key), owned)

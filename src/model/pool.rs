@@ -6,7 +6,7 @@ use std::fmt;
 use jiff::SignedDuration;
 use serde::Serialize;
 
-use super::{Annotations, Disruption, Labels, Name, Requirements, Retirement, Taint};
+use super::{Annotations, Disruption, Labels, Name, Requirements, Taint, TerminationPolicy};
 
 /// Which of Karpenter's APIs an object is written in. It tells objects of one name apart and says where to write;
 /// only `api` looks inside it. What the APIs mean differently is in fields.
@@ -61,7 +61,7 @@ pub struct NodeTemplate {
     /// Pods need not tolerate these; something else lifts them before the node counts as initialized.
     pub startup_taints: Vec<Taint>,
     pub settings: Settings,
-    pub retirement: Retirement,
+    pub termination: TerminationPolicy,
     /// A hash of what, once edited in a pool, makes its nodes drift. A claim that Tenon did not plan has none.
     pub fingerprint: Option<u64>,
 }

@@ -17,7 +17,7 @@ pub struct Snapshot {
     pub pools: Vec<PoolState>,
     pub hosts: Vec<Host>,
     /// Pods that need room and have none reserved. A shape appears once.
-    pub pending: Vec<Demand>,
+    pub pending: Vec<PodSet>,
     /// The pod that each DaemonSet runs, with the tolerations that its controller adds.
     pub daemons: Vec<Arc<Shape>>,
     pub namespaces: Arc<Namespaces>,
@@ -40,12 +40,12 @@ pub struct PoolState {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Demand {
+pub struct PodSet {
     pub shape: Arc<Shape>,
     pub count: u32,
 }
 
-impl Demand {
+impl PodSet {
     pub fn one(shape: &Arc<Shape>) -> Self {
         Self { shape: shape.clone(), count: 1 }
     }
@@ -89,9 +89,9 @@ pub struct Host {
     pub allocatable: Resources,
     pub attach_limits: BTreeMap<Name, u32>,
     /// Pods that are bound or have a reservation here, DaemonSet pods that are expected, and headroom.
-    pub pods: Vec<Demand>,
+    pub pods: Vec<PodSet>,
     /// Pods that are terminating. They hold room and ports and take part in affinity, but not in spread.
-    pub leaving: Vec<Demand>,
+    pub leaving: Vec<PodSet>,
     /// False if it is being removed: its pods still count for topology, but it takes no more.
     pub open: bool,
     /// Shapes that the scheduler lately declined to put here.

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Budget, provision};
-use crate::model::{Catalog, Demand, Host, HostId, LabelSource, Node, Plan, PoolId, Price, Resources, Snapshot, keys};
+use super::{WorkLimit, provision};
+use crate::model::{Catalog, Host, HostId, LabelSource, Node, Plan, PodSet, PoolId, Price, Resources, Snapshot, keys};
 
 /// How managed node groups mark a spot node: on EKS, GKE and AKS.
 const SPOT_LABELS: [(&str, &str); 3] = [
@@ -37,7 +37,7 @@ pub fn price(node: &Node, catalog: &Catalog) -> Option<Price> {
 /// price and theirs are for the same running pods.
 pub fn replace(snapshot: &Snapshot, going: &mut BTreeMap<HostId, Replaceable>) -> Plan {
     loop {
-        let plan = provision(&without(snapshot, going), Budget::default());
+        let plan = provision(&without(snapshot, going), WorkLimit::default());
         let stranded: BTreeSet<_> = plan.unplaced.iter().map(|it| it.pods.shape.key).collect();
         if stranded.is_empty() {
             return plan;
@@ -51,7 +51,7 @@ pub fn replace(snapshot: &Snapshot, going: &mut BTreeMap<HostId, Replaceable>) -
 fn without(snapshot: &Snapshot, going: &BTreeMap<HostId, Replaceable>) -> Snapshot {
     let mut rest = snapshot.clone();
     let gone: Vec<Host> = rest.hosts.extract_if(.., |host| going.contains_key(&host.id)).collect();
-    rest.pending = Demand::merged(gone.into_iter().flat_map(|host| host.pods).filter(|it| it.shape.is_recreated()));
+    rest.pending = PodSet::merged(gone.into_iter().flat_map(|host| host.pods).filter(|it| it.shape.is_recreated()));
     rest.unsteered.clear();
     for (price, (pool, charge)) in going.values().filter_map(|it| Some((it.price, it.charge.as_ref()?))) {
         rest.pools.iter_mut().filter(|state| state.pool.id == *pool).for_each(|state| state.usage -= charge);

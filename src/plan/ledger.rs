@@ -1,6 +1,6 @@
 //! Hard limits, as accounts that each new node draws on.
 
-/// What one node takes, by account.
+/// What one node counts against each limit, as pairs of account and amount.
 pub type Charges = Vec<(usize, i64)>;
 
 /// What is left in each account. It may start out negative, as lowering a limit deletes nothing.

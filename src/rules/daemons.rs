@@ -15,7 +15,8 @@ pub fn runs_on<'a>(
     untolerated(daemon, taints).is_none() && matches_node(daemon, labels, name)
 }
 
-/// What daemons take of a node. Asking for a device that it lacks keeps a daemon pending, but not the node from working.
+/// What DaemonSet pods take of a node. Resources that the node lacks are left out: a pod that asks for one stays
+/// pending, but the node still works.
 pub fn overhead(requests: &Resources, allocatable: &Resources) -> Resources {
     requests.iter().filter(|(name, _)| allocatable.get(name) > 0).collect()
 }

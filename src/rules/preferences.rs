@@ -22,29 +22,30 @@ pub enum Preference<'a> {
     NoSoftTaints,
     Node(&'a NodeTerm),
     Pods(Constraint<'a>),
-    /// Stay off the nodes of pods that would rather not have this one there.
-    Courtesy,
+    /// Stay off the nodes of pods whose preferred anti-affinity or spread counts this pod.
+    OthersAntiAffinity,
 }
 
-/// The pod's preferences, dearest first.
+/// The pod's preferences, most important first.
 pub fn of<'a>(shape: &'a Shape, topology: &Topology<'a>, snapshot: &Snapshot) -> Vec<Preference<'a>> {
-    let ties = topology.ties(shape);
-    let gathers = ties
-        .constraints
-        .iter()
-        .any(|it| it.rule == Rule::Together && topology.is_local(it.tally) && ties.counted_in.contains(&it.tally));
+    let shape_constraints = topology.constraints_of(shape);
+    let has_self_affinity = shape_constraints.constraints.iter().any(|it| {
+        it.rule == Rule::Together && topology.is_per_node(it.group) && shape_constraints.counted_in.contains(&it.group)
+    });
     let is_discouraged =
         snapshot.pools.iter().any(|it| taints::discourage(&shape.tolerations, &it.pool.template.taints));
-    let may_be_unwelcome = ties.counted_in.iter().any(|it| topology.tallies[*it].soft && topology.is_local(*it));
+    let is_avoided_by_others =
+        shape_constraints.counted_in.iter().any(|it| topology.groups[*it].soft && topology.is_per_node(*it));
 
     let nodes = shape.preferred_nodes.iter().sorted_by_key(|it| Reverse(it.weight));
-    let pods = ties.constraints.iter().filter(|it| it.weight.is_some()).sorted_by_key(|it| Reverse(it.weight));
+    let pods =
+        shape_constraints.constraints.iter().filter(|it| it.weight.is_some()).sorted_by_key(|it| Reverse(it.weight));
     itertools::chain!(
-        gathers.then_some(Preference::RoomForAll),
+        has_self_affinity.then_some(Preference::RoomForAll),
         is_discouraged.then_some(Preference::NoSoftTaints),
         nodes.map(|it| Preference::Node(&it.term)),
         pods.copied().map(Preference::Pods),
-        may_be_unwelcome.then_some(Preference::Courtesy),
+        is_avoided_by_others.then_some(Preference::OthersAntiAffinity),
     )
     .filter(|it| {
         !snapshot.policy.ignores_preferences || matches!(it, Preference::RoomForAll | Preference::NoSoftTaints)

@@ -67,7 +67,7 @@ fn attach_limit(limits: &BTreeMap<Name, u32>, driver: &Name) -> i64 {
 pub struct Amounts(Box<[i64]>);
 
 impl Amounts {
-    /// Nothing, in the same dimensions.
+    /// Zero in each of the same dimensions.
     pub fn zeroed(&self) -> Self {
         self.iter().map(|_| 0).collect()
     }
@@ -102,7 +102,7 @@ impl Amounts {
         }
     }
 
-    /// The larger amount in each dimension.
+    /// The larger of the two amounts in each dimension.
     pub fn upper(mut self, other: &Self) -> Self {
         self.0.iter_mut().zip(other.iter()).for_each(|(ours, theirs)| *ours = (*ours).max(*theirs));
         self

@@ -3,62 +3,67 @@
 use std::collections::BTreeMap;
 use std::{fmt, slice};
 
-use super::{NodeFilter, Occupancy, Site, TallyId, host_ports, pod_affinity, spread};
+use super::{NodeFilter, NodeLike, Occupancy, TopologyGroupId, host_ports, pod_affinity, spread};
 use crate::model::{AffinityTerm, Host, HostPort, Name, Namespaces, PodSelector, Shape, ShapeKey, Snapshot, keys};
 
-pub type ViewId = usize;
+/// Identifies one way of dividing nodes into topology domains.
+pub type DomainsId = usize;
 
+/// The topology groups of a snapshot, and how each shape relates to them. It stays fixed while a plan is made.
 #[derive(Debug)]
 pub struct Topology<'a> {
-    pub(super) tallies: Vec<Tally<'a>>,
-    views: Vec<View<'a>>,
-    /// For each view, the domain of each host.
+    pub(super) groups: Vec<TopologyGroup<'a>>,
+    domains: Vec<TopologyDomains<'a>>,
+    /// For each of `domains`, the domain of each host.
     host_domains: Vec<Vec<Option<&'a str>>>,
-    ties: BTreeMap<ShapeKey, Ties<'a>>,
+    shape_constraints: BTreeMap<ShapeKey, ShapeConstraints<'a>>,
 }
 
-/// One way of dividing nodes into domains.
+/// One way of dividing nodes into domains: by the value of the label `key`, among the nodes that `nodes` admits.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct View<'a> {
+struct TopologyDomains<'a> {
     key: &'a str,
     nodes: NodeFilter<'a>,
 }
 
+/// A set of pods that is counted in each domain. Constraints that count the same pods in the same domains share one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Tally<'a> {
-    pub members: Members<'a>,
-    /// `None` counts node by node.
-    pub view: Option<ViewId>,
-    /// Only preferences refer to it.
+pub(super) struct TopologyGroup<'a> {
+    pub counted: CountedPods<'a>,
+    /// The domains that the pods are counted in, or `None` to count them node by node.
+    pub domains_id: Option<DomainsId>,
+    /// Whether only preferences refer to this group.
     pub soft: bool,
 }
 
+/// Which pods a topology group counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Members<'a> {
+pub(super) enum CountedPods<'a> {
     Spread {
         namespace: &'a str,
         selector: &'a PodSelector,
     },
-    Attracting(&'a [AffinityTerm]),
-    Repelled(&'a AffinityTerm),
+    Affinity(&'a [AffinityTerm]),
+    AntiAffinity(&'a AffinityTerm),
     /// The pods that have this anti-affinity term, which binds the pods it selects as well.
-    Repelling(&'a AffinityTerm),
-    Listening(&'a HostPort),
+    InverseAntiAffinity(&'a AffinityTerm),
+    HostPort(&'a HostPort),
 }
 
-/// How one shape takes part in the tallies.
+/// The topology groups that count a shape's pods, and the constraints that its pods must meet.
 #[derive(Debug, Default)]
-pub(super) struct Ties<'a> {
-    pub counted_in: Vec<TallyId>,
+pub(super) struct ShapeConstraints<'a> {
+    pub counted_in: Vec<TopologyGroupId>,
     pub constraints: Vec<Constraint<'a>>,
 }
 
+/// A rule about the count of one topology group in the pod's domain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Constraint<'a> {
-    pub(super) tally: TallyId,
+    pub(super) group: TopologyGroupId,
     pub(super) rule: Rule,
     pub(super) key: &'a str,
-    /// `None` if it is required.
+    /// The preference's weight, or `None` if the constraint is required.
     pub(super) weight: Option<i32>,
 }
 
@@ -75,49 +80,51 @@ impl<'a> Topology<'a> {
         let mut shapes = BTreeMap::new();
         shapes.extend(on_hosts.chain(&snapshot.pending).map(|pods| (pods.shape.key, &*pods.shape)));
 
-        let mut registry = Registry::default();
-        shapes.values().for_each(|shape| registry.add_anti_affinity(shape));
-        snapshot.pending.iter().for_each(|pods| registry.add_arrival_rules(&pods.shape));
-        registry.enrol(&shapes, &snapshot.namespaces);
+        let mut builder = Builder::default();
+        shapes.values().for_each(|shape| builder.add_anti_affinity(shape));
+        snapshot.pending.iter().for_each(|pods| builder.add_arrival_rules(&pods.shape));
+        builder.match_selectors(&shapes, &snapshot.namespaces);
 
-        let Registry { tallies, views, ties } = registry;
-        let views = views.values;
-        let host_domains = views.iter().map(|view| snapshot.hosts.iter().map(|host| view.domain(host)).collect());
-        Self { tallies: tallies.values, host_domains: host_domains.collect(), views, ties }
+        let Builder { groups, domains, shape_constraints } = builder;
+        let domains = domains.values;
+        let host_domains = domains.iter().map(|it| snapshot.hosts.iter().map(|host| it.domain(host)).collect());
+        Self { groups: groups.values, host_domains: host_domains.collect(), domains, shape_constraints }
     }
 
-    /// `None` if the node is in none of the view's domains.
-    pub fn domain<'s>(&self, view: ViewId, site: &'s impl Site) -> Option<&'s str> {
-        self.views[view].domain(site)
+    /// The node's domain, or `None` if it lacks the label or the constraint does not include it.
+    pub fn domain<'s>(&self, domains_id: DomainsId, node: &'s impl NodeLike) -> Option<&'s str> {
+        self.domains[domains_id].domain(node)
     }
 
-    pub fn host_domain(&self, view: ViewId, host: usize) -> Option<&'a str> {
-        self.host_domains[view][host]
+    pub fn host_domain(&self, domains_id: DomainsId, host: usize) -> Option<&'a str> {
+        self.host_domains[domains_id][host]
     }
 
-    pub fn key(&self, view: ViewId) -> &'a str {
-        self.views[view].key
+    pub fn key(&self, domains_id: DomainsId) -> &'a str {
+        self.domains[domains_id].key
     }
 
     /// Every label by which some constraint divides nodes.
     pub fn keys(&self) -> impl Iterator<Item = &'a str> {
-        self.views.iter().map(|view| view.key)
+        self.domains.iter().map(|it| it.key)
     }
 
-    /// The first id that no tally has.
-    pub fn unused_tally(&self) -> TallyId {
-        self.tallies.len()
+    /// The first id that no topology group has, for callers that count groups of their own.
+    pub fn unused_group_id(&self) -> TopologyGroupId {
+        self.groups.len()
     }
 
-    /// A pod that is already on a node holds its ports and its anti-affinity against newcomers, and nothing else.
+    /// The counts of the pods on a host. Of their rules, only host ports and required anti-affinity bind new pods.
     pub fn occupancy(&self, host: &Host) -> Occupancy {
         let mut occupancy = Occupancy::default();
-        for (ties, count, leaving) in self.residents(host) {
+        for (shape_constraints, count, leaving) in self.shapes_on(host) {
             let mut pod = Occupancy::default();
-            self.tallies_counting(ties, leaving).filter(|tally| self.is_local(*tally)).for_each(|it| pod.join(it));
-            for constraint in &ties.constraints {
-                if constraint.rule == Rule::Apart && constraint.weight.is_none() && self.is_local(constraint.tally) {
-                    pod.limit(constraint.tally, pod.count(constraint.tally));
+            self.groups_counting(shape_constraints, leaving)
+                .filter(|group| self.is_per_node(*group))
+                .for_each(|it| pod.join(it));
+            for constraint in &shape_constraints.constraints {
+                if constraint.rule == Rule::Apart && constraint.weight.is_none() && self.is_per_node(constraint.group) {
+                    pod.limit(constraint.group, pod.count(constraint.group));
                 }
             }
             occupancy.add(&pod, count);
@@ -125,59 +132,65 @@ impl<'a> Topology<'a> {
         occupancy
     }
 
-    pub(super) fn ties(&self, shape: &Shape) -> &Ties<'a> {
-        static NONE: Ties = Ties { counted_in: Vec::new(), constraints: Vec::new() };
-        self.ties.get(&shape.key).unwrap_or(&NONE)
+    pub(super) fn constraints_of(&self, shape: &Shape) -> &ShapeConstraints<'a> {
+        static NONE: ShapeConstraints = ShapeConstraints { counted_in: Vec::new(), constraints: Vec::new() };
+        self.shape_constraints.get(&shape.key).unwrap_or(&NONE)
     }
 
-    pub(super) fn is_local(&self, tally: TallyId) -> bool {
-        self.tallies[tally].view.is_none()
+    pub(super) fn is_per_node(&self, group: TopologyGroupId) -> bool {
+        self.groups[group].domains_id.is_none()
     }
 
     /// Each shape on the host, with its count and whether it is terminating.
-    pub(super) fn residents(&self, host: &Host) -> impl Iterator<Item = (&Ties<'a>, u32, bool)> {
+    pub(super) fn shapes_on(&self, host: &Host) -> impl Iterator<Item = (&ShapeConstraints<'a>, u32, bool)> {
         let pods = host.pods.iter().map(|pods| (pods, false)).chain(host.leaving.iter().map(|pods| (pods, true)));
-        pods.filter(|(pods, _)| pods.count > 0).map(|(pods, leaving)| (self.ties(&pods.shape), pods.count, leaving))
+        pods.filter(|(pods, _)| pods.count > 0)
+            .map(|(pods, leaving)| (self.constraints_of(&pods.shape), pods.count, leaving))
     }
 
-    pub(super) fn tallies_counting(&self, ties: &Ties, leaving: bool) -> impl Iterator<Item = TallyId> {
-        ties.counted_in.iter().copied().filter(move |tally| !(leaving && self.tallies[*tally].is_spread()))
+    pub(super) fn groups_counting(
+        &self,
+        shape_constraints: &ShapeConstraints,
+        leaving: bool,
+    ) -> impl Iterator<Item = TopologyGroupId> {
+        shape_constraints.counted_in.iter().copied().filter(move |group| !(leaving && self.groups[*group].is_spread()))
     }
 }
 
-impl View<'_> {
-    fn domain<'s>(&self, site: &'s impl Site) -> Option<&'s str> {
-        site.label(self.key).filter(|_| self.nodes.admits(site))
+impl TopologyDomains<'_> {
+    fn domain<'s>(&self, node: &'s impl NodeLike) -> Option<&'s str> {
+        node.label(self.key).filter(|_| self.nodes.admits(node))
     }
 }
 
-impl Tally<'_> {
+impl TopologyGroup<'_> {
     pub fn is_spread(&self) -> bool {
-        matches!(self.members, Members::Spread { .. })
+        matches!(self.counted, CountedPods::Spread { .. })
     }
 
-    pub fn is_attracting(&self) -> bool {
-        matches!(self.members, Members::Attracting(_))
+    pub fn is_affinity(&self) -> bool {
+        matches!(self.counted, CountedPods::Affinity(_))
     }
 }
 
-impl<'a> Members<'a> {
-    /// For `Repelling`, these are the pods that are repelled.
+impl<'a> CountedPods<'a> {
+    /// Whether the selector matches the pod. For `InverseAntiAffinity` it matches the pods that are kept away, and not
+    /// those that are counted.
     fn selects(self, pod: &Shape, namespaces: &Namespaces) -> bool {
         match self {
             Self::Spread { namespace, selector } => spread::selects(selector, namespace, pod),
-            Self::Attracting(terms) => pod_affinity::select(terms, pod, namespaces),
-            Self::Repelled(term) | Self::Repelling(term) => pod_affinity::selects(term, pod, namespaces),
-            Self::Listening(port) => host_ports::takes(pod, port),
+            Self::Affinity(terms) => pod_affinity::select(terms, pod, namespaces),
+            Self::AntiAffinity(term) | Self::InverseAntiAffinity(term) => pod_affinity::selects(term, pod, namespaces),
+            Self::HostPort(port) => host_ports::takes(pod, port),
         }
     }
 
     fn selector(self) -> Option<&'a PodSelector> {
         match self {
             Self::Spread { selector, .. } => Some(selector),
-            Self::Attracting(terms) => terms.first().map(|term| &term.selector),
-            Self::Repelled(term) | Self::Repelling(term) => Some(&term.selector),
-            Self::Listening(_) => None,
+            Self::Affinity(terms) => terms.first().map(|term| &term.selector),
+            Self::AntiAffinity(term) | Self::InverseAntiAffinity(term) => Some(&term.selector),
+            Self::HostPort(_) => None,
         }
     }
 }
@@ -198,87 +211,98 @@ impl fmt::Display for Constraint<'_> {
 }
 
 #[derive(Default)]
-struct Registry<'a> {
-    tallies: Interner<Tally<'a>>,
-    views: Interner<View<'a>>,
-    ties: BTreeMap<ShapeKey, Ties<'a>>,
+struct Builder<'a> {
+    groups: Interner<TopologyGroup<'a>>,
+    domains: Interner<TopologyDomains<'a>>,
+    shape_constraints: BTreeMap<ShapeKey, ShapeConstraints<'a>>,
 }
 
-impl<'a> Registry<'a> {
+impl<'a> Builder<'a> {
     fn add_anti_affinity(&mut self, shape: &'a Shape) {
         for term in &shape.anti_affinity {
-            let view = self.view(&term.topology_key, NodeFilter::default());
-            self.constrain(shape, Members::Repelled(term), view, Rule::Apart, None);
-            if view.is_some() {
-                let repelling = self.tallies.id(Tally { members: Members::Repelling(term), view, soft: false });
-                self.ties.entry(shape.key).or_default().counted_in.push(repelling);
+            let domains_id = self.domains_id(&term.topology_key, NodeFilter::default());
+            self.constrain(shape, CountedPods::AntiAffinity(term), domains_id, Rule::Apart, None);
+            if domains_id.is_some() {
+                let inverse = self.groups.id(TopologyGroup {
+                    counted: CountedPods::InverseAntiAffinity(term),
+                    domains_id,
+                    soft: false,
+                });
+                self.shape_constraints.entry(shape.key).or_default().counted_in.push(inverse);
             }
         }
     }
 
-    /// The rules that the scheduler checks only when the pod arrives.
+    /// Adds the rules that the scheduler checks only when it places the pod, and that running pods therefore do not
+    /// have.
     fn add_arrival_rules(&mut self, shape: &'a Shape) {
         for port in &shape.host_ports {
-            self.constrain(shape, Members::Listening(port), None, Rule::Apart, None);
+            self.constrain(shape, CountedPods::HostPort(port), None, Rule::Apart, None);
         }
         for it in &shape.spread {
-            let members = Members::Spread { namespace: &shape.namespace, selector: &it.selector };
-            let view = self.view(&it.topology_key, spread::included_nodes(shape, it));
+            let counted = CountedPods::Spread { namespace: &shape.namespace, selector: &it.selector };
+            let domains_id = self.domains_id(&it.topology_key, spread::included_nodes(shape, it));
             let rule = Rule::Spread { max_skew: it.max_skew, min_domains: it.min_domains };
-            self.constrain(shape, members, view, rule, (!it.required).then_some(i32::MAX));
+            self.constrain(shape, counted, domains_id, rule, (!it.required).then_some(i32::MAX));
         }
-        let required = shape.affinity.iter().map(|term| (term, Members::Attracting(&shape.affinity), None));
+        let required = shape.affinity.iter().map(|term| (term, CountedPods::Affinity(&shape.affinity), None));
         let preferred = shape.preferred_affinity.iter();
-        let preferred = preferred.map(|it| (&it.term, Members::Attracting(slice::from_ref(&it.term)), Some(it.weight)));
-        for (term, members, weight) in required.chain(preferred) {
-            let view = self.view(&term.topology_key, NodeFilter::default());
-            self.constrain(shape, members, view, Rule::Together, weight);
+        let preferred =
+            preferred.map(|it| (&it.term, CountedPods::Affinity(slice::from_ref(&it.term)), Some(it.weight)));
+        for (term, counted, weight) in required.chain(preferred) {
+            let domains_id = self.domains_id(&term.topology_key, NodeFilter::default());
+            self.constrain(shape, counted, domains_id, Rule::Together, weight);
         }
         for it in &shape.preferred_anti_affinity {
-            let view = self.view(&it.term.topology_key, NodeFilter::default());
-            self.constrain(shape, Members::Repelled(&it.term), view, Rule::Apart, Some(it.weight));
+            let domains_id = self.domains_id(&it.term.topology_key, NodeFilter::default());
+            self.constrain(shape, CountedPods::AntiAffinity(&it.term), domains_id, Rule::Apart, Some(it.weight));
         }
     }
 
-    fn view(&mut self, key: &'a str, nodes: NodeFilter<'a>) -> Option<ViewId> {
-        (key != keys::HOSTNAME).then(|| self.views.id(View { key, nodes }))
+    fn domains_id(&mut self, key: &'a str, nodes: NodeFilter<'a>) -> Option<DomainsId> {
+        (key != keys::HOSTNAME).then(|| self.domains.id(TopologyDomains { key, nodes }))
     }
 
     fn constrain(
         &mut self,
         shape: &Shape,
-        members: Members<'a>,
-        view: Option<ViewId>,
+        counted: CountedPods<'a>,
+        domains_id: Option<DomainsId>,
         rule: Rule,
         weight: Option<i32>,
     ) {
-        let tally = self.tallies.id(Tally { members, view, soft: weight.is_some() });
-        let key = view.map_or(keys::HOSTNAME, |view| self.views.values[view].key);
-        self.ties.entry(shape.key).or_default().constraints.push(Constraint { tally, rule, key, weight });
+        let group = self.groups.id(TopologyGroup { counted, domains_id, soft: weight.is_some() });
+        let key = domains_id.map_or(keys::HOSTNAME, |domains_id| self.domains.values[domains_id].key);
+        self.shape_constraints.entry(shape.key).or_default().constraints.push(Constraint { group, rule, key, weight });
     }
 
-    /// Finds each tally's members.
-    fn enrol(&mut self, shapes: &BTreeMap<ShapeKey, &'a Shape>, namespaces: &Namespaces) {
+    /// Matches each topology group's selector against the shapes, and records the result with each shape.
+    fn match_selectors(&mut self, shapes: &BTreeMap<ShapeKey, &'a Shape>, namespaces: &Namespaces) {
         let index = LabelIndex::new(shapes.values().copied());
-        for (id, tally) in self.tallies.values.iter().enumerate() {
-            for shape in index.candidates(tally.members.selector()) {
-                if !tally.members.selects(shape, namespaces) {
+        for (id, group) in self.groups.values.iter().enumerate() {
+            for shape in index.candidates(group.counted.selector()) {
+                if !group.counted.selects(shape, namespaces) {
                     continue;
                 }
-                let ties = self.ties.entry(shape.key).or_default();
-                match tally.members {
-                    Members::Repelling(term) => {
+                let shape_constraints = self.shape_constraints.entry(shape.key).or_default();
+                match group.counted {
+                    CountedPods::InverseAntiAffinity(term) => {
                         let key = &term.topology_key;
-                        ties.constraints.push(Constraint { tally: id, rule: Rule::Apart, key, weight: None });
+                        shape_constraints.constraints.push(Constraint {
+                            group: id,
+                            rule: Rule::Apart,
+                            key,
+                            weight: None,
+                        });
                     }
-                    _ => ties.counted_in.push(id),
+                    _ => shape_constraints.counted_in.push(id),
                 }
             }
         }
     }
 }
 
-/// Spares matching every selector against every shape.
+/// Shapes by label, so that not every selector has to be matched against every shape.
 struct LabelIndex<'a> {
     all: Vec<&'a Shape>,
     by_label: BTreeMap<(&'a Name, &'a Name), Vec<&'a Shape>>,

@@ -10,14 +10,14 @@ use super::Cluster;
 use super::watch::Mirror;
 use crate::api::buffer::Standing;
 use crate::api::{self, Error};
-use crate::model::{Buffer, Demand, Name, ShapeKey};
+use crate::model::{Buffer, Name, PodSet, ShapeKey};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Buffers {
     /// By UID.
     stored: BTreeMap<Name, StoredBuffer>,
     /// By UID: the pods that a buffer stands for, or why they are not known. Only the leader looks them up.
-    wanted: BTreeMap<Name, Result<Demand, String>>,
+    wanted: BTreeMap<Name, Result<PodSet, String>>,
     /// Why the last plan found no room for some headroom.
     obstacles: BTreeMap<ShapeKey, String>,
 }
@@ -35,7 +35,7 @@ impl Cluster {
         self.buffers.stored.values().filter_map(|stored| stored.buffer.as_ref().ok())
     }
 
-    pub fn set_headroom(&mut self, buffer: &Buffer, wanted: Result<Demand, String>) {
+    pub fn set_headroom(&mut self, buffer: &Buffer, wanted: Result<PodSet, String>) {
         if self.buffers().any(|stored| stored == buffer) {
             self.buffers.wanted.insert(buffer.uid.clone(), wanted);
         }
@@ -46,7 +46,7 @@ impl Cluster {
     }
 
     /// Lets go of the headroom that is no longer there or no longer wanted, and returns what is lacking.
-    pub fn lacking_headroom(&mut self) -> Vec<Demand> {
+    pub fn lacking_headroom(&mut self) -> Vec<PodSet> {
         let wanted: Vec<_> = self.buffers.wanted.values().flatten().cloned().collect();
         let (lacking, trimmed) = self.board.trim_headroom(&wanted, &self.namespaces);
         for host in trimmed {
@@ -68,7 +68,7 @@ impl Cluster {
                 (Err(error), _) => Standing::Unusable(error.to_string()),
                 (Ok(_), wanted) => match wanted? {
                     Err(why) => Standing::Unusable(why.clone()),
-                    Ok(Demand { shape, count }) => Standing::Kept {
+                    Ok(PodSet { shape, count }) => Standing::Kept {
                         wanted: *count,
                         ready: self.board.ready_headroom(shape),
                         obstacle: self.buffers.obstacles.get(&shape.key).cloned(),

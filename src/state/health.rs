@@ -129,7 +129,7 @@ impl Machine {
     /// When it expires in the way that neither budgets nor pods can object to.
     pub fn forced_expiry(&self) -> Option<Timestamp> {
         let is_graceful = self.pool.as_ref().is_some_and(|pool| pool.disruption.expires_gracefully);
-        self.claim.created_at.checked_add(self.claim.template.retirement.expire_after.filter(|_| !is_graceful)?).ok()
+        self.claim.created_at.checked_add(self.claim.template.termination.expire_after.filter(|_| !is_graceful)?).ok()
     }
 
     /// When it expires in either way.
@@ -140,7 +140,7 @@ impl Machine {
     /// When it expires in the way that is guarded as drift is.
     fn graceful_expiry(&self) -> Option<Timestamp> {
         let terms = &self.pool.as_ref()?.disruption;
-        let graceful = self.claim.template.retirement.expire_after.filter(|_| terms.expires_gracefully);
+        let graceful = self.claim.template.termination.expire_after.filter(|_| terms.expires_gracefully);
         self.claim.created_at.checked_add(terms.replace_after.or(graceful)?).ok()
     }
 
@@ -156,7 +156,7 @@ impl Machine {
         {
             Pace::Prompt
         } else {
-            let wait = self.claim.template.retirement.grace_period.unwrap_or(RUN_ONCE_DRAIN_WAIT);
+            let wait = self.claim.template.termination.grace_period.unwrap_or(RUN_ONCE_DRAIN_WAIT);
             Pace::Replacing { spares_run_once_pods_until: since.checked_add(wait).unwrap_or(Timestamp::MAX) }
         }
     }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::Cluster;
 use crate::api::keys::{MIN_VALUES_RELAXED, PURPOSE};
 use crate::model::{
-    Claim, ClaimId, Demand, HostId, Launch, Name, OfferingId, Plan, Pool, Requirement, Reservations, Snapshot, keys,
+    Claim, ClaimId, HostId, Launch, Name, OfferingId, Plan, PodSet, Pool, Requirement, ReservedPods, Snapshot, keys,
 };
 
 /// As the API server's generated names: no vowels, so no words.
@@ -56,7 +56,7 @@ impl Cluster {
 }
 
 /// Headroom, which is no reservation since it keeps no pod away, and real pods.
-fn apart(pods: &[Demand]) -> (Vec<Demand>, Vec<Demand>) {
+fn apart(pods: &[PodSet]) -> (Vec<PodSet>, Vec<PodSet>) {
     pods.iter().cloned().partition(|pods| pods.shape.is_headroom())
 }
 
@@ -82,15 +82,15 @@ fn claim_for(launch: &Launch, pool: &Pool, now: Timestamp) -> Claim {
         template,
         requests: launch.requests.clone(),
         candidates: launch.candidates.clone(),
-        reservations: Some(Reservations { since: now, targets }),
+        reservations: Some(ReservedPods { since: now, targets }),
         ..Claim::default()
     }
 }
 
 /// Ends the sentence "the node is launched for". Kubernetes limits an annotation's size, but not what a pod calls its owner.
-fn purpose(pods: &[Demand]) -> String {
+fn purpose(pods: &[PodSet]) -> String {
     let mut largest = pods.iter().sorted_by_key(|pods| Reverse(pods.count));
-    let named = largest.by_ref().take(NAMED_WORKLOADS).map(|Demand { shape, count }| match &shape.owner {
+    let named = largest.by_ref().take(NAMED_WORKLOADS).map(|PodSet { shape, count }| match &shape.owner {
         Some(owner) => format!("{count} pod(s) of {:.63} {}/{:.253}", &*owner.kind, shape.namespace, &*owner.name),
         None => format!("{count} pod(s) without a controller in {}", shape.namespace),
     });

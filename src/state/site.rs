@@ -7,7 +7,7 @@ use itertools::{Itertools, chain};
 use jiff::{SignedDuration, Timestamp};
 
 use super::Cluster;
-use crate::model::{Claim, InstanceType, Labels, Name, Node, Offering, Resources, Stage, Taint, keys};
+use crate::model::{Claim, Condition, InstanceType, Labels, Name, Node, Offering, Resources, Taint, keys};
 use crate::plan::disrupt::{self, Cause};
 use crate::rules;
 use crate::steer::{Fate, Site};
@@ -62,7 +62,7 @@ impl Cluster {
         let estimate = estimate.unwrap_or_else(|| filled(&claim.status.allocatable, &claim.requests));
         let reported_limits = node.and_then(|node| self.storage.attach_limits(&node.name));
         let daemons = self.daemons.values().filter(|_| is_young(claim, now));
-        let has_failed = matches!(&claim.status.launched, Stage::Waiting { reason, .. } if reason == LAUNCH_FAILED);
+        let has_failed = matches!(&claim.status.launched, Condition::Waiting { reason, .. } if reason == LAUNCH_FAILED);
         Site {
             allocatable: match node {
                 Some(node) if initialized => node.allocatable.clone(),
@@ -102,7 +102,7 @@ impl Cluster {
     }
 
     pub(super) fn is_drain_held(&self, claim: &Claim, node: Option<&Node>, now: Timestamp) -> bool {
-        let terms = &claim.template.retirement;
+        let terms = &claim.template.termination;
         let is_endless = terms.waits_for_protected_pods
             && terms.grace_period.is_none()
             && claim.drain_deadline.is_none()

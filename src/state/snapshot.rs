@@ -6,13 +6,13 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{Cluster, Steering};
-use crate::model::{Demand, Host, Plan, Pool, PoolState, ShapeKey, Snapshot};
+use crate::model::{Host, Plan, PodSet, Pool, PoolState, ShapeKey, Snapshot};
 use crate::plan::{self, disrupt::Exit};
 use crate::steer::Fate;
 
 impl Cluster {
     /// The pods that need room, less those for which a node was lately bought in vain.
-    pub fn pending(&mut self, now: Timestamp) -> Vec<Demand> {
+    pub fn pending(&mut self, now: Timestamp) -> Vec<PodSet> {
         let mut pending = self.board.pending();
         pending.retain(|pods| !self.setbacks.is_shunned(pods.shape.key, now));
         pending
@@ -66,7 +66,7 @@ impl Cluster {
         });
         for (pod, node) in self.pods.nominated().filter(|(pod, _)| !self.board.has_grant(&pod.uid)) {
             if let Some(host) = hosts.iter_mut().find(|host| host.node_name.as_ref() == Some(node)) {
-                host.pods.push(Demand { shape: pod.shape.clone(), count: 1 });
+                host.pods.push(PodSet { shape: pod.shape.clone(), count: 1 });
             }
         }
         hosts

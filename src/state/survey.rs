@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{Cluster, Machine};
 use crate::model::{DisruptionReason, HostId, Name, Pool, Price};
-use crate::plan::disrupt::{self, Member, Survey, Workload};
+use crate::plan::disrupt::{self, Availability, Candidate, DisruptionInput};
 use crate::steer::Fate;
 
 impl Cluster {
@@ -22,7 +22,7 @@ impl Cluster {
             && own.any(|machine| pool.disruption.consolidation.is_some() || self.outdated(&machine, now).is_some())
     }
 
-    pub fn survey(&mut self, pool: &Arc<Pool>, now: Timestamp) -> Survey {
+    pub fn survey(&mut self, pool: &Arc<Pool>, now: Timestamp) -> DisruptionInput {
         let mut snapshot = self.snapshot(now);
         let machines: Vec<_> = self.claims().filter_map(|claim| self.machine(&claim.id)).collect();
         let host = |machine: &Machine| HostId::Claim(machine.claim.id.clone());
@@ -40,7 +40,7 @@ impl Cluster {
         let own = machines.iter().filter(|machine| machine.claim.pool.as_ref() == Some(&pool.id));
         let is_in_flux = self.why_idle(pool, now).is_some() || self.is_in_flux(pool);
         let reasons = [DisruptionReason::Underutilized, DisruptionReason::Drifted, DisruptionReason::Unhealthy];
-        Survey {
+        DisruptionInput {
             members: own.filter_map(|machine| self.member(machine, &mut workloads, now)).collect(),
             allowed: reasons.into_iter().map(|reason| (reason, self.allowance(pool, reason, now))).collect(),
             idle: idle.filter_map(|it| Some((host(it), self.listed_price(it)?))).collect(),
@@ -52,14 +52,19 @@ impl Cluster {
         }
     }
 
-    fn member(&self, machine: &Machine, workloads: &mut HashMap<Name, Workload>, now: Timestamp) -> Option<Member> {
+    fn member(
+        &self,
+        machine: &Machine,
+        workloads: &mut HashMap<Name, Availability>,
+        now: Timestamp,
+    ) -> Option<Candidate> {
         let host = HostId::Claim(machine.claim.id.clone());
         let node = machine.node.clone().filter(|_| machine.claim.status.initialized.is_done())?;
         // A claim of Karpenter's whose instance has not been found could not be removed.
         (machine.claim.instance_id.is_some() || self.observes).then_some(())?;
         self.board.site(&host).filter(|site| site.open && site.fate == Fate::Stays)?;
         let pods = self.pods.on_node(&node.name).filter(|pod| pod.deleted_at.is_none());
-        Some(Member {
+        Some(Candidate {
             claim: machine.claim.clone(),
             price: self.listed_price(machine),
             pods: pods.map(|pod| self.resident(pod, workloads)).collect(),

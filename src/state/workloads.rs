@@ -8,8 +8,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Cluster;
 use super::storage::namespaced;
-use crate::model::{CopyOnWrite, Name, Pod, PodBudget, Retirement, Shape};
-use crate::plan::disrupt::{self, Exit, Pace, Resident, Step, Workload};
+use crate::model::{CopyOnWrite, Name, Pod, PodBudget, Shape, TerminationPolicy};
+use crate::plan::disrupt::{self, Availability, CandidatePod, Exit, Pace, Step};
 
 /// How long the watch may take to show an eviction.
 const ECHO: SignedDuration = SignedDuration::from_secs(15);
@@ -64,8 +64,8 @@ impl Cluster {
     }
 
     /// The pods of this controller and its other revisions, taken to want as many as they have had lately.
-    fn count_pods(&self, owner: &Name) -> Workload {
-        let (mut workload, mut terminating) = (Workload::default(), 0);
+    fn count_pods(&self, owner: &Name) -> Availability {
+        let (mut workload, mut terminating) = (Availability::default(), 0);
         for pod in self.controllers.revisions(owner).flat_map(|uid| self.pods.of_owner(uid)) {
             if pod.deleted_at.is_some() {
                 terminating += 1;
@@ -77,24 +77,24 @@ impl Cluster {
             }
         }
         let unreplaced = self.workloads.unreplaced.get(owner).copied().unwrap_or(0);
-        Workload { wanted: workload.live + workload.evicting + unreplaced.max(terminating), ..workload }
+        Availability { wanted: workload.live + workload.evicting + unreplaced.max(terminating), ..workload }
     }
 
     /// `known` saves counting a workload once for each of its pods.
-    fn workload_of(&self, pod: &Pod, known: &mut HashMap<Name, Workload>) -> Workload {
+    fn workload_of(&self, pod: &Pod, known: &mut HashMap<Name, Availability>) -> Availability {
         let Some(owner) = pod.shape.owner.as_ref().filter(|_| pod.shape.is_recreated()) else {
-            return Workload::default();
+            return Availability::default();
         };
         let workload = *known.entry(owner.uid.clone()).or_insert_with(|| {
             let counted = self.count_pods(&owner.uid);
-            self.controllers.replicas(&pod.shape).map_or(counted, |stated| Workload {
+            self.controllers.replicas(&pod.shape).map_or(counted, |stated| Availability {
                 wanted: stated.wanted,
                 is_rolling_out: stated.is_rolling_out,
                 may_surge: stated.surges,
                 ..counted
             })
         });
-        Workload {
+        Availability {
             may_surge: workload.may_surge && !pod.eviction.refuses_surge && self.shares_volumes(&pod.shape),
             ..workload
         }
@@ -105,9 +105,9 @@ impl Cluster {
         shape.volume_claims.iter().all(|name| claim(name).is_some_and(|claim| claim.multi_attach))
     }
 
-    pub(super) fn resident(&self, pod: &Arc<Pod>, known: &mut HashMap<Name, Workload>) -> Resident {
+    pub(super) fn resident(&self, pod: &Arc<Pod>, known: &mut HashMap<Name, Availability>) -> CandidatePod {
         let (exit, budgets) = (self.workload_of(pod, known).exit(pod), self.budgets_over(pod));
-        Resident {
+        CandidatePod {
             budget_objection: budget_objection(pod, exit, &budgets),
             allows_downtime: allows_downtime(pod, &budgets),
             pod: pod.clone(),
@@ -127,7 +127,7 @@ impl Cluster {
 
     /// What a drain may do to this pod now. If that is to evict or release it, the pod counts as gone from here on, so
     /// that two drains cannot each leave the other's pod to serve.
-    pub fn dismiss(&mut self, pod: &Pod, terms: &Retirement, pace: Pace, now: Timestamp) -> Step {
+    pub fn dismiss(&mut self, pod: &Pod, terms: &TerminationPolicy, pace: Pace, now: Timestamp) -> Step {
         // A successor on this very node ends with it, so there is nothing to gain by waiting for it.
         let beside = if terms.cannot_keep_off(&pod.shape) { self.unready_siblings_beside(pod) } else { 0 };
         if let Some(annotation) = disrupt::protection(pod, terms, now).filter(|_| terms.waits_for_protected_pods) {
@@ -143,7 +143,7 @@ impl Cluster {
             Some(owner) if pace != Pace::Prompt => self.step_of_released(pod, owner, allows_downtime, now),
             _ => {
                 let workload = self.workload_of(pod, &mut HashMap::new());
-                Workload { ready: workload.ready + beside, ..workload }.step(pod, pace, allows_downtime, now)
+                Availability { ready: workload.ready + beside, ..workload }.step(pod, pace, allows_downtime, now)
             }
         };
         if matches!(step, Step::Evict | Step::Surge { .. }) {

@@ -14,7 +14,7 @@ use super::room::{Fate, Hold, Occupants, Room, Site};
 use super::split::Splits;
 use super::tally::Tally;
 use crate::model::{
-    CopyOnWrite, Demand, Host, HostId, Name, Pod, PodGroup, Reservations, Resources, Role, Scheduling, Shape, ShapeKey,
+    CopyOnWrite, Host, HostId, Name, Pod, PodGroup, PodSet, ReservedPods, Resources, Role, Scheduling, Shape, ShapeKey,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -164,7 +164,7 @@ impl Board {
     }
 
     /// Takes in reservations that were stored on a claim, unless newer ones are known.
-    pub fn load(&mut self, id: &HostId, stored: &Reservations, now: Timestamp) {
+    pub fn load(&mut self, id: &HostId, stored: &ReservedPods, now: Timestamp) {
         let Some(room) = self.rooms.get_mut(id) else { return };
         if room.site.open && !room.site.dead && room.last_plan < Some(stored.since) {
             room.last_plan = Some(stored.since);
@@ -175,21 +175,21 @@ impl Board {
     }
 
     /// Adds slots for these pods. Slots that are not open lapse, since the plan took their room to be free.
-    pub fn reserve(&mut self, id: &HostId, pods: &[Demand], now: Timestamp) {
+    pub fn reserve(&mut self, id: &HostId, pods: &[PodSet], now: Timestamp) {
         let Some(room) = self.rooms.get(id) else { return };
         let mut targets = BTreeMap::new();
-        for Demand { shape, count } in room.open.iter().chain(pods) {
+        for PodSet { shape, count } in room.open.iter().chain(pods) {
             *targets.entry(shape.key).or_insert_with(|| room.present(shape.key)) += count;
         }
         // Another replica's clock may have been ahead.
         let after_last = room.last_plan.and_then(|last| last.checked_add(jiff::SignedDuration::from_millis(1)).ok());
-        self.load(id, &Reservations { since: after_last.map_or(now, |after| after.max(now)), targets }, now);
+        self.load(id, &ReservedPods { since: after_last.map_or(now, |after| after.max(now)), targets }, now);
     }
 
     /// What should be stored for this host.
-    pub fn reservations(&self, id: &HostId) -> Option<Reservations> {
+    pub fn reservations(&self, id: &HostId) -> Option<ReservedPods> {
         let hold = self.rooms.get(id)?.hold.as_ref()?;
-        Some(Reservations { since: hold.since, targets: hold.targets.clone() })
+        Some(ReservedPods { since: hold.since, targets: hold.targets.clone() })
     }
 
     /// Whether workload pods run on this host or are on their way to it, or it holds headroom.
@@ -212,7 +212,7 @@ impl Board {
     }
 
     /// The pods that are bound to this host and not terminating, and those that its open slots wait for.
-    pub fn pods_at(&self, id: &HostId) -> (Vec<Demand>, Vec<Demand>) {
+    pub fn pods_at(&self, id: &HostId) -> (Vec<PodSet>, Vec<PodSet>) {
         let listed = |tally: &Tally| tally.iter().cloned().collect();
         self.rooms.get(id).map(|room| (listed(&room.occupants.staying), listed(&room.open))).unwrap_or_default()
     }
@@ -250,14 +250,14 @@ impl Board {
     }
 
     /// Pods that the scheduler cannot place, or whose host is going, and that have neither a grant nor a slot.
-    pub fn pending(&mut self) -> Vec<Demand> {
+    pub fn pending(&mut self) -> Vec<PodSet> {
         let open = self.match_slots_to_pods();
         let mut wanting = self.movers.needy.clone();
         for Waiting { shape, .. } in self.waiting.values() {
             wanting.add(shape, self.unschedulable(shape.key).count() as u32);
         }
         let lacking =
-            |pods: &Demand| Demand { count: pods.count.saturating_sub(open.count(pods.shape.key)), ..pods.clone() };
+            |pods: &PodSet| PodSet { count: pods.count.saturating_sub(open.count(pods.shape.key)), ..pods.clone() };
         wanting.iter().map(lacking).filter(|pods| pods.count > 0).collect()
     }
 

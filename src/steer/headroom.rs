@@ -7,11 +7,11 @@ use itertools::chain;
 use super::Board;
 use super::room::Room;
 use super::tally::Tally;
-use crate::model::{Demand, HostId, Namespaces, Shape};
+use crate::model::{HostId, Namespaces, PodSet, Shape};
 use crate::rules;
 
 impl Board {
-    pub fn hold_headroom(&mut self, id: &HostId, pods: &[Demand]) {
+    pub fn hold_headroom(&mut self, id: &HostId, pods: &[PodSet]) {
         if let Some(room) = self.rooms.get_mut(id) {
             pods.iter().for_each(|pods| room.headroom.add(&pods.shape, pods.count));
             self.with_headroom.extend((!room.headroom.is_empty()).then(|| id.clone()));
@@ -20,7 +20,7 @@ impl Board {
 
     /// Lets go of the headroom that is not `wanted`, that pods have taken, or whose host is to go.
     /// Returns what is then lacking, and the hosts that let go of some.
-    pub fn trim_headroom(&mut self, wanted: &[Demand], namespaces: &Namespaces) -> (Vec<Demand>, Vec<HostId>) {
+    pub fn trim_headroom(&mut self, wanted: &[PodSet], namespaces: &Namespaces) -> (Vec<PodSet>, Vec<HostId>) {
         let mut lacking: BTreeMap<_, _> = wanted.iter().map(|pods| (pods.shape.key, pods.clone())).collect();
         let mut holders: Vec<_> = self.with_headroom.iter().cloned().collect();
         // Hosts that are there for headroom alone are the first to lose it, so that they can go.
@@ -29,7 +29,7 @@ impl Board {
         for id in holders {
             let Some(room) = self.rooms.get_mut(&id) else { continue };
             let mut kept = Tally::default();
-            for Demand { shape, count } in room.headroom.iter() {
+            for PodSet { shape, count } in room.headroom.iter() {
                 let Some(lacking) = lacking.get_mut(&shape.key) else { continue };
                 let count = lacking.count.min(*count).min(room.spare_for(shape, &kept, namespaces));
                 lacking.count -= count;
@@ -51,7 +51,7 @@ impl Board {
         !self.with_headroom.is_empty() && self.grants.iter().any(|grant| grant.host.is_none())
     }
 
-    pub fn headroom_on(&self, id: &HostId) -> Vec<Demand> {
+    pub fn headroom_on(&self, id: &HostId) -> Vec<PodSet> {
         self.rooms.get(id).into_iter().flat_map(|room| room.headroom.iter()).cloned().collect()
     }
 

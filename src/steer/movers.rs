@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::tally::Tally;
 use super::{Board, Fate};
-use crate::model::{Demand, HostId, ShapeKey};
+use crate::model::{HostId, PodSet, ShapeKey};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Movers {
@@ -20,7 +20,7 @@ pub(super) struct Movers {
 /// How many slots of each shape working hosts have left, after the pods that are already on the move.
 pub struct Vacancies(BTreeMap<ShapeKey, u32>);
 
-fn recreated(tally: &Tally) -> impl Iterator<Item = &Demand> {
+fn recreated(tally: &Tally) -> impl Iterator<Item = &PodSet> {
     tally.iter().filter(|pods| pods.shape.is_recreated())
 }
 
@@ -28,7 +28,7 @@ impl Board {
     pub(super) fn count_movers(&mut self) {
         let mut movers = Movers::default();
         for room in self.doomed.iter().filter_map(|id| self.rooms.get(id)) {
-            for Demand { shape, count } in recreated(&room.occupants.staying) {
+            for PodSet { shape, count } in recreated(&room.occupants.staying) {
                 movers.all.add(shape, *count);
                 movers.going.add(shape, if room.site.fate == Fate::Going { *count } else { 0 });
                 movers.needy.add(shape, if room.site.fate == Fate::Chosen { 0 } else { *count });
@@ -66,17 +66,17 @@ impl Board {
 
     /// Takes a vacancy for each of this host's pods, or none if there are too few.
     pub fn take_vacancies(&self, id: &HostId, Vacancies(left): &mut Vacancies) -> bool {
-        let rest = |pods: &Demand| Some((pods.shape.key, left.get(&pods.shape.key)?.checked_sub(pods.count)?));
+        let rest = |pods: &PodSet| Some((pods.shape.key, left.get(&pods.shape.key)?.checked_sub(pods.count)?));
         let rests: Option<Vec<_>> = self.movers_on(id).map(rest).collect();
         rests.map(|rests| left.extend(rests)).is_some()
     }
 
-    fn movers_on(&self, id: &HostId) -> impl Iterator<Item = &Demand> {
+    fn movers_on(&self, id: &HostId) -> impl Iterator<Item = &PodSet> {
         self.rooms.get(id).into_iter().flat_map(|room| recreated(&room.occupants.staying))
     }
 
     /// Those that their pods could take now, or else those that they could not.
-    fn open_slots(&self, ready: bool) -> impl Iterator<Item = &Demand> {
+    fn open_slots(&self, ready: bool) -> impl Iterator<Item = &PodSet> {
         let rooms = self.active_rooms();
         rooms.flat_map(move |(_, room)| room.open.iter().filter(move |slots| room.takes_now(&slots.shape) == ready))
     }

@@ -8,7 +8,7 @@ use itertools::{Itertools, chain};
 use jiff::Timestamp;
 
 use super::tally::Tally;
-use crate::model::{Demand, Host, HostId, Labels, Name, Namespaces, Resources, Role, Shape, ShapeKey, Taint};
+use crate::model::{Host, HostId, Labels, Name, Namespaces, PodSet, Resources, Role, Shape, ShapeKey, Taint};
 use crate::rules;
 
 /// A node or claim as it will be once it works, without its pods.
@@ -198,7 +198,7 @@ impl Room {
 
     pub fn to_host(&self, id: &HostId) -> Host {
         let mut pods = self.occupants.staying.clone();
-        for Demand { shape, count } in
+        for PodSet { shape, count } in
             chain!(self.granted.iter(), self.open.iter(), self.expected.iter(), self.headroom.iter())
         {
             pods.add(shape, *count);

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::Board;
 use super::sweep::PATIENCE;
-use crate::model::{CopyOnWrite, Name, Shape, ShapeKey, Split, Workload};
+use crate::model::{CopyOnWrite, Name, Shape, ShapeKey, Split, WorkloadId};
 
 /// Where the pods that have a split are bound, so that no call has to search every node for them.
 #[derive(Clone, Debug, Default)]
@@ -39,7 +39,7 @@ impl Board {
         if self.kept_off_spot.get(uid).is_some_and(|since| now.duration_since(*since) > PATIENCE) {
             return false;
         }
-        let is_sibling = |other: &Shape| other.split.is_some() && Workload::of(other) == Workload::of(shape);
+        let is_sibling = |other: &Shape| other.split.is_some() && WorkloadId::of(other) == WorkloadId::of(shape);
         let unbound = self.waiting.values().filter(|waiting| is_sibling(&waiting.shape));
         let unseen = self.waiting.get(&shape.key).is_none_or(|waiting| !waiting.pods.contains_key(uid));
         let mut replicas = unbound.map(|waiting| waiting.pods.len() as u32).sum::<u32>() + u32::from(unseen);

@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::model::{Demand, Resources, Shape, ShapeKey};
+use crate::model::{PodSet, Resources, Shape, ShapeKey};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Tally {
-    by_shape: BTreeMap<ShapeKey, Demand>,
+    by_shape: BTreeMap<ShapeKey, PodSet>,
     requests: Resources,
 }
 
 impl Tally {
     pub fn add(&mut self, shape: &Arc<Shape>, count: u32) {
         if count > 0 {
-            self.by_shape.entry(shape.key).or_insert_with(|| Demand { shape: shape.clone(), count: 0 }).count += count;
+            self.by_shape.entry(shape.key).or_insert_with(|| PodSet { shape: shape.clone(), count: 0 }).count += count;
             self.requests += &shape.requests.times(count);
         }
     }
@@ -36,7 +36,7 @@ impl Tally {
         self.by_shape.get(&key).map(|demand| &demand.shape)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Demand> {
+    pub fn iter(&self) -> impl Iterator<Item = &PodSet> {
         self.by_shape.values()
     }
 

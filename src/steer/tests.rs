@@ -89,7 +89,7 @@ impl Scene {
 
     fn planned(&mut self, shape: &Arc<Shape>, node: &str) -> Pod {
         let pod = self.pending(shape);
-        self.board.reserve(&host(node), &[Demand { shape: shape.clone(), count: 1 }], at(0));
+        self.board.reserve(&host(node), &[PodSet { shape: shape.clone(), count: 1 }], at(0));
         pod
     }
 
@@ -145,7 +145,7 @@ fn a_higher_priority_takes_reserved_room_and_the_loser_is_pending_again() {
     scene.planned(&shape("web", 3), "a");
     let urgent = scene.pending(&Arc::new(Shape::new(Spec { priority: 9, ..spec("urgent", 3) })));
     assert_eq!(scene.filter(&urgent, &["a"]), ["a"]);
-    assert_eq!(scene.board.pending(), [Demand { shape: shape("web", 3), count: 1 }]);
+    assert_eq!(scene.board.pending(), [PodSet { shape: shape("web", 3), count: 1 }]);
 }
 
 #[test]
@@ -364,7 +364,7 @@ fn pods_of_a_chosen_host_keep_slots_open_and_those_of_a_going_one_are_pending() 
         scene.board.set_site(&host("old"), Site { fate, ..site("old", 4) });
         assert_eq!(scene.pending_count(), pending);
     }
-    scene.board.reserve(&host("new"), &[Demand { shape: web, count: 1 }], at(0));
+    scene.board.reserve(&host("new"), &[PodSet { shape: web, count: 1 }], at(0));
     assert_eq!(scene.pending_count(), 0);
     assert_eq!(scene.sweep(0..600), []);
     assert!(scene.board.is_in_use(&host("new")));
@@ -388,7 +388,7 @@ fn a_split_keeps_pods_off_spot_but_not_for_ever() {
 #[test]
 fn headroom_keeps_a_node_in_use_and_gives_way_to_any_pod() {
     let mut scene = Scene::with([site("a", 4)]);
-    let spare = [Demand { shape: shape("spare", 2), count: 2 }];
+    let spare = [PodSet { shape: shape("spare", 2), count: 2 }];
     scene.board.hold_headroom(&host("a"), &spare);
     assert!(scene.board.is_in_use(&host("a")));
     assert_eq!(scene.board.hosts().next().unwrap().pods, spare);
@@ -404,7 +404,7 @@ fn headroom_keeps_a_node_in_use_and_gives_way_to_any_pod() {
 #[test]
 fn headroom_is_in_doubt_while_the_scheduler_binds_a_pod_to_a_node_of_its_choice() {
     let mut scene = Scene::with([site("a", 4), site("b", 4)]);
-    scene.board.hold_headroom(&host("a"), &[Demand { shape: shape("spare", 2), count: 2 }]);
+    scene.board.hold_headroom(&host("a"), &[PodSet { shape: shape("spare", 2), count: 2 }]);
     let pod = scene.pending(&shape("web", 1));
     assert!(!scene.board.may_lose_headroom());
     assert_eq!(scene.filter(&pod, &["a", "b"]), ["a", "b"]);

@@ -7,7 +7,7 @@ use kube::Api;
 use kube::api::{DynamicObject, Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
 use tenon::api::{self, GENERATIONS};
-use tenon::model::{Claim, ClaimId, Generation, Resources, Stage};
+use tenon::model::{Claim, ClaimId, Condition, Generation, Resources};
 use tenon::sim::ControlPlane;
 use tokio::sync::SemaphorePermit;
 
@@ -171,7 +171,7 @@ async fn what_tenon_writes_is_stored_whole_and_shows_in_the_columns() {
         new.status.capacity = usage;
         new.status.empty_since = Some(Timestamp::now());
         for stage in [&mut new.status.launched, &mut new.status.registered, &mut new.status.initialized] {
-            *stage = Stage::Done(Timestamp::now());
+            *stage = Condition::Done(Timestamp::now());
         }
         let (metadata, status) = (api::claim::metadata_patch(&old, &new), api::claim::status_patch(&old, &new));
         claims.patch("default-x", &strict, &Patch::Merge(metadata.unwrap())).await.unwrap();

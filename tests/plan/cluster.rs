@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tenon::model::{
-    Catalog, Demand, Effect, Host, HostId, InstanceType, Labels, Offering, OfferingId, Plan, Pool, PoolId, PoolState,
+    Catalog, Effect, Host, HostId, InstanceType, Labels, Offering, OfferingId, Plan, PodSet, Pool, PoolId, PoolState,
     Price, Requirement, Resources, Snapshot, Taint, keys,
 };
-use tenon::plan::{self, Budget};
+use tenon::plan::{self, WorkLimit};
 
 use crate::pods::Pods;
 use crate::verifier;
@@ -125,7 +125,7 @@ pub fn cluster(pools: impl IntoIterator<Item = PoolBuilder>, pending: impl IntoI
 }
 
 pub fn planned(snapshot: &Snapshot) -> Outcome {
-    let plan = plan::provision(snapshot, Budget::default());
+    let plan = plan::provision(snapshot, WorkLimit::default());
     assert_eq!(verifier::verify(snapshot, &plan, 0), Ok(()), "{plan:#?}");
     Outcome(plan)
 }
@@ -175,6 +175,6 @@ impl Outcome {
     }
 }
 
-fn count(pods: &[Demand], app: &str) -> u32 {
+fn count(pods: &[PodSet], app: &str) -> u32 {
     pods.iter().filter(|it| it.shape.labels["app"] == app).map(|it| it.count).sum()
 }

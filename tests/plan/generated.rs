@@ -8,7 +8,7 @@ use tenon::model::{
     AffinityTerm, Effect, Host, InstanceType, Offering, Plan, Price, Requirement, Requirements, Shape, Snapshot, Taint,
     Volume, Volumes, Weighted, keys,
 };
-use tenon::plan::{self, Budget};
+use tenon::plan::{self, WorkLimit};
 
 use crate::cluster::{GPU, PoolBuilder, ZONES, cluster, host, instance_type, labels, pool};
 use crate::pods::{Pods, node_term, pod_term, pods, selector};
@@ -16,7 +16,7 @@ use crate::verifier::{self, Cluster};
 
 const APPS: [&str; 8] = ["a", "b", "c", "d", "e", "f", "g", "h"];
 const RACKS: [&str; 2] = ["1", "2"];
-const BUDGET: Budget = Budget { steps: 100_000 };
+const BUDGET: WorkLimit = WorkLimit { steps: 100_000 };
 
 fn cases() -> impl Iterator<Item = (u64, Snapshot)> {
     let count = std::env::var("TENON_TEST_CASES").map_or(300, |count| count.parse().unwrap());
@@ -27,7 +27,7 @@ fn cases() -> impl Iterator<Item = (u64, Snapshot)> {
 fn every_planned_pod_binds_whichever_candidates_are_launched() {
     let mut launches = 0;
     for (seed, snapshot) in cases() {
-        for budget in [BUDGET, Budget { steps: 0 }] {
+        for budget in [BUDGET, WorkLimit { steps: 0 }] {
             let plan = plan::provision(&snapshot, budget);
             assert_eq!(verifier::verify(&snapshot, &plan, seed), Ok(()), "seed {seed}");
             launches += plan.launches.len();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tenon::model::{
-    AffinityTerm, Demand, HostPort, NodeTerm, Owner, PodSelector, Requirement, Requirements, Resources, Role, Shape,
+    AffinityTerm, HostPort, NodeTerm, Owner, PodSelector, PodSet, Requirement, Requirements, Resources, Role, Shape,
     Spec, Spread, Toleration, Weighted, keys,
 };
 
@@ -113,7 +113,7 @@ impl Pods {
         self.with(|spec| spec.role = Role::Daemon).build().shape
     }
 
-    pub fn build(self) -> Demand {
-        Demand { shape: Arc::new(Shape::new(self.spec)), count: self.count }
+    pub fn build(self) -> PodSet {
+        PodSet { shape: Arc::new(Shape::new(self.spec)), count: self.count }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use tenon::model::{
-    AffinityTerm, Demand, Effect, Host, InstanceType, Labels, Launch, Name, NodeTerm, Offering, Plan, PoolState,
+    AffinityTerm, Effect, Host, InstanceType, Labels, Launch, Name, NodeTerm, Offering, Plan, PodSet, PoolState,
     Resources, Shape, Snapshot, Spread, Taint, Volume, keys,
 };
 
@@ -50,7 +50,7 @@ pub fn carry_out<'a>(snapshot: &'a Snapshot, plan: &'a Plan, seed: u64) -> Resul
     outcome
 }
 
-fn each_pod(pods: &[Demand]) -> impl Iterator<Item = &Shape> {
+fn each_pod(pods: &[PodSet]) -> impl Iterator<Item = &Shape> {
     pods.iter().flat_map(|pods| std::iter::repeat_n(&*pods.shape, pods.count as usize))
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::api::{keys, meta};
-use crate::model::{Annotations, Claim, Name, OfferingId, Reservations};
+use crate::model::{Annotations, Claim, Name, OfferingId, ReservedPods};
 
 /// Change this whenever a pool's fingerprint is computed differently. One of another version is no drift.
 const FINGERPRINT_VERSION: &str = "v1-";
@@ -26,7 +26,7 @@ pub fn read(mut annotations: Annotations, claim: &mut Claim) {
     let mut take = |key| annotations.remove(key).unwrap_or_default();
     claim.reservations = serde_json::from_str(&take(keys::RESERVATIONS)).ok().map(|stored: StoredReservations| {
         let targets = stored.pods.into_iter().filter_map(|(key, count)| Some((key.parse().ok()?, count)));
-        Reservations { since: stored.since, targets: targets.collect() }
+        ReservedPods { since: stored.since, targets: targets.collect() }
     });
     let candidates: Vec<StoredCandidate> = serde_json::from_str(&take(keys::CANDIDATES)).unwrap_or_default();
     let offering = |(instance_type, zone, capacity_type)| OfferingId { instance_type, zone, capacity_type };
@@ -40,7 +40,7 @@ pub fn read(mut annotations: Annotations, claim: &mut Claim) {
 }
 
 pub fn write(claim: &Claim) -> Annotations {
-    let reservations = claim.reservations.as_ref().map(|Reservations { since, targets }| {
+    let reservations = claim.reservations.as_ref().map(|ReservedPods { since, targets }| {
         let pods = targets.iter().map(|(key, count)| (key.to_string(), *count)).collect();
         json!(StoredReservations { since: *since, pods }).to_string()
     });

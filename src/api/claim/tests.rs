@@ -3,7 +3,7 @@ use jiff::Timestamp;
 use super::*;
 use crate::api::pool::tests::example;
 use crate::api::{GENERATIONS, decode};
-use crate::model::{self, Finding, OfferingId, Requirement, Reservations, Resources, Shape, Spec, Stage};
+use crate::model::{self, Condition, OfferingId, Requirement, ReservedPods, Resources, Shape, Spec, TrueCondition};
 
 fn at(second: i64) -> Timestamp {
     Timestamp::new(second, 250_000_000).unwrap()
@@ -22,7 +22,7 @@ fn planned(pool: &Pool) -> Claim {
         template: pool.template.clone(),
         requests: Resources::from_iter([("cpu", 1500), ("storage", 120 << 30)]),
         candidates: vec![offering],
-        reservations: Some(Reservations { since: at(1), targets: [(Shape::new(Spec::default()).key, 3)].into() }),
+        reservations: Some(ReservedPods { since: at(1), targets: [(Shape::new(Spec::default()).key, 3)].into() }),
         ..Claim::default()
     }
 }
@@ -34,14 +34,14 @@ fn launched(mut claim: Claim) -> Claim {
         .labels
         .extend([("kubernetes.io/arch".into(), "amd64".into()), ("example.com/cores".into(), "8".into())]);
     claim.instance_id = Some("i-1".into());
-    claim.status.launched = Stage::Done(at(2));
+    claim.status.launched = Condition::Done(at(2));
     claim.status.provider_id = Some("sim://i-1".into());
     claim.status.capacity = Resources::from_iter([("cpu", 2000), ("nvidia.com/gpu", 1)]);
     claim
 }
 
-fn waiting(reason: &str, message: &str) -> Stage {
-    Stage::Waiting { since: at(3), reason: reason.into(), message: message.into() }
+fn waiting(reason: &str, message: &str) -> Condition {
+    Condition::Waiting { since: at(3), reason: reason.into(), message: message.into() }
 }
 
 #[test]
@@ -53,12 +53,12 @@ fn a_claim_reads_back_as_written_at_every_step() {
         let mut second = launched(first.clone());
         second.status.registered = waiting("NodeNotFound", "no node yet");
         let mut third = Claim { reservations: None, drain_deadline: Some(at(9)), ..second.clone() };
-        let finding = |reason: &str| Some(Finding { since: at(7), reason: reason.into() });
+        let finding = |reason: &str| Some(TrueCondition { since: at(7), reason: reason.into() });
         third.status = model::ClaimStatus {
             node_name: Some("node".into()),
             capacity: Resources::from_iter([("cpu", 1900)]),
-            registered: Stage::Done(at(4)),
-            initialized: Stage::Done(at(5)),
+            registered: Condition::Done(at(4)),
+            initialized: Condition::Done(at(5)),
             empty_since: Some(at(6)),
             image_id: Some("image".into()),
             last_pod_event: Some(at(6)),
@@ -66,7 +66,7 @@ fn a_claim_reads_back_as_written_at_every_step() {
             drifted: finding("RequirementsDrifted"),
             expired: finding("Expired"),
             disrupted: finding("Drifted"),
-            consistent: Stage::Done(at(5)),
+            consistent: Condition::Done(at(5)),
             drained: waiting("Draining", ""),
             ..third.status
         };

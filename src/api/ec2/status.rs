@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::api::karpenter::status::{Condition, READY, Truth};
+use crate::api::karpenter::status::{READY, StoredCondition, Truth};
 use crate::api::{decode, json};
 use crate::model::{Name, Requirements};
 
@@ -61,7 +61,7 @@ pub struct ClassStatus {
     amis: Option<Vec<Ami>>,
     instance_profile: Option<String>,
     /// Ready, and AllFieldsApplied, which names the fields that have no effect.
-    conditions: Option<Vec<Condition>>,
+    conditions: Option<Vec<StoredCondition>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -101,12 +101,12 @@ pub fn status_patch(object: &DynamicObject, readiness: &Readiness, ignored: &[St
         Readiness::Unusable(why) => (ClassStatus::default(), Truth::False, "NotUsable", why.as_str()),
         Readiness::Unknown(why) => (old.clone(), Truth::Unknown, "ProviderUnavailable", why.as_str()),
     };
-    Condition::set(&mut conditions, READY, truth, reason, message);
+    StoredCondition::set(&mut conditions, READY, truth, reason, message);
     if ignored.is_empty() {
-        Condition::set(&mut conditions, ALL_APPLIED, Truth::True, "", "");
+        StoredCondition::set(&mut conditions, ALL_APPLIED, Truth::True, "", "");
     } else {
         let message = format!("Tenon does not act on {}", ignored.join(", "));
-        Condition::set(&mut conditions, ALL_APPLIED, Truth::False, "FieldsIgnored", &message);
+        StoredCondition::set(&mut conditions, ALL_APPLIED, Truth::False, "FieldsIgnored", &message);
     }
     for condition in conditions.iter_mut().filter(|it| [READY, ALL_APPLIED].contains(&it.r#type.as_str())) {
         condition.observed_generation = object.metadata.generation;

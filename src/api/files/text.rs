@@ -68,7 +68,9 @@ impl<R: Read> Text<R> {
         check_file_size(self.file_bytes)
     }
 
-    /// kubectl and jq print JSON objects one after another, where YAML wants a marker between them.
+    /// Puts a document marker between JSON objects that follow one another, as kubectl and jq print them.
+    /// `serde_json::StreamDeserializer` would find the boundary only after reading the whole value, and one value may
+    /// be a List of several GiB.
     fn separate_json(&mut self, starts_line: bool) {
         let content = self.line.trim_end();
         if content.is_empty() {

@@ -1,4 +1,7 @@
 //! From the YAML parser's events to JSON values, with the meaning that kubectl gives them.
+//!
+//! serde-saphyr applies merge keys and its `Budget` only in its serde layer, which cannot hand over a List's items one
+//! by one from a file of several documents, and which counts for a whole document where the limits here are per item.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;

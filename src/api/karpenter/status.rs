@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::quantity::{self, ResourceList};
 use crate::api::{Error, Within, meta};
-use crate::model::{self, Finding, Generation, Resources, Stage};
+use crate::model::{self, Condition, Generation, Resources, TrueCondition};
 
 /// The message of a launch that found no capacity. KAITO gives up on a claim only if it reads exactly this.
 pub const NO_CAPACITY: &str = "all requested instance types were unavailable during launch";
@@ -19,7 +19,7 @@ const MOST_MESSAGE_CHARS: usize = 32_768;
 /// One aspect of an object's state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Condition {
+pub struct StoredCondition {
     pub r#type: String,
     pub status: Truth,
     /// When the status last changed.
@@ -42,7 +42,7 @@ pub enum Truth {
     Unknown,
 }
 
-impl Condition {
+impl StoredCondition {
     /// Sets every field that v1 requires.
     pub fn new(name: &str, status: Truth, since: Timestamp, reason: &str, message: &str) -> Self {
         Self {
@@ -67,16 +67,16 @@ impl Condition {
         }
     }
 
-    fn finding(&self) -> Finding {
+    fn finding(&self) -> TrueCondition {
         let reason = self.reason.as_deref().unwrap_or_default().into();
-        Finding { since: self.last_transition_time.unwrap_or_default(), reason }
+        TrueCondition { since: self.last_transition_time.unwrap_or_default(), reason }
     }
 
-    fn stage(&self) -> Stage {
-        let Finding { since, reason } = self.finding();
+    fn stage(&self) -> Condition {
+        let TrueCondition { since, reason } = self.finding();
         match self.status {
-            Truth::True => Stage::Done(since),
-            _ => Stage::Waiting { since, reason, message: self.message.clone().unwrap_or_default() },
+            Truth::True => Condition::Done(since),
+            _ => Condition::Waiting { since, reason, message: self.message.clone().unwrap_or_default() },
         }
     }
 }
@@ -94,7 +94,7 @@ pub struct ClaimStatus {
     capacity: Option<ResourceList>,
     /// What is left of the capacity for pods.
     allocatable: Option<ResourceList>,
-    conditions: Option<Vec<Condition>>,
+    conditions: Option<Vec<StoredCondition>>,
     /// The image that the instance booted from.
     #[serde(rename = "imageID")]
     image_id: Option<String>,
@@ -109,8 +109,9 @@ impl ClaimStatus {
             let name = condition_name(generation, name);
             self.conditions.iter().flatten().find(|condition| condition.r#type == name)
         };
-        let stage = |name| find(name).map(Condition::stage).unwrap_or_default();
-        let finding = |name| find(name).filter(|condition| condition.status == Truth::True).map(Condition::finding);
+        let stage = |name| find(name).map(StoredCondition::stage).unwrap_or_default();
+        let finding =
+            |name| find(name).filter(|condition| condition.status == Truth::True).map(StoredCondition::finding);
         let resources =
             |list: &Option<_>| list.as_ref().map_or_else(|| Ok(Resources::default()), quantity::to_resources);
         Ok(model::ClaimStatus {
@@ -157,7 +158,7 @@ fn condition_name(generation: Generation, name: &str) -> String {
     }
 }
 
-fn conditions(claim: &model::Claim) -> Vec<Condition> {
+fn conditions(claim: &model::Claim) -> Vec<StoredCondition> {
     let (status, generation) = (&claim.status, claim.id.generation);
     let stages = [
         ("Launched", &status.launched),
@@ -170,7 +171,7 @@ fn conditions(claim: &model::Claim) -> Vec<Condition> {
         ("InstanceTerminating", &status.instance_terminating),
     ];
     let findings = [
-        ("Empty", &status.empty_since.map(|since| Finding { since, ..Finding::default() })),
+        ("Empty", &status.empty_since.map(|since| TrueCondition { since, ..TrueCondition::default() })),
         ("Consolidatable", &status.consolidatable),
         ("Drifted", &status.drifted),
         ("Expired", &status.expired),
@@ -178,43 +179,43 @@ fn conditions(claim: &model::Claim) -> Vec<Condition> {
     ];
     let stages = stages.into_iter().filter_map(|(name, stage)| from_stage(generation, name, stage));
     let findings = findings.into_iter().filter_map(|(name, finding)| {
-        let Finding { since, reason } = finding.as_ref()?;
+        let TrueCondition { since, reason } = finding.as_ref()?;
         let severity = (generation == Generation::V1Alpha5).then(|| "Warning".to_owned());
-        Some(Condition {
+        Some(StoredCondition {
             severity,
-            ..Condition::new(&condition_name(generation, name), Truth::True, *since, reason, "")
+            ..StoredCondition::new(&condition_name(generation, name), Truth::True, *since, reason, "")
         })
     });
     stages.chain(findings).collect()
 }
 
 /// The first stage that is not done, or else the last.
-fn readiness(claim: &model::Claim) -> Stage {
+fn readiness(claim: &model::Claim) -> Condition {
     let status = &claim.status;
     let since = claim.created_at;
     match [&status.launched, &status.registered, &status.initialized].into_iter().find(|stage| !stage.is_done()) {
         None => status.initialized.clone(),
-        Some(Stage::Waiting { reason, message, .. }) => {
-            Stage::Waiting { since, reason: reason.clone(), message: message.clone() }
+        Some(Condition::Waiting { reason, message, .. }) => {
+            Condition::Waiting { since, reason: reason.clone(), message: message.clone() }
         }
-        Some(_) if status.launched == Stage::Unknown => Stage::Unknown,
+        Some(_) if status.launched == Condition::Unknown => Condition::Unknown,
         Some(_) => {
             let reason = if status.registered.is_done() { "NodeNotReady" } else { "NodeNotFound" };
-            Stage::Waiting { since, reason: reason.into(), message: String::new() }
+            Condition::Waiting { since, reason: reason.into(), message: String::new() }
         }
     }
 }
 
-fn from_stage(generation: Generation, name: &str, stage: &Stage) -> Option<Condition> {
+fn from_stage(generation: Generation, name: &str, stage: &Condition) -> Option<StoredCondition> {
     let (truth, since, reason, message) = match stage {
-        Stage::Unknown => return None,
-        Stage::Done(since) => (Truth::True, since, "", ""),
-        Stage::Waiting { since, reason, message } => {
+        Condition::Unknown => return None,
+        Condition::Done(since) => (Truth::True, since, "", ""),
+        Condition::Waiting { since, reason, message } => {
             // v1 keeps False for what waiting cannot cure.
             let hopeless = message == NO_CAPACITY || reason == "MultipleNodesFound" || name == "ConsistentStateFound";
             let truth = if hopeless || generation == Generation::V1Alpha5 { Truth::False } else { Truth::Unknown };
             (truth, since, reason.as_str(), message.as_str())
         }
     };
-    Some(Condition::new(&condition_name(generation, name), truth, *since, reason, message))
+    Some(StoredCondition::new(&condition_name(generation, name), truth, *since, reason, message))
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::api::karpenter::status::{Condition, READY, Truth, VALID};
+use crate::api::karpenter::status::{READY, StoredCondition, Truth, VALID};
 use crate::api::karpenter::v1::NodePoolStatus;
 use crate::api::karpenter::v1alpha5::ProvisionerStatus;
 use crate::api::quantity::{self, Quantity};
@@ -57,16 +57,16 @@ pub fn status_patch(generation: Generation, stored: &Value, standing: Standing<'
     json::merge_patch(&old, &new).map(|status| json!({"status": status}))
 }
 
-fn judge_registrations(conditions: &mut Vec<Condition>, registrations: &[bool]) {
+fn judge_registrations(conditions: &mut Vec<StoredCondition>, registrations: &[bool]) {
     let (truth, reason) = match registrations.iter().filter(|in_time| !**in_time).count() {
         2.. => (Truth::False, "RegistrationFailed"),
         _ if registrations.contains(&true) => (Truth::True, ""),
         _ => (Truth::Unknown, "AwaitingReconciliation"),
     };
-    Condition::set(conditions, REGISTRATION_HEALTHY, truth, reason, "");
+    StoredCondition::set(conditions, REGISTRATION_HEALTHY, truth, reason, "");
 }
 
-fn conditions(mut conditions: Vec<Condition>, fault: Option<Fault<'_>>) -> Vec<Condition> {
+fn conditions(mut conditions: Vec<StoredCondition>, fault: Option<Fault<'_>>) -> Vec<StoredCondition> {
     let failed = fault.map(|fault| match fault {
         Fault::Invalid(error) => (VALID, "NodePoolValidationFailed", error.to_string()),
         Fault::NodeClass(why) => (CLASS_READY, "NodeClassNotReady", why.to_owned()),
@@ -77,7 +77,7 @@ fn conditions(mut conditions: Vec<Condition>, fault: Option<Fault<'_>>) -> Vec<C
             Some(_) if name == CLASS_READY => (Truth::Unknown, "NodePoolValidationFailed", ""),
             _ => (Truth::True, "", ""),
         };
-        Condition::set(&mut conditions, name, truth, reason, message);
+        StoredCondition::set(&mut conditions, name, truth, reason, message);
     }
     conditions
 }

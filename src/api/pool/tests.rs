@@ -30,14 +30,14 @@ fn bare_node_pool(mut spec: Value) -> Pool {
 fn the_generations_have_opposite_defaults() {
     let old = read(Generation::V1Alpha5, &bare(Generation::V1Alpha5, Value::Null)).unwrap();
     assert_eq!((old.empty_ttl, &old.disruption), (None, &Default::default()));
-    assert_eq!((old.template.retirement.expire_after, &old.template.retirement.taint), (None, &None));
+    assert_eq!((old.template.termination.expire_after, &old.template.termination.taint), (None, &None));
     assert_eq!(old.template.labels, Labels::from([("karpenter.sh/provisioner-name".into(), "bare".into())]));
 
     let new = bare_node_pool(json!({"disruption": null}));
     assert_eq!((new.empty_ttl, new.disruption.consolidation), (Some(SignedDuration::ZERO), Some(Default::default())));
     assert_eq!((new.disruption.budgets[0].nodes, new.disruption.replaces_drifted), (BudgetSize::Percent(10), true));
-    assert_eq!(new.template.retirement.expire_after, Some(SignedDuration::from_hours(720)));
-    assert_eq!(new.template.retirement.taint.unwrap().to_string(), "karpenter.sh/disrupted:NoSchedule");
+    assert_eq!(new.template.termination.expire_after, Some(SignedDuration::from_hours(720)));
+    assert_eq!(new.template.termination.taint.unwrap().to_string(), "karpenter.sh/disrupted:NoSchedule");
     assert_eq!(json!(new.template.labels), json!({"karpenter.sh/nodepool": "bare", "example.com/class": "small"}));
 }
 
@@ -66,7 +66,7 @@ fn the_examples_are_read_whole() {
 
     let new = read_strictly(Generation::V1, &example(Generation::V1, json!({}))).unwrap();
     assert_eq!(json!(new.template.min_values), json!({"topology.kubernetes.io/zone": 2}));
-    assert_eq!(new.template.retirement.grace_period, Some(SignedDuration::from_hours(1)));
+    assert_eq!(new.template.termination.grace_period, Some(SignedDuration::from_hours(1)));
     let office_hours = &new.disruption.budgets[1];
     assert_eq!(office_hours.reasons, [DisruptionReason::Drifted, DisruptionReason::Underutilized].into());
     assert_eq!(office_hours.window.as_ref().unwrap().duration, SignedDuration::from_hours(8));
@@ -164,7 +164,7 @@ fn a_converted_provisioner_launches_and_removes_the_same() {
             )
         };
         assert_eq!((new.empty_ttl, new.disruption.consolidation), (old.empty_ttl, old.disruption.consolidation));
-        assert_eq!(new.template.retirement.expire_after, old.disruption.replace_after);
+        assert_eq!(new.template.termination.expire_after, old.disruption.replace_after);
         let caps: Vec<_> = new.disruption.budgets.iter().map(|budget| (budget.nodes, budget.reasons.first())).collect();
         assert_eq!(caps, [(BudgetSize::Percent(100), None), (BudgetSize::Count(0), Some(&DisruptionReason::Drifted))]);
         assert_eq!(launches(new), launches(old));

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 
 use super::inventory::Key;
 use super::pods::Member;
-use crate::model::{Demand, Launch, Name, Plan, Price, Resources, ShapeKey};
+use crate::model::{Launch, Name, Plan, PodSet, Price, Resources, ShapeKey};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -69,7 +69,7 @@ fn hourly<S: Serializer>(price: &Price, serializer: S) -> Result<S::Ok, S::Error
 struct Names<'a>(BTreeMap<ShapeKey, VecDeque<&'a Member>>);
 
 impl Names<'_> {
-    fn take(&mut self, demands: &[Demand]) -> Vec<String> {
+    fn take(&mut self, demands: &[PodSet]) -> Vec<String> {
         let mut members = Vec::new();
         for demand in demands {
             let queue = self.0.entry(demand.shape.key).or_default();

@@ -11,7 +11,7 @@ use super::pods::{self, Member, Population};
 use super::pools;
 use super::report::Report;
 use crate::model::{
-    Catalog, Demand, Host, HostId, Name, Namespaces, Node, Policy, PoolState, Role, Shape, Snapshot, Volumes, keys,
+    Catalog, Host, HostId, Name, Namespaces, Node, PodSet, Policy, PoolState, Role, Shape, Snapshot, Volumes, keys,
 };
 use crate::{plan, rules};
 
@@ -85,7 +85,7 @@ impl Scenario {
             usage: nodes.iter().filter_map(|node| pools::charge(&self.pools, node)).sum(),
             ..Snapshot::default()
         };
-        Report::new(plan::provision(&snapshot, plan::Budget::default()), &pending, &self.population.refused)
+        Report::new(plan::provision(&snapshot, plan::WorkLimit::default()), &pending, &self.population.refused)
     }
 
     fn host(&self, node: &Node, residents: &[&Member]) -> Host {
@@ -111,6 +111,6 @@ impl Scenario {
     }
 }
 
-fn demands<'a>(shapes: impl Iterator<Item = &'a Arc<Shape>>) -> Vec<Demand> {
-    Demand::merged(shapes.map(Demand::one))
+fn demands<'a>(shapes: impl Iterator<Item = &'a Arc<Shape>>) -> Vec<PodSet> {
+    PodSet::merged(shapes.map(PodSet::one))
 }

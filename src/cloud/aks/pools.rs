@@ -110,8 +110,8 @@ impl Pools {
             if fault.shortage().is_none() {
                 return Err(fault.into());
             }
-            let until = Instant::now() + shortages::AFTER_REFUSAL;
-            return Err(Error::InsufficientCapacity(self.memory.lock().shortages.note(offering, &fault, until)));
+            let cause = self.memory.lock().shortages.note(offering, &fault, Instant::now(), shortages::AFTER_REFUSAL);
+            return Err(Error::InsufficientCapacity(cause));
         }
         // The pool may exist all the same, and the next list must show it.
         let (pool, answer) = answer.and_then(|it| Ok((it.json()?, it))).inspect_err(|_| self.forget_list())?;
@@ -215,7 +215,7 @@ impl Memory {
     fn note_failure(&mut self, name: &str, creates: Option<&OfferingId>, fault: &Fault) {
         let Some(offering) = creates else { return warn!("Azure failed to delete agent pool {name}: {fault}") };
         warn!("Azure failed to create agent pool {name}, {offering}: {fault}");
-        let message = self.shortages.note(offering, fault, Instant::now() + shortages::AFTER_FAILURE);
+        let message = self.shortages.note(offering, fault, Instant::now(), shortages::AFTER_FAILURE);
         self.failures.insert(name.into(), Failure { message, is_shortage: fault.shortage().is_some() });
     }
 }

@@ -1,10 +1,9 @@
 //! What Azure lately had no machine or no quota for, so that it is not asked again at once.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::fault::{Fault, Shortage};
-use crate::model::{Name, OfferingId};
+use crate::model::{Name, OfferingId, UnavailableOfferings};
 
 /// Asking again costs one call.
 pub const AFTER_REFUSAL: Duration = Duration::from_mins(3);
@@ -13,24 +12,26 @@ pub const AFTER_FAILURE: Duration = Duration::from_mins(30);
 
 /// By offering, with an empty zone for all of them.
 #[derive(Default)]
-pub struct Shortages(HashMap<OfferingId, (Instant, String)>);
+pub struct Shortages(UnavailableOfferings<OfferingId, Instant>);
 
 impl Shortages {
     /// Keeps the fault if it is a shortage, and returns it in words either way.
-    pub fn note(&mut self, offering: &OfferingId, fault: &Fault, until: Instant) -> String {
+    pub fn note(&mut self, offering: &OfferingId, fault: &Fault, now: Instant, lasts: Duration) -> String {
         let words = format!("{}: {fault}", offering.instance_type);
         let key = fault.shortage().map(|shortage| match shortage {
             Shortage::Offering => offering.clone(),
             Shortage::Size => in_all_zones(offering),
         });
-        self.0.extend(key.map(|key| (key, (until, words.clone()))));
+        if let Some(key) = key {
+            self.0.drop_expired(now);
+            self.0.mark(key, words.as_str(), now + lasts);
+        }
         words
     }
 
-    /// In Azure's words.
+    /// Why the offering is unavailable, in Azure's words.
     pub fn cause(&self, offering: &OfferingId, now: Instant) -> Option<String> {
-        let noted = [offering, &in_all_zones(offering)].map(|key| self.0.get(key));
-        noted.into_iter().flatten().find(|(until, _)| now < *until).map(|(_, words)| words.clone())
+        self.0.cause(offering, now).or_else(|| self.0.cause(&in_all_zones(offering), now)).map(Name::to_string)
     }
 }
 
@@ -57,7 +58,7 @@ mod tests {
         ];
         for (code, expected) in cases {
             let (mut shortages, now) = (Shortages::default(), Instant::now());
-            shortages.note(&asked[0], &Fault::read(400, code.as_bytes()), now + AFTER_REFUSAL);
+            shortages.note(&asked[0], &Fault::read(400, code.as_bytes()), now, AFTER_REFUSAL);
             assert_eq!(asked.each_ref().map(|it| shortages.cause(it, now).is_some()), expected, "{code}");
             assert_eq!(shortages.cause(&asked[0], now + AFTER_REFUSAL), None);
         }

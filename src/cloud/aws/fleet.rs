@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::fault::{Cause, Fault};
 use super::instances::{CONSISTENT_AFTER, REMEMBERED_FOR, Tags};
 use crate::api::ec2::Subnet;
-use crate::model::{Name, OfferingId, keys};
+use crate::model::{Name, OfferingId, UnavailableOfferings, keys};
 
 /// The most launch templates in one call.
 pub const MOST_TEMPLATES: usize = 50;
@@ -118,9 +118,9 @@ impl Tokens {
 
 /// What EC2 has lately run out of.
 #[derive(Clone, Debug, Default)]
-pub struct Shortages(HashMap<Short, Instant>);
+pub struct Shortages(UnavailableOfferings<Short, Instant>);
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Short {
     Offering(OfferingId),
     Subnet(String),
@@ -135,7 +135,8 @@ impl Shortages {
             Cause::NoSpot => Short::Spot,
             Cause::TemplateGone | Cause::TokenUsed | Cause::Passing | Cause::Refusal => return,
         };
-        self.0.insert(short, now + HIDDEN_FOR);
+        self.0.drop_expired(now);
+        self.0.mark(short, format!("{cause:?}"), now + HIDDEN_FOR);
     }
 
     pub fn hides_offering(&self, offering: &OfferingId, now: Instant) -> bool {
@@ -148,7 +149,7 @@ impl Shortages {
     }
 
     fn hides(&self, short: &Short, now: Instant) -> bool {
-        self.0.get(short).is_some_and(|until| now < *until)
+        self.0.cause(short, now).is_some()
     }
 }
 

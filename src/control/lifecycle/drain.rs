@@ -12,7 +12,7 @@ use kube::api::{EvictParams, Patch, PatchParams};
 use super::Context;
 use crate::api::availability;
 use crate::control::writes::{has_code, only_uid};
-use crate::model::{Name, Node, Pod, Retirement, Role};
+use crate::model::{Name, Node, Pod, Role, TerminationPolicy};
 use crate::plan::disrupt::{Pace, Step};
 
 /// A pod that is still there this long after its grace period has lost its kubelet.
@@ -24,7 +24,7 @@ const STALLED_AFTER: SignedDuration = SignedDuration::from_secs(20);
 /// How one node is to be drained.
 #[derive(Debug, Default)]
 pub(super) struct Terms {
-    pub retirement: Retirement,
+    pub retirement: TerminationPolicy,
     pub pace: Pace,
     pub deadline: Option<Timestamp>,
     /// No kubelet can be counted on to stop the pods or unmount their volumes, so neither is waited for.

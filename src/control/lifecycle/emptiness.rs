@@ -66,7 +66,7 @@ impl Tender {
             self.context.state.lock().spare(&claim.id);
         }
         if node.retiring {
-            let taint = claim.template.retirement.taint.as_ref();
+            let taint = claim.template.termination.taint.as_ref();
             self.context.kube.edit_node(node, |node| node_edit::reinstate(node, taint)).await?;
         }
         Ok(next)

@@ -6,7 +6,7 @@ use tracing::info;
 
 use super::{Next, Tender, set_waiting};
 use crate::api::node_edit;
-use crate::model::{Claim, Labels, Name, Node, Stage, keys};
+use crate::model::{Claim, Condition, Labels, Name, Node, keys};
 
 const REGISTRATION_TIMEOUT: SignedDuration = SignedDuration::from_mins(15);
 /// The provider's work puts that off, until this long after it was last seen at work, and up to a limit.
@@ -60,10 +60,10 @@ impl Tender {
         }
         self.save(claim, |claim| {
             let now = Timestamp::now();
-            claim.status.registered = Stage::Done(claim.status.registered.done_at().unwrap_or(now));
+            claim.status.registered = Condition::Done(claim.status.registered.done_at().unwrap_or(now));
             match &obstacle {
                 Some((reason, message)) => set_waiting(&mut claim.status.initialized, reason, message),
-                None => claim.status.initialized = Stage::Done(now),
+                None => claim.status.initialized = Condition::Done(now),
             }
             copy_status(claim, node);
         })

@@ -9,7 +9,7 @@ use tracing::{info, warn};
 use super::{Next, Tender, set_waiting};
 use crate::api::claim::NO_CAPACITY;
 use crate::cloud::{self, LaunchRequest, Provider};
-use crate::model::{Catalog, Claim, Effect, Instance, Labels, OfferingId, Shortages, Stage, Taint, keys};
+use crate::model::{Catalog, Claim, Condition, Effect, Instance, Labels, OfferingId, Shortages, Taint, keys};
 use crate::plan;
 use crate::state::LAUNCH_FAILED;
 
@@ -44,7 +44,7 @@ impl Tender {
         if let Some(id) = &claim.instance_id {
             return self.follow(claim, id, &catalog).await;
         }
-        if let Stage::Waiting { since, reason, message } = &claim.status.launched
+        if let Condition::Waiting { since, reason, message } = &claim.status.launched
             && reason == LAUNCH_FAILED
             && !claim.candidates.is_empty()
         {

@@ -26,7 +26,7 @@ use self::attempts::Attempts;
 use super::Context;
 use super::retry::Retry;
 use crate::api::node_edit;
-use crate::model::{Claim, HostId, Instance, Name, Node, OfferingId, Stage};
+use crate::model::{Claim, Condition, HostId, Instance, Name, Node, OfferingId};
 use crate::state::Machine;
 
 /// An edit of a pool can call for a write to each of its claims. Those that wait for a turn take no memory, and hold up
@@ -243,9 +243,9 @@ impl Tender {
 }
 
 /// Keeps the time at which the wait began.
-fn set_waiting(stage: &mut Stage, reason: &str, message: impl Into<String>) {
-    let since = if let Stage::Waiting { since, .. } = stage { *since } else { Timestamp::now() };
-    *stage = Stage::Waiting { since, reason: reason.into(), message: message.into() };
+fn set_waiting(stage: &mut Condition, reason: &str, message: impl Into<String>) {
+    let since = if let Condition::Waiting { since, .. } = stage { *since } else { Timestamp::now() };
+    *stage = Condition::Waiting { since, reason: reason.into(), message: message.into() };
 }
 
 impl Context {

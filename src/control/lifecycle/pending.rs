@@ -8,7 +8,7 @@ use tracing::warn;
 
 use super::{Next, Tender, set_waiting};
 use crate::cloud::Provider;
-use crate::model::{Catalog, Claim, Instance, InstanceState, Labels, Stage};
+use crate::model::{Catalog, Claim, Condition, Instance, InstanceState, Labels};
 use crate::state::LAUNCH_FAILED;
 
 const POLL: Duration = Duration::from_secs(1);
@@ -16,9 +16,11 @@ const POLL: Duration = Duration::from_secs(1);
 impl Tender {
     pub(super) async fn follow(&mut self, claim: &Claim, id: &str, catalog: &Catalog) -> anyhow::Result<Next> {
         match self.context.provider.get(id).await? {
-            Some(instance) if claim.is_on_trial() && !instance.state.is_viable() => self.discard(claim, instance).await,
+            Some(instance) if claim.is_retryable() && !instance.state.is_viable() => {
+                self.discard(claim, instance).await
+            }
             Some(instance) => self.record(claim, instance, catalog, &Labels::new()).await,
-            None if claim.is_on_trial() => self.start_over(claim, id).await,
+            None if claim.is_retryable() => self.start_over(claim, id).await,
             // The collector knows how long an instance may take to show.
             None => self.save(claim, mark_launched).await.map(|()| Next::After(POLL)),
         }
@@ -35,14 +37,14 @@ impl Tender {
         self.pending_at = is_pending.then(Timestamp::now).or(self.pending_at);
         // An instance can fail though its node has come, so the trial lasts as long as the provider's work.
         let Instance { id, provider_id, offering, .. } =
-            if is_pending && claim.is_on_trial() { instance } else { self.context.identify(instance) };
+            if is_pending && claim.is_retryable() { instance } else { self.context.identify(instance) };
         let (listed, is_identified) = (catalog.find(&offering), provider_id.is_some());
         self.save(claim, |claim| {
             claim.instance_id = Some(id);
             claim.status.provider_id = provider_id.or(claim.status.provider_id.take());
             let own = chain(chosen.clone(), std::mem::take(&mut claim.template.labels));
             // A label is a requirement, and so would tie the next launch to this offering.
-            (claim.template.labels, claim.candidates) = if claim.is_on_trial() {
+            (claim.template.labels, claim.candidates) = if claim.is_retryable() {
                 (own.collect(), vec![offering.clone()])
             } else {
                 let providers = listed.map(|(instance_type, offering)| instance_type.node_labels(offering));
@@ -96,7 +98,7 @@ impl Tender {
 
 fn mark_launched(claim: &mut Claim) {
     if !claim.status.launched.is_done() {
-        claim.status.launched = Stage::Done(Timestamp::now());
+        claim.status.launched = Condition::Done(Timestamp::now());
         for stage in [&mut claim.status.registered, &mut claim.status.initialized] {
             set_waiting(stage, "NodeNotFound", "the node has not registered yet");
         }

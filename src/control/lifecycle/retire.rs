@@ -9,7 +9,7 @@ use super::join::copy_status;
 use super::{Next, Tender};
 use crate::api::node_edit;
 use crate::control::events::STAYING;
-use crate::model::{Claim, Finding, Name, Node, Pod, Stage};
+use crate::model::{Claim, Condition, Name, Node, Pod, TrueCondition};
 use crate::plan::disrupt::{self, Cause};
 use crate::state::{Futility, Machine, Repair};
 
@@ -53,7 +53,7 @@ impl Tender {
             self.context.state.metrics.count_disrupted(claim, Cause::Expired);
             "it has expired".to_owned()
         } else if repair == Repair::Due {
-            if let Stage::Waiting { message, .. } = &claim.status.initialized {
+            if let Condition::Waiting { message, .. } = &claim.status.initialized {
                 self.context.note_futile(machine, message);
             }
             // Pods on a node that does not work cannot stop in good order, so the drain does not wait for them.
@@ -169,7 +169,7 @@ impl Tender {
         node: &Node,
         why: &str,
     ) -> anyhow::Result<bool> {
-        let (kube, taint) = (&self.context.kube, claim.template.retirement.taint.as_ref());
+        let (kube, taint) = (&self.context.kube, claim.template.termination.taint.as_ref());
         kube.edit_node(node, |node| node_edit::retire(node, taint)).await?;
         tokio::time::sleep(SETTLE).await;
         let pods = kube.live_pods_on(node).await?;
@@ -194,9 +194,12 @@ impl Tender {
 }
 
 /// Keeps the time at which the finding was first made.
-fn set_finding(finding: &mut Option<Finding>, reason: Option<Name>) {
-    let is_same = |held: &Finding, reason: &Name| reason.is_empty() || held.reason == *reason;
+fn set_finding(finding: &mut Option<TrueCondition>, reason: Option<Name>) {
+    let is_same = |held: &TrueCondition, reason: &Name| reason.is_empty() || held.reason == *reason;
     *finding = reason.map(|reason| {
-        finding.take().filter(|held| is_same(held, &reason)).unwrap_or(Finding { since: Timestamp::now(), reason })
+        finding
+            .take()
+            .filter(|held| is_same(held, &reason))
+            .unwrap_or(TrueCondition { since: Timestamp::now(), reason })
     });
 }

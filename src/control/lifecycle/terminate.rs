@@ -9,7 +9,7 @@ use super::drain::{Drain, Terms};
 use super::{Next, Tender, set_waiting};
 use crate::api::node_edit;
 use crate::cloud::Provider;
-use crate::model::{Claim, InstanceState, Name, Node, Stage};
+use crate::model::{Claim, Condition, InstanceState, Name, Node};
 use crate::plan::disrupt::Cause;
 use crate::state::Machine;
 
@@ -49,7 +49,7 @@ impl Tender {
             };
             return self.save(claim, note).await.map(|()| Next::OnChange);
         }
-        let retirement = claim.template.retirement.clone();
+        let retirement = claim.template.termination.clone();
         let by_grace_period =
             claim.deleted_at.zip(retirement.grace_period).and_then(|(at, period)| at.checked_add(period).ok());
         let by_repair = self.context.state.lock().repair_deadline(claim).filter(|_| Cause::Unhealthy.has_chosen(claim));
@@ -156,7 +156,7 @@ impl Tender {
 
 impl Progress {
     fn show(&self, claim: &mut Claim, terms: &Terms) {
-        let finish = |stage: &mut Stage| *stage = Stage::Done(stage.done_at().unwrap_or_else(Timestamp::now));
+        let finish = |stage: &mut Condition| *stage = Condition::Done(stage.done_at().unwrap_or_else(Timestamp::now));
         claim.drain_deadline = claim.drain_deadline.or(terms.deadline);
         let status = &mut claim.status;
         if self.drained_at.is_some() || self.instance_deleted {

@@ -20,8 +20,8 @@ use self::report::Reporter;
 use super::Context;
 use super::beat::until_beat;
 use super::retry::Retry;
-use crate::model::{Demand, Plan, Snapshot, Unplaced};
-use crate::plan::{self, Budget};
+use crate::model::{Plan, PodSet, Snapshot, Unplaced};
+use crate::plan::{self, WorkLimit};
 use crate::state::{Cluster, off_thread};
 
 /// Slots also close in ways that give no signal.
@@ -31,7 +31,7 @@ const HOPELESS_RETRY: Duration = Duration::from_secs(10);
 
 /// What the last plan could not place.
 struct Leftover {
-    pods: Vec<Demand>,
+    pods: Vec<PodSet>,
     supply_revision: u64,
     at: Instant,
 }
@@ -44,7 +44,7 @@ impl Leftover {
     }
 
     /// Whether a new plan for these pods would come to the same.
-    fn stands(&self, pending: &[Demand], cluster: &Cluster) -> bool {
+    fn stands(&self, pending: &[PodSet], cluster: &Cluster) -> bool {
         self.pods == pending && self.supply_revision == cluster.supply_revision() && self.at.elapsed() <= HOPELESS_RETRY
     }
 }
@@ -84,7 +84,7 @@ async fn plan_off_thread(
     off_thread(move || {
         let snapshot = look(&mut cluster);
         drop(cluster);
-        (plan::provision(&snapshot, Budget::default()), Snapshot { hosts: Vec::new(), ..snapshot })
+        (plan::provision(&snapshot, WorkLimit::default()), Snapshot { hosts: Vec::new(), ..snapshot })
     })
     .await
 }

@@ -80,7 +80,7 @@ fn worth(cluster: &Cluster, Machine { claim, node, .. }: &Machine) -> impl Ord +
     let pods = node.iter().flat_map(|node| cluster.pods_on(&node.name)).filter(|pod| pod.is_live_workload());
     let pods = pods.collect_vec();
     let is_protected = |pod: &&Pod| {
-        pod.eviction.must_finish() || plan::disrupt::protection(pod, &claim.template.retirement, now).is_some()
+        pod.eviction.must_finish() || plan::disrupt::protection(pod, &claim.template.termination, now).is_some()
     };
     (
         claim.status.launched.is_done(),

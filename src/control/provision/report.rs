@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use tracing::{info, warn};
 
 use crate::control::Context;
-use crate::model::{Demand, Name, Plan, ShapeKey, Snapshot};
+use crate::model::{Name, Plan, PodSet, ShapeKey, Snapshot};
 
 /// The other pods get theirs after later plans.
 const EVENTS_PER_PLAN: usize = 200;
@@ -18,7 +18,7 @@ pub(super) struct Reporter {
     unsteered: BTreeSet<Name>,
 }
 
-fn count<'a>(pods: impl IntoIterator<Item = &'a Demand>) -> u32 {
+fn count<'a>(pods: impl IntoIterator<Item = &'a PodSet>) -> u32 {
     pods.into_iter().map(|pods| pods.count).sum()
 }
 
@@ -44,7 +44,7 @@ impl Reporter {
         let said = std::mem::take(&mut self.unplaced);
         let mut events_left = EVENTS_PER_PLAN;
         for (unplaced, (_, reason)) in plan.unplaced.iter().zip(&reasons) {
-            let Demand { shape, count } = &unplaced.pods;
+            let PodSet { shape, count } = &unplaced.pods;
             let pods = || cluster.board.unschedulable(shape.key).filter_map(|uid| cluster.pod(uid));
             if let Some(example) = pods().next().filter(|_| !said.contains(&(shape.key, reason.clone()))) {
                 warn!(pods = count, example = %example.reference(), "no node can be launched: {reason}");

@@ -4,14 +4,22 @@ use chrono::DateTime;
 use croner::parser::{CronParser, Seconds, Year};
 use jiff::Timestamp;
 
-use crate::model::{Budget, BudgetSize, DisruptionReason, Window};
+use crate::model::{BudgetSize, DisruptionBudget, DisruptionReason, Window};
 
 pub const BUDGET_IS_SPENT: &str = "its pool's disruption budget allows no more at present";
-/// Beyond this share of unhealthy nodes the fault is probably not the nodes', and new ones would suffer it too.
+/// Repair stops beyond this share of unhealthy nodes: the fault is then probably not the nodes', and new ones would
+/// suffer it too.
 const UNHEALTHY_PERCENT: u32 = 20;
 
-/// `nodes` counts the initialized ones, and `disrupted` those of them that are unready or on their way out.
-pub fn allowance(budgets: &[Budget], reason: DisruptionReason, nodes: u32, disrupted: u32, now: Timestamp) -> u32 {
+/// How many more nodes the budgets let go for this reason. `nodes` counts the pool's initialized nodes, and `disrupted`
+/// those of them that are unready or on their way out.
+pub fn allowance(
+    budgets: &[DisruptionBudget],
+    reason: DisruptionReason,
+    nodes: u32,
+    disrupted: u32,
+    now: Timestamp,
+) -> u32 {
     let applying = budgets.iter().filter(|budget| budget.reasons.is_empty() || budget.reasons.contains(&reason));
     let caps = applying.filter_map(|budget| match budget.window.as_ref().map_or(Some(true), |it| is_open(it, now)) {
         // Nobody knows what a broken schedule was meant to protect.
@@ -33,7 +41,7 @@ fn share(nodes: u32, percent: u32) -> u32 {
     nodes.saturating_mul(percent).div_ceil(100)
 }
 
-/// `None` if the schedule cannot be read.
+/// Whether `now` is within the window, or `None` if its schedule cannot be read.
 fn is_open(window: &Window, now: Timestamp) -> Option<bool> {
     let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true).build();
     let schedule = parser.parse(&window.schedule.replace("@midnight", "@daily")).ok()?;
@@ -48,13 +56,13 @@ mod tests {
     use super::*;
     use crate::model::DisruptionReason::{Drifted, Empty};
 
-    fn budget(nodes: BudgetSize) -> Budget {
-        Budget { nodes, reasons: Default::default(), window: None }
+    fn budget(nodes: BudgetSize) -> DisruptionBudget {
+        DisruptionBudget { nodes, reasons: Default::default(), window: None }
     }
 
     #[test]
     fn the_strictest_budget_for_the_reason_holds() {
-        let no_drift = Budget { reasons: [Drifted].into(), ..budget(BudgetSize::Count(0)) };
+        let no_drift = DisruptionBudget { reasons: [Drifted].into(), ..budget(BudgetSize::Count(0)) };
         let budgets = [budget(BudgetSize::Percent(10)), budget(BudgetSize::Count(5)), no_drift];
         for (reason, nodes, disrupted, expected) in [
             (Empty, 1, 0, 1),
@@ -85,7 +93,7 @@ mod tests {
             ("61 9 * * *", "2026-01-05T01:00:00Z", true),
         ] {
             let window = Some(Window { schedule: schedule.into(), duration: SignedDuration::from_hours(8) });
-            let freeze = [Budget { window, ..budget(BudgetSize::Count(0)) }];
+            let freeze = [DisruptionBudget { window, ..budget(BudgetSize::Count(0)) }];
             assert_eq!(allowance(&freeze, Empty, 9, 0, now.parse().unwrap()) == 0, is_frozen, "{schedule} at {now}");
         }
     }

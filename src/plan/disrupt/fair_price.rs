@@ -1,19 +1,20 @@
-//! What a node's pods would cost if machines could be had by the slice. It ranks nodes; the trials decide.
+//! What a node's pods would cost if machines could be bought in fractions. That only ranks the candidates for
+//! consolidation; a trial plan decides.
 
-use super::{Member, Survey};
+use super::{Candidate, DisruptionInput};
 use crate::model::{InstanceType, Price, Resources, keys};
 
 /// The room and the lowest price of each instance type that the pool allows.
 pub(super) struct FairPrices<'a>(Vec<(&'a Resources, Price)>);
 
 impl<'a> FairPrices<'a> {
-    pub fn new(survey: &'a Survey) -> Self {
-        let requirements = &survey.pool.template.requirements;
+    pub fn new(input: &'a DisruptionInput) -> Self {
+        let requirements = &input.pool.template.requirements;
         let admits = |key: &str, value: &str| requirements.get(key).is_none_or(|it| it.admits(Some(value)));
         let is_allowed = |it: &&InstanceType| {
             admits(keys::INSTANCE_TYPE, &it.name) && it.labels.iter().all(|(key, value)| admits(key, value))
         };
-        let pool = survey.snapshot.pools.iter().find(|state| state.pool.id == survey.pool.id);
+        let pool = input.snapshot.pools.iter().find(|state| state.pool.id == input.pool.id);
         let types = pool.into_iter().flat_map(|pool| &pool.catalog.types).filter(is_allowed);
         let priced = types.filter_map(|instance_type| {
             let offerings = instance_type.offerings.iter().filter(|it| admits(keys::CAPACITY_TYPE, &it.capacity_type));
@@ -22,12 +23,13 @@ impl<'a> FairPrices<'a> {
         Self(priced.collect())
     }
 
-    pub fn of(&self, member: &Member) -> f64 {
-        let requests: Resources = member.movers().map(|resident| resident.pod.shape.requests.clone()).sum();
+    pub fn of(&self, candidate: &Candidate) -> f64 {
+        let requests: Resources =
+            candidate.reschedulable_pods().map(|candidate_pod| candidate_pod.pod.shape.requests.clone()).sum();
         let slices = self.0.iter().map(|(room, price)| {
             let shares = requests.iter().map(|(name, amount)| amount as f64 / room.get(name) as f64);
             price.0 as f64 * shares.fold(0.0, f64::max)
         });
-        slices.fold(member.price.unwrap_or_default().0 as f64, f64::min)
+        slices.fold(candidate.price.unwrap_or_default().0 as f64, f64::min)
     }
 }

@@ -3,15 +3,15 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::pace::{MUST_FINISH, WOULD_GO_DOWN};
-use super::{BUDGET_IS_SPENT, Cause, Exit, Member, Resident, Survey};
-use crate::model::{Claim, Node, Pod, Protection, Retirement, Role};
+use super::{BUDGET_IS_SPENT, Candidate, CandidatePod, Cause, DisruptionInput, Exit};
+use crate::model::{Claim, Node, Pod, Protection, Role, TerminationPolicy};
 use crate::plan::serving_pool;
 
 /// How long run-once pods keep a node that has drifted or expired from being chosen.
 const RUN_ONCE_WAIT: SignedDuration = SignedDuration::from_hours(24);
 
 /// The annotation by which the pod keeps its node out of voluntary disruption, if it has one.
-pub fn protection(pod: &Pod, terms: &Retirement, now: Timestamp) -> Option<&'static str> {
+pub fn protection(pod: &Pod, terms: &TerminationPolicy, now: Timestamp) -> Option<&'static str> {
     let (eviction, is_workload) = (&pod.eviction, pod.shape.role == Role::Workload);
     let annotation = match eviction.do_not_disrupt {
         Protection::Until(end) if now < end => "karpenter.sh/do-not-disrupt",
@@ -25,9 +25,10 @@ pub fn protection(pod: &Pod, terms: &Retirement, now: Timestamp) -> Option<&'sta
     (counts && pod.deleted_at.is_none() && pod.node().is_some()).then_some(annotation)
 }
 
-/// A drift whose drain has a deadline goes ahead, as its pool's author has said how long pods may object.
+/// Whether the node is disrupted even if its pods object. An outdated node whose drain has a deadline is, as its pool's
+/// author has said how long pods may hold it up.
 pub fn overrides_pods(claim: &Claim, cause: Cause) -> bool {
-    cause.asks_nobody() || cause.is_outdated() && claim.template.retirement.grace_period.is_some()
+    cause.asks_nobody() || cause.is_outdated() && claim.template.termination.grace_period.is_some()
 }
 
 /// The annotation on the node or on one of its pods that keeps the node out of voluntary disruption.
@@ -38,7 +39,7 @@ pub fn annotated<'a>(
     now: Timestamp,
 ) -> Option<String> {
     let on_pod = |pod: &Pod| {
-        Some(format!("pod {} is annotated {}", pod.reference(), protection(pod, &claim.template.retirement, now)?))
+        Some(format!("pod {} is annotated {}", pod.reference(), protection(pod, &claim.template.termination, now)?))
     };
     node.protected_by.map(|annotation| format!("the node is annotated {annotation}")).or_else(|| pods.find_map(on_pod))
 }
@@ -54,7 +55,7 @@ pub fn objection<'a>(
     if cause.asks_nobody() {
         return None;
     }
-    let (terms, is_consolidation) = (&claim.template.retirement, cause == Cause::Underutilized);
+    let (terms, is_consolidation) = (&claim.template.termination, cause == Cause::Underutilized);
     if is_consolidation && node.do_not_consolidate && terms.honors_legacy_marks {
         return Some("the node is annotated karpenter.sh/do-not-consolidate".into());
     }
@@ -78,36 +79,37 @@ pub fn objection<'a>(
         .or_else(|| pods.iter().filter(|pod| pod.is_live_workload()).find_map(by_nature))
 }
 
-/// Everything that keeps a node from being chosen.
-pub(super) fn why_not(survey: &Survey, member: &Member, cause: Cause) -> Option<String> {
-    let pods = member.pods.iter().map(|resident| &*resident.pod);
-    objection(&member.claim, &member.node, pods, cause, survey.now)
+/// The first thing that keeps the node from being chosen for this cause.
+pub(super) fn why_not(input: &DisruptionInput, candidate: &Candidate, cause: Cause) -> Option<String> {
+    let pods = candidate.pods.iter().map(|candidate_pod| &*candidate_pod.pod);
+    objection(&candidate.claim, &candidate.node, pods, cause, input.now)
         .or_else(|| {
-            member
+            candidate
                 .pods
                 .iter()
-                .find_map(|resident| resident.objection(cause))
-                .filter(|_| !overrides_pods(&member.claim, cause))
+                .find_map(|candidate_pod| candidate_pod.objection(cause))
+                .filter(|_| !overrides_pods(&candidate.claim, cause))
         })
-        .or_else(|| irreplaceable(survey, cause))
-        .or_else(|| timing(survey, member, cause).map(str::to_owned))
+        .or_else(|| irreplaceable(input, cause))
+        .or_else(|| timing(input, candidate, cause).map(str::to_owned))
 }
 
-/// Expiry is a timer, and a pool that terminates first has no replacement to show. Neither may cost a node for good.
-fn irreplaceable(survey: &Survey, cause: Cause) -> Option<String> {
-    let why = survey.why_irreplaceable.as_ref()?;
+/// Why the node must stay while its pool cannot launch. Expiry is only a timer, and a pool that terminates first has no
+/// replacement to show, so either would otherwise lose the node for good.
+fn irreplaceable(input: &DisruptionInput, cause: Cause) -> Option<String> {
+    let why = input.why_irreplaceable.as_ref()?;
     match cause {
         Cause::Expired | Cause::ExpiredByForce => {
             Some(format!("expiry waits until its pool can replace it, and the pool {why}"))
         }
-        Cause::Drifted if survey.pool.disruption.terminates_first => {
+        Cause::Drifted if input.pool.disruption.terminates_first => {
             Some(format!("it would go before its replacement comes, and its pool {why}"))
         }
         _ => None,
     }
 }
 
-impl Resident {
+impl CandidatePod {
     /// Why the pod's workload or its PodDisruptionBudget cannot let it go at present.
     pub fn objection(&self, cause: Cause) -> Option<String> {
         let why = match (&self.budget_objection, self.exit) {
@@ -121,23 +123,23 @@ impl Resident {
     }
 }
 
-fn timing(survey: &Survey, member: &Member, cause: Cause) -> Option<&'static str> {
-    let consolidation = survey.pool.disruption.consolidation.filter(|_| cause == Cause::Underutilized);
-    let own = || survey.snapshot.pools.iter().filter(|state| state.pool.id == survey.pool.id);
+fn timing(input: &DisruptionInput, candidate: &Candidate, cause: Cause) -> Option<&'static str> {
+    let consolidation = input.pool.disruption.consolidation.filter(|_| cause == Cause::Underutilized);
+    let own = || input.snapshot.pools.iter().filter(|state| state.pool.id == input.pool.id);
     let is_served = |shape| own().any(|state| serving_pool(shape, std::slice::from_ref(state)).is_some());
-    let has_waiting_pods = || survey.snapshot.pending.iter().any(|pods| is_served(&pods.shape));
-    let goes_first = survey.pool.disruption.terminates_first && cause.is_outdated() && !cause.asks_nobody();
-    if member.awaited {
+    let has_waiting_pods = || input.snapshot.pending.iter().any(|pods| is_served(&pods.shape));
+    let goes_first = input.pool.disruption.terminates_first && cause.is_outdated() && !cause.asks_nobody();
+    if candidate.awaited {
         Some("room on it is reserved for pods")
-    } else if goes_first && (survey.is_in_flux || has_waiting_pods()) {
+    } else if goes_first && (input.is_in_flux || has_waiting_pods()) {
         Some("it would go before its replacement comes, and its pool is short of nodes already")
-    } else if consolidation.is_some_and(|it| survey.now.duration_since(member.quiet_since) < it.after) {
+    } else if consolidation.is_some_and(|it| input.now.duration_since(candidate.quiet_since) < it.after) {
         Some("its pods changed less than consolidateAfter ago")
-    } else if consolidation.is_some() && !member.node.ready {
+    } else if consolidation.is_some() && !candidate.node.ready {
         Some("it is not Ready")
-    } else if consolidation.is_some() && member.price.is_none() {
+    } else if consolidation.is_some() && candidate.price.is_none() {
         Some("the provider no longer gives a price for it")
-    } else if survey.allowed_for(cause) == 0 {
+    } else if input.allowed_for(cause) == 0 {
         Some(BUDGET_IS_SPENT)
     } else {
         None

@@ -1,6 +1,6 @@
 //! Decides which nodes to remove or replace, and how fast their pods may leave.
 //!
-//! A [`Survey`] of one pool goes in. Out comes at most one [`Move`], and a reason for every node that stays.
+//! A [`DisruptionInput`] of one pool goes in. Out come at most one [`Command`] and a reason for each node that stays.
 
 mod budgets;
 mod consolidate;
@@ -20,23 +20,23 @@ use jiff::Timestamp;
 
 pub use self::budgets::{BUDGET_IS_SPENT, allowance, may_repair};
 pub use self::guards::{annotated, objection, overrides_pods, protection};
-pub use self::pace::{Exit, Pace, Shortfall, Step, Workload};
+pub use self::pace::{Availability, Exit, Pace, Shortfall, Step};
 use self::trial::Trials;
 use crate::model::{
-    Claim, ClaimId, Demand, DisruptionReason, HostId, Node, Plan, Pod, Pool, Price, ShapeKey, Snapshot,
+    Claim, ClaimId, DisruptionReason, HostId, Node, Plan, Pod, PodSet, Pool, Price, ShapeKey, Snapshot,
 };
 
 #[derive(Clone, Debug, Default)]
-pub struct Survey {
+pub struct DisruptionInput {
     pub now: Timestamp,
-    /// Hosts that should take no moved pods are closed.
+    /// The cluster to plan in. Hosts that should take no evicted pods are closed.
     pub snapshot: Snapshot,
     pub pool: Arc<Pool>,
     /// The pool's initialized nodes that are not on their way out.
-    pub members: Vec<Member>,
+    pub members: Vec<Candidate>,
     /// How many more nodes the budgets let go at this moment, for each reason but emptiness.
     pub allowed: BTreeMap<DisruptionReason, u32>,
-    /// Hosts that hold nothing. They would be reaped, so moving pods to one is as dear as launching it.
+    /// The empty hosts, with their prices. They would be deleted, so putting pods on one costs as much as launching it.
     pub idle: BTreeMap<HostId, Price>,
     /// Whether any of the pool's nodes boots or drains, or the pool cannot launch.
     pub is_in_flux: bool,
@@ -44,69 +44,72 @@ pub struct Survey {
     pub why_irreplaceable: Option<String>,
 }
 
+/// A node that might be disrupted.
 #[derive(Clone, Debug, Default)]
-pub struct Member {
+pub struct Candidate {
     pub claim: Arc<Claim>,
     pub node: Arc<Node>,
-    /// `None` if the catalog no longer lists it.
+    /// The node's price, or `None` if the catalog no longer lists its offering.
     pub price: Option<Price>,
-    /// DaemonSet pods included, terminating ones not.
-    pub pods: Vec<Resident>,
-    pub headroom: Vec<Demand>,
-    /// Whether pods are on their way to it.
+    /// The node's pods, with those of DaemonSets and without those that are terminating.
+    pub pods: Vec<CandidatePod>,
+    pub headroom: Vec<PodSet>,
+    /// Whether room on the node is reserved for pods that have not been bound yet.
     pub awaited: bool,
     /// Since when no workload pod has come or gone.
     pub quiet_since: Timestamp,
-    /// Set if it is to be replaced whatever that costs.
+    /// Why the node is to be replaced whatever that costs, if it is.
     pub outdated: Option<Cause>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Resident {
+pub struct CandidatePod {
     pub pod: Arc<Pod>,
     pub exit: Exit,
-    /// Why PodDisruptionBudgets do not let it go at present.
+    /// Why PodDisruptionBudgets do not let the pod go at present.
     pub budget_objection: Option<String>,
-    /// Whether its owner lets consolidation evict it even if it is a single replica.
+    /// Whether the pod's owner lets consolidation evict it even if it is a single replica.
     pub allows_downtime: bool,
 }
 
+/// Why a node is disrupted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
-    /// By the timer of a pool that does not consolidate. It takes no move.
+    /// The node has been empty for as long as its pool allows. No command is needed, as no pod has to go elsewhere.
     Empty,
     Underutilized,
     Drifted,
-    /// Expired in the way that is guarded as drift is.
+    /// The node has expired, and the same guards and budgets apply as for drift.
     Expired,
-    /// Past a NodePool's `expireAfter`.
+    /// The node is past a NodePool's `expireAfter`, which neither budgets nor annotations hold back.
     ExpiredByForce,
     Unhealthy,
 }
 
 /// Nodes to remove, and where their pods are to go.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Move {
+pub struct Command {
     pub cause: Cause,
     pub victims: Vec<ClaimId>,
-    /// Nodes that a later move will remove, and so must not take these pods.
+    /// Nodes that a later command will remove, and so must not take these pods.
     pub deferred: BTreeSet<HostId>,
     /// Whether the victims go before their replacements come. The plan is then empty.
     pub goes_first: bool,
     pub plan: Plan,
-    /// What it is for, with the saving.
+    /// What the command is for, in words, with the saving.
     pub summary: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Decision {
-    pub next: Option<Move>,
-    /// For nodes that the pool's policy would remove, or might.
+    pub next: Option<Command>,
+    /// Why each node stays that the pool's policy would remove, or might.
     pub stays: BTreeMap<ClaimId, String>,
 }
 
 impl Cause {
-    /// Expiry that respects budgets is a kind of drift to them. `None` if no budget applies.
+    /// The reason under which disruption budgets count this cause, or `None` if no budget applies. Expiry that respects
+    /// budgets counts as drift.
     pub fn budget_reason(self) -> Option<DisruptionReason> {
         match self {
             Self::Empty => Some(DisruptionReason::Empty),
@@ -122,8 +125,8 @@ impl Cause {
         !matches!(self, Self::Empty | Self::Underutilized)
     }
 
-    /// Whether a node is chosen whatever its pods and annotations say. Those have had their say before a node counts
-    /// as unhealthy.
+    /// Whether a node is chosen whatever its pods and annotations say. For repair, those are checked earlier, before
+    /// the node counts as unhealthy.
     pub fn asks_nobody(self) -> bool {
         matches!(self, Self::ExpiredByForce | Self::Unhealthy)
     }
@@ -144,67 +147,67 @@ impl Cause {
     }
 }
 
-impl Survey {
+impl DisruptionInput {
     /// How many more nodes may go for this cause at this moment.
     fn allowed_for(&self, cause: Cause) -> usize {
         cause.budget_reason().map_or(usize::MAX, |reason| self.allowed.get(&reason).map_or(0, |count| *count as usize))
     }
 }
 
-impl Member {
+impl Candidate {
     fn host(&self) -> HostId {
         HostId::Claim(self.claim.id.clone())
     }
 
     /// The pods that would need room elsewhere.
-    fn movers(&self) -> impl Iterator<Item = &Resident> {
-        self.pods.iter().filter(|resident| resident.pod.shape.is_recreated())
+    fn reschedulable_pods(&self) -> impl Iterator<Item = &CandidatePod> {
+        self.pods.iter().filter(|candidate_pod| candidate_pod.pod.shape.is_recreated())
     }
 
     fn holds_any(&self, shapes: &BTreeSet<ShapeKey>) -> bool {
-        let movers = self.movers().map(|resident| resident.pod.shape.key);
-        movers.chain(self.headroom.iter().map(|pods| pods.shape.key)).any(|key| shapes.contains(&key))
+        let reschedulable_pods = self.reschedulable_pods().map(|candidate_pod| candidate_pod.pod.shape.key);
+        reschedulable_pods.chain(self.headroom.iter().map(|pods| pods.shape.key)).any(|key| shapes.contains(&key))
     }
 }
 
-/// Outdated nodes come first, since consolidating around them would move pods twice.
-pub fn decide(survey: &Survey) -> Decision {
+/// Chooses the pool's next command. Outdated nodes come first, since consolidating around them would evict pods twice.
+pub fn decide(input: &DisruptionInput) -> Decision {
     let mut stays = BTreeMap::<ClaimId, String>::new();
-    let mut candidates = |cause_of: &dyn Fn(&Member) -> Option<Cause>| {
-        let judged = survey.members.iter().filter_map(|member| Some((member, cause_of(member)?)));
-        let eligible = judged.filter(|(member, cause)| {
-            let why = guards::why_not(survey, member, *cause);
-            why.map(|why| stays.insert(member.claim.id.clone(), why)).is_none()
+    let mut candidates = |cause_of: &dyn Fn(&Candidate) -> Option<Cause>| {
+        let judged = input.members.iter().filter_map(|candidate| Some((candidate, cause_of(candidate)?)));
+        let eligible = judged.filter(|(candidate, cause)| {
+            let why = guards::why_not(input, candidate, *cause);
+            why.map(|why| stays.insert(candidate.claim.id.clone(), why)).is_none()
         });
-        eligible.map(|(member, _)| member).collect_vec()
+        eligible.map(|(candidate, _)| candidate).collect_vec()
     };
-    let outdated = candidates(&|member| member.outdated);
-    let consolidates = survey.pool.disruption.consolidation.is_some();
-    // A node with nothing to move is for the emptiness timer.
-    let has_work = |member: &Member| {
-        !member.headroom.is_empty() || member.pods.iter().any(|resident| resident.pod.is_live_workload())
+    let outdated = candidates(&|candidate| candidate.outdated);
+    let consolidates = input.pool.disruption.consolidation.is_some();
+    // A node with no pod to reschedule is left to the emptiness timer.
+    let has_work = |candidate: &Candidate| {
+        !candidate.headroom.is_empty()
+            || candidate.pods.iter().any(|candidate_pod| candidate_pod.pod.is_live_workload())
     };
-    let others = candidates(&|member| {
-        (consolidates && member.outdated.is_none() && has_work(member)).then_some(Cause::Underutilized)
+    let others = candidates(&|candidate| {
+        (consolidates && candidate.outdated.is_none() && has_work(candidate)).then_some(Cause::Underutilized)
     });
-    let next =
-        replace::choose(survey, outdated, &mut stays).or_else(|| consolidate::choose(survey, others, &mut stays));
+    let next = replace::choose(input, outdated, &mut stays).or_else(|| consolidate::choose(input, others, &mut stays));
     for victim in next.iter().flat_map(|next| &next.victims) {
         stays.remove(victim);
     }
     Decision { next, stays }
 }
 
-/// The same move planned again on a newer survey, if it still stands.
-pub fn confirm(survey: &Survey, chosen: &Move) -> Option<Move> {
-    let find = |id: &ClaimId| survey.members.iter().find(|member| member.claim.id == *id);
+/// Plans a command again on newer input, and returns the result if the command still stands.
+pub fn confirm(input: &DisruptionInput, chosen: &Command) -> Option<Command> {
+    let find = |id: &ClaimId| input.members.iter().find(|candidate| candidate.claim.id == *id);
     let victims: Vec<_> = chosen.victims.iter().map(find).collect::<Option<_>>()?;
-    if victims.iter().any(|member| guards::why_not(survey, member, chosen.cause).is_some()) {
+    if victims.iter().any(|candidate| guards::why_not(input, candidate, chosen.cause).is_some()) {
         return None;
     }
     if chosen.cause.is_outdated() {
-        replace::choose(survey, victims, &mut BTreeMap::new())
+        replace::choose(input, victims, &mut BTreeMap::new())
     } else {
-        consolidate::finish(&Trials::new(survey, chosen.deferred.clone()), &victims)
+        consolidate::finish(&Trials::new(input, chosen.deferred.clone()), &victims)
     }
 }

@@ -6,16 +6,16 @@ use jiff::Timestamp;
 
 use crate::model::Pod;
 
-/// At most one in this many of a workload's wanted replicas is unavailable because of Tenon.
+/// At most one in this many of a workload's wanted replicas may be unavailable because of Tenon.
 const UNAVAILABLE_ONE_IN: u32 = 4;
 
 pub(super) const WOULD_GO_DOWN: &str = "is a single replica whose successor cannot start first; \
     annotate it cluster-autoscaler.kubernetes.io/safe-to-evict=true to let consolidation take it down";
 pub(super) const MUST_FINISH: &str = "runs once, and has not finished";
 
-/// The pods of one top owner, such as a Deployment with all its ReplicaSets.
+/// How many pods one top owner wants and has, such as a Deployment with all its ReplicaSets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Workload {
+pub struct Availability {
     pub wanted: u32,
     /// Pods that are neither terminating nor being evicted.
     pub live: u32,
@@ -55,12 +55,12 @@ pub enum Shortfall {
 /// How much care a drain takes, beyond PodDisruptionBudgets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Pace {
-    /// None: the node cannot wait, or somebody else has chosen to remove it.
+    /// The drain takes no extra care: the node cannot wait, or somebody else has chosen to remove it.
     #[default]
     Prompt,
     /// The node has to go, so in the end it may cost a single replica or a run-once pod.
     Replacing { spares_run_once_pods_until: Timestamp },
-    /// The node goes only to save money, which is worth neither.
+    /// The node goes only to save money, which is worth neither downtime nor a run-once pod's work.
     Consolidating,
 }
 
@@ -68,7 +68,8 @@ pub enum Pace {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
     Evict,
-    /// Start its successor first. If the API server forbids that, the pod may or may not be evicted instead.
+    /// Start the pod's successor first. If the API server forbids that, `or_evict` says whether to evict the pod
+    /// instead.
     Surge {
         or_evict: bool,
     },
@@ -89,7 +90,7 @@ impl fmt::Display for Shortfall {
     }
 }
 
-impl Workload {
+impl Availability {
     pub fn exit(&self, pod: &Pod) -> Exit {
         let Self { wanted, ready, .. } = *self;
         let unavailable = wanted.saturating_sub(ready).max(self.evicting);
@@ -110,7 +111,8 @@ impl Workload {
         }
     }
 
-    /// `allows_downtime` is whether the pod's owner lets consolidation take a single replica down.
+    /// What a drain should do with the pod now. `allows_downtime` is whether the pod's owner lets consolidation take a
+    /// single replica down.
     pub fn step(&self, pod: &Pod, pace: Pace, allows_downtime: bool, now: Timestamp) -> Step {
         let (spares_run_once_pods, may_go_down) = match pace {
             Pace::Prompt => return Step::Evict,
@@ -144,8 +146,8 @@ mod tests {
         Pod { ready: true, ..pod("web", &Arc::new(Shape::new(replica("web", 1, 1, 1)))) }
     }
 
-    fn workload(wanted: u32, ready: u32) -> Workload {
-        Workload { wanted, ready, live: ready, ..Workload::default() }
+    fn workload(wanted: u32, ready: u32) -> Availability {
+        Availability { wanted, ready, live: ready, ..Availability::default() }
     }
 
     #[test]
@@ -158,8 +160,8 @@ mod tests {
 
     #[test]
     fn a_ready_pod_waits_while_its_controller_deletes_pods_too() {
-        let rolling_out = Workload { is_rolling_out: true, ..workload(8, 10) };
-        let scaling_down = Workload { evicting: 1, ..workload(4, 7) };
+        let rolling_out = Availability { is_rolling_out: true, ..workload(8, 10) };
+        let scaling_down = Availability { evicting: 1, ..workload(4, 7) };
         for workload in [rolling_out, scaling_down, workload(1, 2)] {
             assert!(matches!(workload.exit(&ready_pod()), Exit::Blocked(_)), "{workload:?}");
             let unready = Pod { ready: false, ..ready_pod() };
@@ -178,7 +180,7 @@ mod tests {
             (true, REPLACING, false, Step::Surge { or_evict: true }),
             (true, Pace::Prompt, false, Step::Evict),
         ] {
-            let single = Workload { may_surge, ..workload(1, 1) };
+            let single = Availability { may_surge, ..workload(1, 1) };
             assert_eq!(single.step(&ready_pod(), pace, allows_downtime, NOW), expected, "{single:?} {pace:?}");
         }
     }

@@ -2,50 +2,52 @@
 
 use std::collections::BTreeSet;
 
-use super::{Exit, Member, Survey};
-use crate::model::{Demand, HostId, Plan, Price, ShapeKey, Snapshot};
-use crate::plan::{Budget, provision};
+use super::{Candidate, DisruptionInput, Exit};
+use crate::model::{HostId, Plan, PodSet, Price, ShapeKey, Snapshot};
+use crate::plan::{WorkLimit, provision};
 
+/// Plans the removal of one set of nodes after another, against the same input.
 pub(super) struct Trials<'a> {
-    pub survey: &'a Survey,
-    /// Hosts that take no pods, beyond those that the survey closed.
+    pub input: &'a DisruptionInput,
+    /// Hosts that take no pods, beyond those that the input's snapshot has closed.
     pub deferred: BTreeSet<HostId>,
 }
 
-/// Some pods would have nowhere to go.
-pub(super) struct Stuck {
+/// The shapes whose pods would have nowhere to go, and why.
+pub(super) struct Unschedulable {
     pub shapes: BTreeSet<ShapeKey>,
     pub reason: String,
 }
 
 impl<'a> Trials<'a> {
-    pub fn new(survey: &'a Survey, deferred: BTreeSet<HostId>) -> Self {
-        Self { survey, deferred }
+    pub fn new(input: &'a DisruptionInput, deferred: BTreeSet<HostId>) -> Self {
+        Self { input, deferred }
     }
 
-    pub fn plan(&self, victims: &[&Member], budget: Budget) -> Result<Plan, Stuck> {
-        let plan = provision(&self.without(victims), budget);
+    pub fn plan(&self, victims: &[&Candidate], work_limit: WorkLimit) -> Result<Plan, Unschedulable> {
+        let plan = provision(&self.without(victims), work_limit);
         match plan.unplaced.first() {
             None => Ok(plan),
-            Some(first) => Err(Stuck {
+            Some(first) => Err(Unschedulable {
                 shapes: plan.unplaced.iter().map(|unplaced| unplaced.pods.shape.key).collect(),
                 reason: format!("some of its pods would have nowhere to go: {}", first.reason),
             }),
         }
     }
 
-    /// The new nodes, and the idle ones that the plan keeps from being reaped.
+    /// What the plan costs: its new nodes, and the empty ones that it keeps from being deleted.
     pub fn price(&self, plan: &Plan) -> Price {
-        plan.price() + plan.placements.iter().filter_map(|it| self.survey.idle.get(&it.host).copied()).sum()
+        plan.price() + plan.placements.iter().filter_map(|it| self.input.idle.get(&it.host).copied()).sum()
     }
 
-    fn without(&self, victims: &[&Member]) -> Snapshot {
-        let movers = || victims.iter().flat_map(|member| member.movers());
-        let surging: BTreeSet<_> = movers().filter(|it| it.exit == Exit::Surge).map(|it| it.pod.shape.key).collect();
-        let headroom = victims.iter().flat_map(|member| member.headroom.iter().cloned());
-        let going: BTreeSet<_> = victims.iter().map(|member| member.host()).collect();
-        let mut snapshot = self.survey.snapshot.clone();
-        snapshot.pending = Demand::merged(movers().map(|it| Demand::one(&it.pod.shape)).chain(headroom));
+    fn without(&self, victims: &[&Candidate]) -> Snapshot {
+        let reschedulable_pods = || victims.iter().flat_map(|candidate| candidate.reschedulable_pods());
+        let surging: BTreeSet<_> =
+            reschedulable_pods().filter(|it| it.exit == Exit::Surge).map(|it| it.pod.shape.key).collect();
+        let headroom = victims.iter().flat_map(|candidate| candidate.headroom.iter().cloned());
+        let going: BTreeSet<_> = victims.iter().map(|candidate| candidate.host()).collect();
+        let mut snapshot = self.input.snapshot.clone();
+        snapshot.pending = PodSet::merged(reschedulable_pods().map(|it| PodSet::one(&it.pod.shape)).chain(headroom));
         snapshot.hosts.retain_mut(|host| {
             host.open &= !self.deferred.contains(&host.id);
             !going.contains(&host.id) || host.vacate(|shape| surging.contains(&shape.key))

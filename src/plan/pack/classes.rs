@@ -5,34 +5,39 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::{Item, Problem};
-use crate::rules::{Amounts, Company, Occupancy};
+use crate::rules::{Amounts, NodeCounts, Occupancy};
 
 const MOST_CLASSES: usize = 128;
-/// The sizes in one class differ by a factor of two to the power of one of these. The first that is enough is used.
+/// How coarse classes may be: the sizes in one differ by a factor of up to two to the power of the grain. The finest
+/// grain that gives few enough classes is used.
 const GRAINS: [f64; 8] = [0.03, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0, 1.5];
-/// Items whose company needs fewer bins than this find them without the linear program's help.
+/// Items that their per-node limits spread over fewer bins than this get no class of their own for that reason.
 const FEW_BINS: f64 = 8.0;
 
 pub struct Classes {
     /// One item for each class, of its members' mean size.
     pub problem: Problem,
     pub members: Vec<Vec<usize>>,
-    /// Every member has its class's size, and every item that is left is a member.
+    /// Whether every member has its class's size, and every item that is left is a member.
     pub is_exact: bool,
 }
 
 impl Classes {
-    /// If even the coarsest grain gives too many classes, some items are left for later.
+    /// Sorts the items that are left into classes. If even the coarsest grain gives too many, some items wait for
+    /// later.
     pub fn new(problem: &Problem, left: &[u32]) -> Self {
-        let everyone = everyone(problem, left);
-        let roomiest = problem.kinds.iter().fold(problem.kinds[0].room.zeroed(), |most, kind| most.upper(&kind.room));
+        let total_counts = total_counts(problem, left);
+        let roomiest = problem
+            .bin_types
+            .iter()
+            .fold(problem.bin_types[0].room.zeroed(), |most, bin_type| most.upper(&bin_type.room));
         let divide = |grain: Option<f64>| {
             let mut classes = BTreeMap::<_, Vec<usize>>::new();
             for (index, item) in problem.items.iter().enumerate().filter(|(index, _)| left[*index] > 0) {
-                let bins_needed = item.company.nodes_needed(&everyone);
-                let crowding = if bins_needed < FEW_BINS { 0 } else { bins_needed.log2() as u32 };
-                let size = grain.map_or_else(|| item.size.clone(), |grain| blur(&item.size, &roomiest, grain));
-                classes.entry((&item.kinds, size, crowding)).or_default().push(index);
+                let bins_needed = item.node_counts.nodes_needed(&total_counts);
+                let log_bins_needed = if bins_needed < FEW_BINS { 0 } else { bins_needed.log2() as u32 };
+                let size = grain.map_or_else(|| item.size.clone(), |grain| quantize(&item.size, &roomiest, grain));
+                classes.entry((&item.bin_types, size, log_bins_needed)).or_default().push(index);
             }
             classes.into_values().collect_vec()
         };
@@ -45,7 +50,7 @@ impl Classes {
         }
         members.truncate(MOST_CLASSES);
         let items = members.iter().map(|members| typical(problem, members, left)).collect();
-        let mut classes = Self { problem: Problem { kinds: problem.kinds.clone(), items }, members, is_exact };
+        let mut classes = Self { problem: Problem { bin_types: problem.bin_types.clone(), items }, members, is_exact };
         classes.recount(problem, left);
         classes
     }
@@ -55,9 +60,9 @@ impl Classes {
         let together = |members: &Vec<usize>| {
             let mut occupancy = Occupancy::default();
             let admit = |item: &usize| {
-                let company = &problem.items[*item].company;
-                let count = occupancy.room_for(company, left[*item]);
-                occupancy.add(company, count);
+                let node_counts = &problem.items[*item].node_counts;
+                let count = occupancy.room_for(node_counts, left[*item]);
+                occupancy.add(node_counts, count);
                 count
             };
             members.iter().map(admit).sum()
@@ -65,25 +70,28 @@ impl Classes {
         self.members.iter().map(together).enumerate().collect()
     }
 
-    /// Counts what is left, and puts first the members that need the most bins, lest they all be left to the end.
+    /// Counts what is left of each class, and puts first the members that need the most bins, so that they are not all
+    /// left to the end.
     pub fn recount(&mut self, problem: &Problem, left: &[u32]) {
-        let everyone = everyone(problem, left);
+        let total_counts = total_counts(problem, left);
         for (members, class) in self.members.iter_mut().zip(&mut self.problem.items) {
             members.retain(|item| left[*item] > 0);
             class.count = members.iter().map(|item| left[*item]).sum();
-            members.sort_by_cached_key(|item| (-1e3 * problem.items[*item].company.nodes_needed(&everyone)) as i64);
+            members.sort_by_cached_key(|item| {
+                (-1e3 * problem.items[*item].node_counts.nodes_needed(&total_counts)) as i64
+            });
         }
     }
 }
 
-fn everyone(problem: &Problem, left: &[u32]) -> Occupancy {
-    let mut everyone = Occupancy::default();
-    problem.items.iter().zip(left).for_each(|(item, left)| everyone.add(&item.company, *left));
-    everyone
+fn total_counts(problem: &Problem, left: &[u32]) -> Occupancy {
+    let mut total_counts = Occupancy::default();
+    problem.items.iter().zip(left).for_each(|(item, left)| total_counts.add(&item.node_counts, *left));
+    total_counts
 }
 
-/// Sizes on a logarithmic scale. Those that are tiny beside a bin are all alike.
-fn blur(size: &Amounts, roomiest: &Amounts, grain: f64) -> Amounts {
+/// A size on a logarithmic scale, on which sizes that are tiny beside a bin are all alike.
+fn quantize(size: &Amounts, roomiest: &Amounts, grain: f64) -> Amounts {
     let step = |(size, room): (&i64, &i64)| match size {
         0 => 0,
         _ => 1 + ((*size as f64).max(*room as f64 * grain / 1024.0).log2() / grain) as i64,
@@ -96,7 +104,7 @@ fn typical(problem: &Problem, members: &[usize], left: &[u32]) -> Item {
     let count = members.iter().map(|item| left[*item]).sum();
     let total = problem.load(&members.iter().map(|item| (*item, left[*item])).collect_vec());
     let mean: Amounts = total.iter().map(|total| total / i64::from(count)).collect();
-    let mean_fits = first.kinds.ones().any(|kind| mean.fits_in(&problem.kinds[kind].room));
+    let mean_fits = first.bin_types.ones().any(|bin_type| mean.fits_in(&problem.bin_types[bin_type].room));
     let size = if mean_fits { mean } else { first.size.clone() };
-    Item { size, count, kinds: first.kinds.clone(), company: Company::default(), group: None }
+    Item { size, count, bin_types: first.bin_types.clone(), node_counts: NodeCounts::default(), replica_group: None }
 }

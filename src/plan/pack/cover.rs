@@ -12,9 +12,9 @@ const SAMPLE: usize = 96;
 pub struct Cover<'p> {
     problem: &'p Problem,
     patterns: Vec<Bin>,
-    /// For each row, its pattern, or `None` for a surplus.
+    /// For each row, its basic pattern, or `None` for a surplus variable.
     basis: Vec<Option<usize>>,
-    /// Of the basis, column after column.
+    /// The inverse of the basis matrix, column after column.
     inverse: Vec<f64>,
     amounts: Vec<f64>,
     prices: Vec<f64>,
@@ -28,7 +28,7 @@ enum Column {
 }
 
 impl<'p> Cover<'p> {
-    /// `singles` has one pattern for each item in demand, which holds that item alone.
+    /// Starts from `singles`, which has one pattern for each item in demand, holding that item alone.
     pub fn new(problem: &'p Problem, singles: Vec<Bin>) -> Self {
         let rows = problem.items.len();
         let (basis, amounts, prices) = (vec![None; rows], vec![0.0; rows], vec![0.0; rows]);
@@ -42,7 +42,7 @@ impl<'p> Cover<'p> {
             cover.basis[row] = Some(index);
             cover.inverse[row * rows + row] = 1.0 / count;
             cover.amounts[row] = (f64::from(problem.items[row].count) + nudge) / count;
-            cover.prices[row] = problem.kinds[single.kind].cost as f64 / count;
+            cover.prices[row] = problem.bin_types[single.bin_type].cost as f64 / count;
         }
         cover
     }
@@ -67,7 +67,7 @@ impl<'p> Cover<'p> {
     }
 
     pub fn cost(&self) -> f64 {
-        self.solution().map(|(pattern, amount)| self.problem.kinds[pattern.kind].cost as f64 * amount).sum()
+        self.solution().map(|(pattern, amount)| self.problem.bin_types[pattern.bin_type].cost as f64 * amount).sum()
     }
 
     pub fn solution(&self) -> impl Iterator<Item = (&Bin, f64)> {
@@ -98,7 +98,7 @@ impl<'p> Cover<'p> {
             }
             work.spend(2);
         }
-        let cost = self.problem.kinds[self.patterns[best?].kind].cost as f64;
+        let cost = self.problem.bin_types[self.patterns[best?].bin_type].cost as f64;
         Some((Column::Pattern(best?), cost * (1.0 - best_efficiency)))
     }
 

@@ -1,5 +1,5 @@
-//! Builds a packing by solving the linear program, making real bins of its surest patterns, and solving again for
-//! the items that are left.
+//! Builds a packing by solving the linear program, making real bins of the patterns that it uses most, and solving
+//! again for the items that are left. A pattern is one way to fill a bin with classes of items.
 
 use itertools::Itertools;
 
@@ -10,27 +10,33 @@ use super::{Bin, Problem, Work};
 use crate::plan::ledger::Ledger;
 use crate::rules::Occupancy;
 
-/// Even an item that the linear program carries for free is worth this share of its bulk, so that it gets picked up.
+/// Even an item that the linear program carries for free is worth this share of its fractional cost, so that it gets
+/// packed.
 const LEAST_RATE: f64 = 1e-3;
-/// A fraction of a pattern that is rounded up without solving again.
+/// A pattern's amount above this is rounded up to one bin without solving again.
 const NEARLY_WHOLE: f64 = 0.6;
-/// A real bin may fall this far short of its pattern.
-const FIDELITY: f64 = 0.99;
+/// A real bin must hold at least this share of its pattern's value.
+const LEAST_PATTERN_SHARE: f64 = 0.99;
 
 /// Returns what each item is worth, and a packing that the ledger has paid for, unless limits stand in the way.
 pub fn dive(problem: &Problem, ledger: &mut Ledger, work: &mut Work) -> (Vec<f64>, Option<Vec<Bin>>) {
-    let bulk = problem.items.iter().map(|item| problem.bulk(item)).collect_vec();
+    let fractional_cost = problem.items.iter().map(|item| problem.fractional_cost(item)).collect_vec();
     let mut dive = Dive {
         problem,
         ledger,
         left: problem.items.iter().map(|item| item.count).collect(),
-        values: bulk.clone(),
-        first_values: vec![None; bulk.len()],
-        bulk,
+        values: fractional_cost.clone(),
+        first_values: vec![None; fractional_cost.len()],
+        fractional_cost,
         bins: Vec::new(),
     };
     let is_packed = !work.is_spent() && dive.run(work).is_some();
-    let values = dive.first_values.iter().zip(&dive.bulk).map(|(value, bulk)| value.unwrap_or(*bulk)).collect();
+    let values = dive
+        .first_values
+        .iter()
+        .zip(&dive.fractional_cost)
+        .map(|(value, fractional_cost)| value.unwrap_or(*fractional_cost))
+        .collect();
     (values, is_packed.then_some(dive.bins))
 }
 
@@ -38,10 +44,10 @@ struct Dive<'p> {
     problem: &'p Problem,
     ledger: &'p mut Ledger,
     left: Vec<u32>,
-    bulk: Vec<f64>,
-    /// By the latest solution.
+    fractional_cost: Vec<f64>,
+    /// What each item is worth by the latest solution.
     values: Vec<f64>,
-    /// By the first solution that covered the item.
+    /// What each item was worth by the first solution that covered it.
     first_values: Vec<Option<f64>>,
     bins: Vec<Bin>,
 }
@@ -75,9 +81,9 @@ impl Dive<'_> {
         for (members, price) in classes.members.iter().zip(prices) {
             let sum =
                 |of: &dyn Fn(usize) -> f64| members.iter().map(|it| of(*it) * f64::from(self.left[*it])).sum::<f64>();
-            let rate = price.max(0.0) * sum(&|_| 1.0) / sum(&|item| self.bulk[item]);
+            let rate = price.max(0.0) * sum(&|_| 1.0) / sum(&|item| self.fractional_cost[item]);
             for item in members {
-                self.values[*item] = (rate + LEAST_RATE) * self.bulk[*item];
+                self.values[*item] = (rate + LEAST_RATE) * self.fractional_cost[*item];
                 self.first_values[*item].get_or_insert(self.values[*item]);
             }
         }
@@ -87,19 +93,23 @@ impl Dive<'_> {
     fn build(&mut self, classes: &Classes, Solution { amounts, prices }: Solution, work: &mut Work) -> Option<()> {
         let first_new = self.bins.len();
         let mut demand = classes.problem.items.iter().map(|class| class.count).collect_vec();
-        let (nearly_whole, fidelity) = if work.is_spent() { (0.0, 0.9) } else { (NEARLY_WHOLE, FIDELITY) };
+        let (nearly_whole, least_share) =
+            if work.is_spent() { (0.0, 0.9) } else { (NEARLY_WHOLE, LEAST_PATTERN_SHARE) };
         let whole = |amount: f64| (amount + 1e-3) as u32;
         let has_whole = amounts.iter().any(|(_, amount)| whole(*amount) > 0);
         for (pattern, amount) in amounts.into_iter().sorted_by(|a, b| b.1.total_cmp(&a.1)) {
             let is_rounded_up = self.bins.len() == first_new || (!has_whole && amount > nearly_whole);
-            let least = pattern.value(&prices) * fidelity;
+            let least = pattern.value(&prices) * least_share;
             for _ in 0..whole(amount).max(is_rounded_up.into()) {
-                let mut bin = self.deal(classes, &pattern, &demand, work);
+                let mut bin = self.fill_pattern(classes, &pattern, &demand, work);
                 if bin.value(&self.values) < least {
                     self.top_up(&mut bin, work);
                 }
                 let is_good = bin.value(&self.values) >= least || self.bins.len() == first_new;
-                if bin.contents.is_empty() || !is_good || !self.ledger.affords(&self.problem.kinds[bin.kind].charges) {
+                if bin.contents.is_empty()
+                    || !is_good
+                    || !self.ledger.affords(&self.problem.bin_types[bin.bin_type].charges)
+                {
                     bin.contents.iter().for_each(|(item, count)| self.left[*item] += count);
                     break;
                 }
@@ -107,7 +117,7 @@ impl Dive<'_> {
                     .contents
                     .iter()
                     .for_each(|(class, count)| demand[*class] = demand[*class].saturating_sub(*count));
-                self.ledger.pay(&self.problem.kinds[bin.kind].charges);
+                self.ledger.pay(&self.problem.bin_types[bin.bin_type].charges);
                 self.bins.push(bin);
             }
         }
@@ -117,30 +127,32 @@ impl Dive<'_> {
         for index in first_new..self.bins.len() {
             let mut bin = self.bins[index].clone();
             self.top_up(&mut bin, work);
-            self.ledger.refund(&self.problem.kinds[bin.kind].charges);
-            bin.kind = self.problem.cheapest_kind(&bin.contents, self.ledger)?;
-            self.ledger.pay(&self.problem.kinds[bin.kind].charges);
+            self.ledger.refund(&self.problem.bin_types[bin.bin_type].charges);
+            bin.bin_type = self.problem.cheapest_bin_type(&bin.contents, self.ledger)?;
+            self.ledger.pay(&self.problem.bin_types[bin.bin_type].charges);
             self.bins[index] = bin;
         }
         Some(())
     }
 
-    /// For when no pattern holds a real item, as they are all larger than their class.
+    /// Makes a bin for this item alone, for when no pattern holds a real item because all are larger than their class's
+    /// mean.
     fn build_around(&mut self, item: usize) -> Option<()> {
         let contents = vec![(item, 1)];
-        let kind = self.problem.cheapest_kind(&contents, self.ledger)?;
+        let bin_type = self.problem.cheapest_bin_type(&contents, self.ledger)?;
         self.left[item] -= 1;
-        self.ledger.pay(&self.problem.kinds[kind].charges);
-        self.bins.push(Bin { kind, contents });
+        self.ledger.pay(&self.problem.bin_types[bin_type].charges);
+        self.bins.push(Bin { bin_type, contents });
         Some(())
     }
 
     /// Fills a pattern's places with real items. Each member of a class gets its share, which spreads it over the bins.
-    fn deal(&mut self, classes: &Classes, pattern: &Bin, demand: &[u32], work: &mut Work) -> Bin {
-        let room = &self.problem.kinds[pattern.kind].room;
-        let (mut bin, mut load, mut occupancy) = (Bin::empty(pattern.kind), room.zeroed(), Occupancy::default());
-        let largest_first =
-            |(class, _): &&(usize, u32)| classes.members[*class].first().map(|item| -self.bulk[*item] as i64);
+    fn fill_pattern(&mut self, classes: &Classes, pattern: &Bin, demand: &[u32], work: &mut Work) -> Bin {
+        let room = &self.problem.bin_types[pattern.bin_type].room;
+        let (mut bin, mut load, mut occupancy) = (Bin::empty(pattern.bin_type), room.zeroed(), Occupancy::default());
+        let largest_first = |(class, _): &&(usize, u32)| {
+            classes.members[*class].first().map(|item| -self.fractional_cost[*item] as i64)
+        };
         for &(class, places) in pattern.contents.iter().sorted_by_key(largest_first) {
             let mut open = places;
             for share in [f64::from(places) / f64::from(demand[class].max(1)), 1.0] {
@@ -151,10 +163,10 @@ impl Dive<'_> {
                     work.spend(1);
                     let (item, left) = (&self.problem.items[index], self.left[index]);
                     let wanted = ((f64::from(left) * share).ceil() as u32).min(left).min(open);
-                    let count = occupancy.room_for(&item.company, item.size.copies_beside(&load, room, wanted));
+                    let count = occupancy.room_for(&item.node_counts, item.size.copies_beside(&load, room, wanted));
                     if count > 0 {
                         load.add(&item.size, count.into());
-                        occupancy.add(&item.company, count);
+                        occupancy.add(&item.node_counts, count);
                         bin.add(index, count);
                         self.left[index] -= count;
                         open -= count;
@@ -166,7 +178,7 @@ impl Dive<'_> {
     }
 
     fn top_up(&mut self, bin: &mut Bin, work: &mut Work) {
-        let (room, load) = (&self.problem.kinds[bin.kind].room, self.problem.load(&bin.contents));
+        let (room, load) = (&self.problem.bin_types[bin.bin_type].room, self.problem.load(&bin.contents));
         let fits = |(item, left): &(usize, u32)| *left > 0 && self.problem.items[*item].size.fits_beside(&load, room);
         let stock = self.left.iter().copied().enumerate().filter(fits).collect_vec();
         work.spend(self.left.len() / 2);

@@ -1,4 +1,4 @@
-//! Splits a problem where no item could cross, and drops the kinds that another beats in every way.
+//! Splits a problem into parts that share no bin type, and drops the bin types that another beats in every way.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -9,66 +9,69 @@ use itertools::Itertools;
 use super::{Bin, Item, Problem};
 use crate::plan::ledger::{self, Ledger};
 
-/// A problem of its own, with a valid packing.
+/// An independent part of a problem, with a valid packing. Its items and bin types are numbered afresh.
 pub struct Part {
     pub problem: Problem,
     pub bins: Vec<Bin>,
-    original_kinds: Vec<usize>,
+    original_bin_types: Vec<usize>,
     original_items: Vec<usize>,
 }
 
 pub fn split(problem: &Problem, bins: Vec<Bin>, ledger: &mut Ledger) -> Vec<Part> {
-    let mut islands: Vec<FixedBitSet> = Vec::new();
-    for kinds in problem.items.iter().map(|item| &*item.kinds).sorted().dedup() {
-        let touching = islands.extract_if(.., |island| !island.is_disjoint(kinds)).collect_vec();
-        islands.push(touching.iter().fold(kinds.clone(), |all, island| &all | island));
+    let mut components: Vec<FixedBitSet> = Vec::new();
+    for bin_types in problem.items.iter().map(|item| &*item.bin_types).sorted().dedup() {
+        let touching = components.extract_if(.., |component| !component.is_disjoint(bin_types)).collect_vec();
+        components.push(touching.iter().fold(bin_types.clone(), |all, component| &all | component));
     }
-    let mut bins_on = vec![Vec::new(); islands.len()];
+    let mut bins_on = vec![Vec::new(); components.len()];
     for bin in bins {
-        let island = islands.iter().position(|island| island.contains(bin.kind));
-        bins_on[island.expect("a bin's items may go in its kind")].push(bin);
+        let component = components.iter().position(|component| component.contains(bin.bin_type));
+        bins_on[component.expect("a bin's items may go in its type")].push(bin);
     }
-    islands.iter().zip(bins_on).map(|(kinds, bins)| Part::new(problem, kinds, &bins, ledger)).collect()
+    components.iter().zip(bins_on).map(|(bin_types, bins)| Part::new(problem, bin_types, &bins, ledger)).collect()
 }
 
 impl Part {
-    fn new(whole: &Problem, kinds: &FixedBitSet, bins: &[Bin], ledger: &mut Ledger) -> Self {
+    fn new(whole: &Problem, bin_types: &FixedBitSet, bins: &[Bin], ledger: &mut Ledger) -> Self {
         let original_items =
             bins.iter().flat_map(|bin| &bin.contents).map(|(item, _)| *item).sorted().dedup().collect_vec();
-        let sets = original_items.iter().map(|item| &whole.items[*item].kinds).sorted().dedup().collect_vec();
-        let (original_kinds, stand_ins) = unbeaten(whole, kinds, &sets);
+        let sets = original_items.iter().map(|item| &whole.items[*item].bin_types).sorted().dedup().collect_vec();
+        let (original_bin_types, substitutes) = undominated(whole, bin_types, &sets);
 
-        let narrow = |set: &FixedBitSet| Rc::new(original_kinds.iter().positions(|kind| set.contains(*kind)).collect());
+        let narrow = |set: &FixedBitSet| {
+            Rc::new(original_bin_types.iter().positions(|bin_type| set.contains(*bin_type)).collect())
+        };
         let narrowed: BTreeMap<_, Rc<FixedBitSet>> = sets.into_iter().map(|set| (set, narrow(set))).collect();
         let items = original_items.iter().map(|item| &whole.items[*item]);
         let problem = Problem {
-            kinds: original_kinds.iter().map(|kind| whole.kinds[*kind].clone()).collect(),
-            items: items.map(|item| Item { kinds: narrowed[&item.kinds].clone(), ..item.clone() }).collect(),
+            bin_types: original_bin_types.iter().map(|bin_type| whole.bin_types[*bin_type].clone()).collect(),
+            items: items.map(|item| Item { bin_types: narrowed[&item.bin_types].clone(), ..item.clone() }).collect(),
         };
 
         whole.refund(bins, ledger);
         let renumber = |(item, count): &(usize, u32)| (original_items.partition_point(|it| it < item), *count);
-        let bins = bins
-            .iter()
-            .map(|bin| Bin { kind: stand_ins[&bin.kind], contents: bin.contents.iter().map(renumber).collect() });
+        let bins = bins.iter().map(|bin| Bin {
+            bin_type: substitutes[&bin.bin_type],
+            contents: bin.contents.iter().map(renumber).collect(),
+        });
         let bins = bins.collect_vec();
         problem.pay(&bins, ledger);
-        Self { problem, bins, original_kinds, original_items }
+        Self { problem, bins, original_bin_types, original_items }
     }
 
     pub fn cost(&self) -> u64 {
         self.problem.cost(&self.bins)
     }
 
-    /// Takes another packing, if the ledger can pay for it and the allowance covers what it costs more.
-    pub fn adopt(&mut self, bins: Vec<Bin>, allowance: &mut u64, ledger: &mut Ledger) -> bool {
-        let Some(left) = allowance.checked_sub(self.problem.cost(&bins).saturating_sub(self.cost())) else {
+    /// Takes another packing, if the ledger can pay for it and `max_premium` covers its extra cost, which is deducted.
+    pub fn adopt(&mut self, bins: Vec<Bin>, max_premium: &mut u64, ledger: &mut Ledger) -> bool {
+        let Some(left) = max_premium.checked_sub(self.problem.cost(&bins).saturating_sub(self.cost())) else {
             return false;
         };
         self.problem.refund(&self.bins, ledger);
         let is_paid = self.problem.pay(&bins, ledger);
         if is_paid {
-            (self.bins, *allowance) = (bins, left);
+            (self.bins, *max_premium) = (bins, left);
         } else {
             self.problem.pay(&self.bins, ledger);
         }
@@ -77,30 +80,34 @@ impl Part {
 
     pub fn into_original_bins(self) -> impl Iterator<Item = Bin> {
         self.bins.into_iter().map(move |bin| Bin {
-            kind: self.original_kinds[bin.kind],
+            bin_type: self.original_bin_types[bin.bin_type],
             contents: bin.contents.iter().map(|(item, count)| (self.original_items[*item], *count)).collect(),
         })
     }
 }
 
-/// The kinds that no earlier one beats, and for every kind the position among those of one that can stand in for it.
-fn unbeaten(problem: &Problem, kinds: &FixedBitSet, sets: &[&Rc<FixedBitSet>]) -> (Vec<usize>, BTreeMap<usize, usize>) {
+/// The bin types that no earlier one dominates, and for every type the position among those of one that can replace it.
+fn undominated(
+    problem: &Problem,
+    bin_types: &FixedBitSet,
+    sets: &[&Rc<FixedBitSet>],
+) -> (Vec<usize>, BTreeMap<usize, usize>) {
     let mut kept: Vec<(usize, FixedBitSet)> = Vec::new();
-    let mut stand_ins = BTreeMap::new();
-    for index in kinds.ones() {
-        let kind = &problem.kinds[index];
-        let welcomes: FixedBitSet = sets.iter().positions(|set| set.contains(index)).collect();
-        let beats = |(other, other_welcomes): &(usize, FixedBitSet)| {
-            let other = &problem.kinds[*other];
-            kind.room.fits_in(&other.room)
-                && welcomes.is_subset(other_welcomes)
-                && ledger::excess(&other.charges, &kind.charges).next().is_none()
+    let mut substitutes = BTreeMap::new();
+    for index in bin_types.ones() {
+        let bin_type = &problem.bin_types[index];
+        let accepts: FixedBitSet = sets.iter().positions(|set| set.contains(index)).collect();
+        let dominates = |(other, other_accepts): &(usize, FixedBitSet)| {
+            let other = &problem.bin_types[*other];
+            bin_type.room.fits_in(&other.room)
+                && accepts.is_subset(other_accepts)
+                && ledger::excess(&other.charges, &bin_type.charges).next().is_none()
         };
-        let stand_in = kept.iter().rposition(beats).unwrap_or_else(|| {
-            kept.push((index, welcomes));
+        let substitute = kept.iter().rposition(dominates).unwrap_or_else(|| {
+            kept.push((index, accepts));
             kept.len() - 1
         });
-        stand_ins.insert(index, stand_in);
+        substitutes.insert(index, substitute);
     }
-    (kept.into_iter().map(|(index, _)| index).collect(), stand_ins)
+    (kept.into_iter().map(|(index, _)| index).collect(), substitutes)
 }

@@ -6,16 +6,16 @@ use itertools::Itertools;
 
 use super::cover::Cover;
 use super::fill::{Filler, Stock};
-use super::work::{NEXT_TO_NOTHING, Patience};
+use super::work::{LEAST_PROGRESS, StallLimit};
 use super::{Bin, Problem, Work};
 use crate::plan::ledger::Ledger;
 
-const PATIENCE_STEPS: f64 = 1e6;
-/// A kind whose latest pattern was less efficient than this is tried only now and then.
+const STALL_STEPS: f64 = 1e6;
+/// A bin type whose latest pattern was less efficient than this is tried only with a chance of [`RETRY_CHANCE`].
 const PROMISING: f64 = 0.96;
-const NOW_AND_THEN: f64 = 0.3;
-/// A kind is tried again in the same round while its patterns are more efficient than this.
-const FRUITFUL: f64 = 1.003;
+const RETRY_CHANCE: f64 = 0.3;
+/// A bin type is tried again in the same round while its patterns are more efficient than this.
+const WORTH_REPEATING: f64 = 1.003;
 const WORTH_REFINING: f64 = 0.94;
 const NOISE: f64 = 0.05;
 const NEW_PATTERNS_PER_CLASS: usize = 3;
@@ -24,8 +24,8 @@ const KEPT_PATTERNS_PER_CLASS: usize = 6;
 /// What carries over from one solution to the next, as demand dwindles.
 pub struct Patterns {
     kept: Vec<Bin>,
-    /// For each kind, the efficiency of its latest pattern.
-    promise: Vec<f64>,
+    /// For each bin type, the efficiency of its latest pattern.
+    latest_efficiency: Vec<f64>,
     /// The latest solution's cost, with that of the bins made before it.
     total: f64,
 }
@@ -38,11 +38,11 @@ pub struct Solution {
 
 impl Patterns {
     pub fn new(classes: &Problem) -> Self {
-        Self { kept: Vec::new(), promise: vec![1.0; classes.kinds.len()], total: 0.0 }
+        Self { kept: Vec::new(), latest_efficiency: vec![1.0; classes.bin_types.len()], total: 0.0 }
     }
 
-    /// Covers each class's count, with no more than its `stock` in one pattern. `spent` went on earlier bins.
-    /// `None` if the ledger cannot pay for any bin for some class.
+    /// Covers each class's count, with no more than its `stock` in one pattern. `spent` is the cost of the bins made so
+    /// far. Returns `None` if the ledger cannot pay for any bin for some class.
     pub fn solve(
         &mut self,
         classes: &Problem,
@@ -54,15 +54,15 @@ impl Patterns {
         let in_demand = stock.iter().filter(|(_, most)| *most > 0).collect_vec();
         let singles = in_demand.iter().map(|(class, most)| single(classes, *class, *most, ledger));
         let mut cover = Cover::new(classes, singles.collect::<Option<_>>()?);
-        work.spend(in_demand.len() * classes.kinds.len());
+        work.spend(in_demand.len() * classes.bin_types.len());
         cover.add(self.kept.drain(..).filter_map(|it| trimmed(classes, it, stock, ledger)).sorted().dedup());
         cover.solve(work);
 
         // New patterns are called for only if making whole bins has cost something.
-        if spent + cover.cost() > self.total * (1.0 + NEXT_TO_NOTHING) {
+        if spent + cover.cost() > self.total * (1.0 + LEAST_PROGRESS) {
             let at_stake = cover.cost() / (spent + cover.cost());
-            let mut patience = Patience::new(in_demand.len() + 1, 1 + (PATIENCE_STEPS * at_stake) as u64);
-            while patience.lasts(spent + cover.cost(), work) {
+            let mut stall_limit = StallLimit::new(in_demand.len() + 1, 1 + (STALL_STEPS * at_stake) as u64);
+            while stall_limit.allows_another_try(spent + cover.cost(), work) {
                 cover.add(self.generate(classes, cover.prices().to_vec(), stock, ledger, work));
                 cover.solve(work);
             }
@@ -77,7 +77,7 @@ impl Patterns {
         Some(Solution { amounts, prices })
     }
 
-    /// Patterns that are worth more than they cost.
+    /// Generates patterns that are worth more than they cost at these prices.
     fn generate(
         &mut self,
         classes: &Problem,
@@ -86,18 +86,20 @@ impl Patterns {
         ledger: &Ledger,
         work: &mut Work,
     ) -> Vec<Bin> {
-        let is_due = |kind: &usize| self.promise[*kind] >= PROMISING || work.rng.f64() < NOW_AND_THEN;
-        let due = (0..classes.kinds.len()).filter(|kind| ledger.affords(&classes.kinds[*kind].charges)).filter(is_due);
+        let is_due = |bin_type: &usize| self.latest_efficiency[*bin_type] >= PROMISING || work.rng.f64() < RETRY_CHANCE;
+        let due = (0..classes.bin_types.len())
+            .filter(|bin_type| ledger.affords(&classes.bin_types[*bin_type].charges))
+            .filter(is_due);
         let mut due: VecDeque<_> = due.collect();
         work.rng.shuffle(due.make_contiguous());
 
         let mut patterns = Vec::new();
-        while let Some(kind) = due.pop_front() {
-            let pattern = propose(&Filler { problem: classes, values: &prices }, kind, stock, work);
+        while let Some(bin_type) = due.pop_front() {
+            let pattern = propose(&Filler { problem: classes, values: &prices }, bin_type, stock, work);
             let efficiency = classes.efficiency(&pattern, &prices);
-            self.promise[kind] = efficiency;
-            if efficiency > FRUITFUL && patterns.len() < NEW_PATTERNS_PER_CLASS * stock.len() {
-                due.push_back(kind);
+            self.latest_efficiency[bin_type] = efficiency;
+            if efficiency > WORTH_REPEATING && patterns.len() < NEW_PATTERNS_PER_CLASS * stock.len() {
+                due.push_back(bin_type);
             }
             if efficiency > 1.0 {
                 deflate(&mut prices, &pattern, classes);
@@ -108,12 +110,16 @@ impl Patterns {
     }
 }
 
-/// A valuable pattern. Half start from a random class, which the greedy choice might never have begun with.
-fn propose(filler: &Filler, kind: usize, stock: &Stock, work: &mut Work) -> Bin {
-    let (classes, mut pattern) = (filler.problem, Bin::empty(kind));
+/// Builds a valuable pattern. Half start from a random class, which the greedy choice might never have begun with.
+fn propose(filler: &Filler, bin_type: usize, stock: &Stock, work: &mut Work) -> Bin {
+    let (classes, mut pattern) = (filler.problem, Bin::empty(bin_type));
     let (class, most) = stock[work.rng.usize(..stock.len())];
     let first = &classes.items[class];
-    if work.rng.bool() && most > 0 && first.kinds.contains(kind) && first.size.fits_in(&classes.kinds[kind].room) {
+    if work.rng.bool()
+        && most > 0
+        && first.bin_types.contains(bin_type)
+        && first.size.fits_in(&classes.bin_types[bin_type].room)
+    {
         pattern.add(class, 1);
     }
     filler.fill(&mut pattern, stock, NOISE * work.rng.f64(), work);
@@ -123,10 +129,10 @@ fn propose(filler: &Filler, kind: usize, stock: &Stock, work: &mut Work) -> Bin 
     pattern
 }
 
-/// Lowers prices as the linear program would on seeing this pattern: until it only breaks even, and most of all for
-/// the classes that it would use up first. Otherwise every kind would chase the same few overpriced classes.
+/// Lowers prices as the linear program would on seeing this pattern: until it only breaks even, and most of all for the
+/// classes that it would use up first. Otherwise every bin type would chase the same few overpriced classes.
 fn deflate(prices: &mut [f64], pattern: &Bin, classes: &Problem) {
-    let excess = pattern.value(prices) - classes.kinds[pattern.kind].cost as f64;
+    let excess = pattern.value(prices) - classes.bin_types[pattern.bin_type].cost as f64;
     let weight = |(class, count): &(usize, u32)| {
         prices[*class] * (f64::from(*count) / f64::from(classes.items[*class].count)).sqrt()
     };
@@ -140,20 +146,21 @@ fn deflate(prices: &mut [f64], pattern: &Bin, classes: &Problem) {
 /// The cheapest way to pack a class by itself.
 fn single(classes: &Problem, class: usize, most: u32, ledger: &Ledger) -> Option<Bin> {
     let (item, nothing) = (&classes.items[class], classes.items[class].size.zeroed());
-    let kinds = item.kinds.ones().filter(|kind| ledger.affords(&classes.kinds[*kind].charges));
-    let counts = kinds.map(|kind| (kind, item.size.copies_beside(&nothing, &classes.kinds[kind].room, most)));
-    let each = |(kind, count): &(usize, u32)| classes.kinds[*kind].cost as f64 / f64::from(*count);
-    let (kind, count) = counts.filter(|(_, count)| *count > 0).min_by(|a, b| each(a).total_cmp(&each(b)))?;
-    Some(Bin { kind, contents: vec![(class, count)] })
+    let bin_types = item.bin_types.ones().filter(|bin_type| ledger.affords(&classes.bin_types[*bin_type].charges));
+    let counts = bin_types
+        .map(|bin_type| (bin_type, item.size.copies_beside(&nothing, &classes.bin_types[bin_type].room, most)));
+    let each = |(bin_type, count): &(usize, u32)| classes.bin_types[*bin_type].cost as f64 / f64::from(*count);
+    let (bin_type, count) = counts.filter(|(_, count)| *count > 0).min_by(|a, b| each(a).total_cmp(&each(b)))?;
+    Some(Bin { bin_type, contents: vec![(class, count)] })
 }
 
 /// The pattern, without what is no longer in stock.
 fn trimmed(classes: &Problem, mut pattern: Bin, stock: &Stock, ledger: &Ledger) -> Option<Bin> {
     let is_intact = pattern.contents.iter().all(|(class, count)| *count <= stock[*class].1);
-    if !is_intact || !ledger.affords(&classes.kinds[pattern.kind].charges) {
+    if !is_intact || !ledger.affords(&classes.bin_types[pattern.bin_type].charges) {
         pattern.contents.iter_mut().for_each(|(class, count)| *count = stock[*class].1.min(*count));
         pattern.contents.retain(|(_, count)| *count > 0);
-        pattern.kind = classes.cheapest_kind(&pattern.contents, ledger)?;
+        pattern.bin_type = classes.cheapest_bin_type(&pattern.contents, ledger)?;
     }
     (!pattern.contents.is_empty()).then_some(pattern)
 }

@@ -1,22 +1,22 @@
-//! Kinds of bin, items, and bins that hold them.
+//! The packing problem: bin types, items, and bins that hold them.
 
 use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
 
 use crate::plan::ledger::{Charges, Ledger};
-use crate::rules::{Amounts, Company, Occupancy, TallyId};
+use crate::rules::{Amounts, NodeCounts, Occupancy, TopologyGroupId};
 
 #[derive(Clone, Debug)]
 pub struct Problem {
-    /// Cheapest first.
-    pub kinds: Vec<Kind>,
+    /// The bin types, cheapest first.
+    pub bin_types: Vec<BinType>,
     pub items: Vec<Item>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Kind {
-    /// Above zero.
+pub struct BinType {
+    /// What one bin costs. It must be above zero, as the search divides by it.
     pub cost: u64,
     pub room: Amounts,
     pub charges: Charges,
@@ -26,30 +26,30 @@ pub struct Kind {
 pub struct Item {
     pub size: Amounts,
     pub count: u32,
-    /// Those that it may go in.
-    pub kinds: Rc<FixedBitSet>,
-    pub company: Company,
-    pub group: Option<Group>,
+    /// The bin types that the item may go in.
+    pub bin_types: Rc<FixedBitSet>,
+    pub node_counts: NodeCounts,
+    pub replica_group: Option<ReplicaGroup>,
 }
 
-/// Items that had better not all be in one bin.
+/// Items that should not all be in one bin, so that one failure does not take them all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Group {
-    /// One that nothing else uses.
-    pub tally: TallyId,
+pub struct ReplicaGroup {
+    /// An id that no other rule uses, under which the group's items are counted in a bin.
+    pub topology_group: TopologyGroupId,
     pub size: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Bin {
-    pub kind: usize,
+    pub bin_type: usize,
     /// Items with their counts, sorted and free of zeros.
     pub contents: Vec<(usize, u32)>,
 }
 
 impl Bin {
-    pub fn empty(kind: usize) -> Self {
-        Self { kind, contents: Vec::new() }
+    pub fn empty(bin_type: usize) -> Self {
+        Self { bin_type, contents: Vec::new() }
     }
 
     pub fn add(&mut self, item: usize, count: u32) {
@@ -84,56 +84,61 @@ impl Bin {
 
 impl Problem {
     pub fn cost(&self, bins: &[Bin]) -> u64 {
-        bins.iter().map(|bin| self.kinds[bin.kind].cost).sum()
+        bins.iter().map(|bin| self.bin_types[bin.bin_type].cost).sum()
     }
 
     /// What the bin holds, for each unit that it costs.
     pub fn efficiency(&self, bin: &Bin, values: &[f64]) -> f64 {
-        bin.value(values) / self.kinds[bin.kind].cost as f64
+        bin.value(values) / self.bin_types[bin.bin_type].cost as f64
     }
 
     pub fn load(&self, contents: &[(usize, u32)]) -> Amounts {
-        let mut load = self.kinds[0].room.zeroed();
+        let mut load = self.bin_types[0].room.zeroed();
         contents.iter().for_each(|(item, count)| load.add(&self.items[*item].size, (*count).into()));
         load
     }
 
-    /// `None` if the items cannot keep one another company.
+    /// The counts of a bin with these contents, or `None` if the items' limits forbid them to share one.
     pub fn occupancy(&self, contents: &[(usize, u32)]) -> Option<Occupancy> {
         contents.iter().try_fold(Occupancy::default(), |mut occupancy, (item, count)| {
-            let company = &self.items[*item].company;
-            (occupancy.room_for(company, *count) == *count).then(|| {
-                occupancy.add(company, *count);
+            let node_counts = &self.items[*item].node_counts;
+            (occupancy.room_for(node_counts, *count) == *count).then(|| {
+                occupancy.add(node_counts, *count);
                 occupancy
             })
         })
     }
 
-    /// The cheapest kind that has room for the contents and that the ledger can pay for.
-    pub fn cheapest_kind(&self, contents: &[(usize, u32)], ledger: &Ledger) -> Option<usize> {
+    /// The cheapest bin type that has room for the contents and that the ledger can pay for.
+    pub fn cheapest_bin_type(&self, contents: &[(usize, u32)], ledger: &Ledger) -> Option<usize> {
         let load = self.load(contents);
-        self.kinds.iter().enumerate().position(|(index, kind)| {
-            load.fits_in(&kind.room)
-                && contents.iter().all(|(item, _)| self.items[*item].kinds.contains(index))
-                && ledger.affords(&kind.charges)
+        self.bin_types.iter().enumerate().position(|(index, bin_type)| {
+            load.fits_in(&bin_type.room)
+                && contents.iter().all(|(item, _)| self.items[*item].bin_types.contains(index))
+                && ledger.affords(&bin_type.charges)
         })
     }
 
-    /// What the item costs if it shares the best kind with its like, and the last of them may be cut to fit.
-    pub fn bulk(&self, item: &Item) -> f64 {
-        let share = |kind: &Kind| {
+    /// What the item would cost if bins could be bought in fractions: its largest share of a bin, at the best type's
+    /// cost.
+    pub fn fractional_cost(&self, item: &Item) -> f64 {
+        let share = |bin_type: &BinType| {
             let shares =
-                item.size.iter().zip(kind.room.iter()).map(|(size, room)| *size as f64 / (*room).max(1) as f64);
-            shares.fold(f64::EPSILON, f64::max) * kind.cost as f64
+                item.size.iter().zip(bin_type.room.iter()).map(|(size, room)| *size as f64 / (*room).max(1) as f64);
+            shares.fold(f64::EPSILON, f64::max) * bin_type.cost as f64
         };
-        let holding = item.kinds.ones().map(|kind| &self.kinds[kind]).filter(|kind| item.size.fits_in(&kind.room));
+        let holding = item
+            .bin_types
+            .ones()
+            .map(|bin_type| &self.bin_types[bin_type])
+            .filter(|bin_type| item.size.fits_in(&bin_type.room));
         holding.map(share).fold(f64::INFINITY, f64::min)
     }
 
     /// Pays for all of the bins, or for none.
     pub fn pay(&self, bins: &[Bin], ledger: &mut Ledger) -> bool {
         for (paid, bin) in bins.iter().enumerate() {
-            let charges = &self.kinds[bin.kind].charges;
+            let charges = &self.bin_types[bin.bin_type].charges;
             if !ledger.affords(charges) {
                 self.refund(&bins[..paid], ledger);
                 return false;
@@ -144,6 +149,6 @@ impl Problem {
     }
 
     pub fn refund(&self, bins: &[Bin], ledger: &mut Ledger) {
-        bins.iter().for_each(|bin| ledger.refund(&self.kinds[bin.kind].charges));
+        bins.iter().for_each(|bin| ledger.refund(&self.bin_types[bin.bin_type].charges));
     }
 }

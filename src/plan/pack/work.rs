@@ -3,9 +3,9 @@
 use fastrand::Rng;
 
 /// A saving of less than this share of the whole is not progress.
-pub const NEXT_TO_NOTHING: f64 = 5e-4;
+pub const LEAST_PROGRESS: f64 = 5e-4;
 
-/// What is left of the budget, and a source of variety that is the same on every run.
+/// The steps that are left, and random numbers that are the same on every run.
 pub struct Work {
     pub steps: u64,
     pub rng: Rng,
@@ -31,23 +31,23 @@ impl Work {
 }
 
 /// Ends a search when it has gone so many tries or so many steps without progress.
-pub struct Patience {
+pub struct StallLimit {
     tries: usize,
     steps: u64,
-    /// The cost and the steps left at the latest progress.
+    /// The cost, and the steps that were left, when the search last made progress.
     mark: (f64, u64),
     idle_tries: usize,
 }
 
-impl Patience {
+impl StallLimit {
     pub fn new(tries: usize, steps: u64) -> Self {
         Self { tries, steps, mark: (f64::INFINITY, 0), idle_tries: 0 }
     }
 
-    /// Whether to try once more, now that the best cost is this.
-    pub fn lasts(&mut self, cost: f64, work: &Work) -> bool {
+    /// Whether the search should try once more, given the best cost so far.
+    pub fn allows_another_try(&mut self, cost: f64, work: &Work) -> bool {
         self.idle_tries += 1;
-        if cost < self.mark.0 * (1.0 - NEXT_TO_NOTHING) {
+        if cost < self.mark.0 * (1.0 - LEAST_PROGRESS) {
             (self.mark, self.idle_tries) = ((cost, work.steps), 0);
         }
         !work.is_spent() && self.idle_tries < self.tries && self.mark.1 - work.steps < self.steps

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Progress;
 use crate::model::{ClaimId, HostId, Name, Pool, PoolId};
-use crate::plan::disrupt::{self, Cause, Workload};
+use crate::plan::disrupt::{self, Availability, Cause};
 use crate::state::{Cluster, Machine};
 
 const BOOT_LIMIT: SignedDuration = SignedDuration::from_mins(10);
@@ -152,7 +152,7 @@ impl Cluster {
     }
 
     /// By what may pass by itself, such as a PodDisruptionBudget that an earlier node of this move has used up.
-    fn is_held(&self, machine: &Machine, cause: Cause, workloads: &mut HashMap<Name, Workload>) -> bool {
+    fn is_held(&self, machine: &Machine, cause: Cause, workloads: &mut HashMap<Name, Availability>) -> bool {
         let pods = machine.node.iter().flat_map(|node| self.pods.on_node(&node.name));
         let mut residents = pods.filter(|pod| pod.is_live_workload()).map(|pod| self.resident(pod, workloads));
         residents.any(|resident| resident.objection(cause).is_some())

@@ -13,7 +13,7 @@ use jiff::{SignedDuration, Timestamp};
 pub use self::advance::Undone;
 use super::{Cluster, Machine};
 use crate::model::{ClaimId, DisruptionReason, Pool, PoolId};
-use crate::plan::disrupt::{self, BUDGET_IS_SPENT, Cause, Move};
+use crate::plan::disrupt::{self, BUDGET_IS_SPENT, Cause, Command};
 
 const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(15);
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(30);
@@ -43,7 +43,7 @@ struct Progress {
     began: Timestamp,
     /// When its room was first ready, or a node was last released.
     advanced: Option<Timestamp>,
-    /// See [`Move::goes_first`].
+    /// See [`Command::goes_first`].
     goes_first: bool,
     /// Whether its pods have room reserved for them. A static pool launches for itself, to keep its count.
     needs_room: bool,
@@ -95,8 +95,8 @@ impl Cluster {
     }
 
     /// The move's plan must be on the board already.
-    pub fn begin_move(&mut self, pool: &PoolId, chosen: &Move, replacements: Vec<ClaimId>, now: Timestamp) {
-        let Move { cause, summary, victims, goes_first, .. } = chosen.clone();
+    pub fn begin_move(&mut self, pool: &PoolId, chosen: &Command, replacements: Vec<ClaimId>, now: Timestamp) {
+        let Command { cause, summary, victims, goes_first, .. } = chosen.clone();
         let needs_room = !goes_first && self.pools.get(pool).is_some_and(|it| it.pool.replicas.is_none());
         self.moves.by_pool.insert(
             pool.clone(),

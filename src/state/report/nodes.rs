@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use crate::api::keys::PURPOSE;
 use crate::api::report::Explanation;
-use crate::model::{Claim, DisruptionReason, HostId, Node, Pool, Stage};
+use crate::model::{Claim, Condition, DisruptionReason, HostId, Node, Pool};
 use crate::plan::disrupt::{self, BUDGET_IS_SPENT, Cause};
 use crate::state::{Cluster, Journal, Machine, Repair, State};
 
@@ -37,11 +37,11 @@ fn origin(claim: &Claim) -> String {
 }
 
 /// What the first unfinished one of these stages waits for.
-fn waiting_for<'a>(stages: impl IntoIterator<Item = &'a Stage>, otherwise: &str) -> Option<String> {
+fn waiting_for<'a>(stages: impl IntoIterator<Item = &'a Condition>, otherwise: &str) -> Option<String> {
     stages.into_iter().find_map(|stage| match stage {
-        Stage::Done(_) => None,
-        Stage::Waiting { message, .. } => Some(message.clone()),
-        Stage::Unknown => Some(otherwise.to_owned()),
+        Condition::Done(_) => None,
+        Condition::Waiting { message, .. } => Some(message.clone()),
+        Condition::Unknown => Some(otherwise.to_owned()),
     })
 }
 

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::assets::Asset;
 use crate::api;
 use crate::api::report::{self, Pending, Presence, Status, Usage, Workload};
-use crate::model::{Demand, LabelSource, Name, Pod, PoolId, Price, Resources, Role, keys};
+use crate::model::{LabelSource, Name, Pod, PodSet, PoolId, Price, Resources, Role, keys};
 use crate::plan::afresh;
 use crate::state::{Cluster, State};
 
@@ -19,8 +19,8 @@ const MOST_PENDING_SHAPES: usize = 200;
 struct Row {
     asset: Asset,
     allocatable: Resources,
-    bound: Vec<Demand>,
-    reserved: Vec<Demand>,
+    bound: Vec<PodSet>,
+    reserved: Vec<PodSet>,
 }
 
 impl State {
@@ -110,7 +110,7 @@ impl Row {
             }
         };
         let present =
-            |pods: &Demand| if pods.shape.role == Role::Workload { Presence::Bound } else { Presence::Daemon };
+            |pods: &PodSet| if pods.shape.role == Role::Workload { Presence::Bound } else { Presence::Daemon };
         let workloads = chain(
             bound.iter().map(|pods| workload(pods, present(pods))),
             reserved.iter().map(|pods| workload(pods, Presence::Reserved)),
@@ -132,7 +132,7 @@ impl Row {
     }
 }
 
-fn workload(Demand { shape, count }: &Demand, presence: Presence) -> Workload {
+fn workload(PodSet { shape, count }: &PodSet, presence: Presence) -> Workload {
     let requests = shape.requests.times(*count);
     let name = format!("{}/{}", shape.namespace, shape.owner.as_ref().map_or("(no controller)", |owner| &owner.name));
     Workload { name, presence, pods: *count, cpu: cores(&requests), memory: requests.memory as f64 }

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::world::World;
 use crate::model::{HostId, Pod};
 use crate::plan::disrupt::{self, Step};
-use crate::plan::{self, Budget};
+use crate::plan::{self, WorkLimit};
 use crate::state::Machine;
 use crate::steer::Notice;
 
@@ -60,7 +60,7 @@ fn provision(world: &mut World) {
     if !world.cluster.board.pending().is_empty() {
         let now = world.now();
         let snapshot = world.cluster.snapshot(now);
-        world.cluster.enter_plan(&snapshot, &plan::provision(&snapshot, Budget::default()), now);
+        world.cluster.enter_plan(&snapshot, &plan::provision(&snapshot, WorkLimit::default()), now);
     }
 }
 
@@ -104,7 +104,7 @@ fn tend(world: &mut World, machine: &Machine) {
 fn drain(world: &mut World, machine: &Machine, pods: &[Pod]) {
     let (now, claim) = (world.now(), &machine.claim);
     for pod in pods.iter().filter(|pod| pod.deleted_at.is_none()) {
-        match world.cluster.dismiss(pod, &claim.template.retirement, machine.pace(), now) {
+        match world.cluster.dismiss(pod, &claim.template.termination, machine.pace(), now) {
             Step::Evict if !world.evict(pod) => world.cluster.undismiss(&pod.uid),
             Step::Surge { .. } => world.release(pod),
             Step::Evict | Step::Wait(_) | Step::Spare(_) => {}

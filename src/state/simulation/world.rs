@@ -10,8 +10,8 @@ use jiff::{SignedDuration, Timestamp};
 use super::apps::{self, App, Kind, Order};
 use crate::model::fixtures::{self, instance_type};
 use crate::model::{
-    Budget, BudgetSize, Catalog, Claim, ClaimId, Consolidation, Disruption, Finding, Name, Node, Pod, PodBudget, Pool,
-    Protection, Replicas, Resources, Scheduling, Settings, Shape, Spec, Stage, Window, keys,
+    BudgetSize, Catalog, Claim, ClaimId, Condition, Consolidation, Disruption, DisruptionBudget, Name, Node, Pod,
+    PodBudget, Pool, Protection, Replicas, Resources, Scheduling, Settings, Shape, Spec, TrueCondition, Window, keys,
 };
 use crate::plan::disrupt::Cause;
 use crate::state::controllers::{self, PodOwner};
@@ -134,7 +134,7 @@ impl World {
             claim.template.labels.extend(listed.node_labels(offering));
             (claim.status.capacity, claim.status.allocatable) = (listed.capacity.clone(), listed.allocatable.clone());
             (claim.uid, claim.instance_id, claim.status.provider_id) = (name.clone(), Some(name.clone()), Some(name));
-            (claim.candidates, claim.status.launched) = (Vec::new(), Stage::Done(now));
+            (claim.candidates, claim.status.launched) = (Vec::new(), Condition::Done(now));
             self.cluster.set_claim(claim);
             assert!(self.cluster.claims().map(|it| it.status.capacity.cpu).sum::<i64>() <= CPU_LIMIT);
         } else if node.is_none() && now.duration_since(claim.created_at) >= BOOT {
@@ -151,7 +151,7 @@ impl World {
                 ..Node::default()
             };
             self.cluster.set_node(&name, Some(node));
-            (claim.status.registered, claim.status.initialized) = (Stage::Done(now), Stage::Done(now));
+            (claim.status.registered, claim.status.initialized) = (Condition::Done(now), Condition::Done(now));
             self.cluster.set_claim(claim);
         } else if self.interrupted.contains(&name) && claim.deleted_at.is_some_and(|at| at + NOTICE <= now) {
             self.terminate(&claim);
@@ -253,7 +253,7 @@ impl World {
         drop(pods);
 
         let mut claim = Claim { deleted_at: Some(now), ..claim.clone() };
-        claim.status.disrupted = cause.map(|cause| Finding { since: now, reason: cause.as_str().into() });
+        claim.status.disrupted = cause.map(|cause| TrueCondition { since: now, reason: cause.as_str().into() });
         self.acts.removals += 1;
         self.cluster.set_claim(claim);
     }
@@ -312,7 +312,7 @@ impl World {
 }
 
 fn pool() -> Pool {
-    let budget = |nodes, window| Budget { nodes, reasons: BTreeSet::new(), window };
+    let budget = |nodes, window| DisruptionBudget { nodes, reasons: BTreeSet::new(), window };
     let freeze = Window {
         schedule: format!("0 {} * * *", FROZEN_HOURS.start),
         duration: SignedDuration::from_hours(FROZEN_HOURS.end - FROZEN_HOURS.start),
@@ -334,6 +334,6 @@ fn pool() -> Pool {
     };
     pool.id.name = "pool".into();
     pool.template.fingerprint = Some(1);
-    pool.template.retirement.waits_for_protected_pods = true;
+    pool.template.termination.waits_for_protected_pods = true;
     pool
 }

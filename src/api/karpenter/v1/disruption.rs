@@ -93,7 +93,7 @@ impl Disruption {
 }
 
 impl Budget {
-    fn to_model(&self) -> Result<model::Budget, Error> {
+    fn to_model(&self) -> Result<model::DisruptionBudget, Error> {
         let malformed = || Error::new("nodes", format!("{:?} is not a count, or a percentage up to 100%", self.nodes));
         let reasons = self.reasons.iter().flatten().map(|reason| match reason {
             Reason::Empty => DisruptionReason::Empty,
@@ -101,7 +101,7 @@ impl Budget {
             Reason::Underutilized => DisruptionReason::Underutilized,
             Reason::Unhealthy => DisruptionReason::Unhealthy,
         });
-        Ok(model::Budget {
+        Ok(model::DisruptionBudget {
             nodes: self.size().ok_or_else(malformed)?,
             reasons: reasons.collect(),
             window: self.window()?,

@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Error, Within, duration, ensure};
-use crate::model::{ClassRef, Effect, Name, Retirement, Taint};
+use crate::model::{ClassRef, Effect, Name, Taint, TerminationPolicy};
 
 const NEVER: &str = "Never";
 const DURATION_PATTERN: &str = "^([0-9]+[hms])+$";
@@ -56,8 +56,8 @@ fn default_expiry() -> String {
     "720h".to_owned()
 }
 
-fn retirement(expire_after: &str, grace_period: Option<&str>) -> Result<Retirement, Error> {
-    Ok(Retirement {
+fn termination(expire_after: &str, grace_period: Option<&str>) -> Result<TerminationPolicy, Error> {
+    Ok(TerminationPolicy {
         expire_after: period_or_never(expire_after).within("expireAfter")?,
         grace_period: grace_period.map(period).transpose().within("terminationGracePeriod")?,
         taint: Some(Taint::new(crate::model::keys::DISRUPTED_TAINT, Effect::NoSchedule)),

@@ -73,7 +73,7 @@ impl NodeClaimSpec {
     pub fn to_model(&self) -> Result<Claim, Error> {
         let mut template = self.constraints().to_model()?;
         template.settings.class = Some((&self.node_class_ref).into());
-        template.retirement = super::retirement(&self.expire_after, self.termination_grace_period.as_deref())?;
+        template.termination = super::termination(&self.expire_after, self.termination_grace_period.as_deref())?;
         Ok(Claim { template, requests: ClaimResources::to_model(self.resources.as_ref())?, ..Claim::default() })
     }
 
@@ -85,8 +85,8 @@ impl NodeClaimSpec {
             resources: Some((&claim.requests).into()),
             taints: template::from_taints(&node.taints),
             startup_taints: template::from_taints(&node.startup_taints),
-            expire_after: super::format_or_never(node.retirement.expire_after),
-            termination_grace_period: node.retirement.grace_period.map(duration::format),
+            expire_after: super::format_or_never(node.termination.expire_after),
+            termination_grace_period: node.termination.grace_period.map(duration::format),
         }
     }
 

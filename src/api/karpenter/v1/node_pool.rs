@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{DURATION_OR_NEVER_PATTERN, DURATION_PATTERN, Disruption, NodeClassRef, default_expiry};
 use crate::api::karpenter::expression::{self, Expressions};
-use crate::api::karpenter::status::Condition;
+use crate::api::karpenter::status::StoredCondition;
 use crate::api::karpenter::syntax::{self, Place};
 use crate::api::karpenter::template::{self, Constraints, MOST_WEIGHT, Taints};
 use crate::api::meta::StringMap;
@@ -106,7 +106,7 @@ pub struct NodePoolStatus {
     /// How many nodes the pool has.
     #[schemars(extend("default" = 0))]
     pub nodes: Option<i64>,
-    pub conditions: Option<Vec<Condition>>,
+    pub conditions: Option<Vec<StoredCondition>>,
     /// Not written.
     pub node_class_observed_generation: Option<i64>,
 }
@@ -150,7 +150,7 @@ impl Template {
         }
         let NodeClassRef { group, kind, name } = &self.spec.node_class_ref;
         let periods =
-            [node.retirement.expire_after, node.retirement.grace_period].map(|set| set.map(|it| it.as_secs()));
+            [node.termination.expire_after, node.termination.grace_period].map(|set| set.map(|it| it.as_secs()));
         node.fingerprint = Some(template::fingerprint(&node, json!([group, kind, name, periods])));
         let class_label = format!("{group}/{}", kind.to_lowercase());
         if syntax::qualified_name(&class_label).and(syntax::label_value(name)).is_ok() {
@@ -171,7 +171,7 @@ impl NodeSpec {
         self.node_class_ref.check().within("nodeClassRef")?;
         let mut node = constraints.to_model()?;
         node.settings.class = Some((&self.node_class_ref).into());
-        node.retirement = super::retirement(&self.expire_after, self.termination_grace_period.as_deref())?;
+        node.termination = super::termination(&self.expire_after, self.termination_grace_period.as_deref())?;
         Ok(node)
     }
 }

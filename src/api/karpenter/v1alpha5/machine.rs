@@ -68,7 +68,7 @@ impl MachineSpec {
             kubelet: self.kubelet.as_ref().map(json::encode),
         };
         Ok(Claim {
-            template: NodeTemplate { settings, retirement: super::retirement(), ..self.constraints().to_model()? },
+            template: NodeTemplate { settings, termination: super::termination(), ..self.constraints().to_model()? },
             requests: ClaimResources::to_model(self.resources.as_ref())?,
             ..Claim::default()
         })

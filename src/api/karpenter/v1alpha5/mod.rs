@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::api::meta;
-use crate::model::{ClassRef, Retirement};
+use crate::model::{ClassRef, TerminationPolicy};
 
 /// Names the provider's configuration object.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -46,6 +46,6 @@ impl From<&ClassRef> for TemplateRef {
     }
 }
 
-fn retirement() -> Retirement {
-    Retirement { honors_legacy_marks: true, ..Retirement::default() }
+fn termination() -> TerminationPolicy {
+    TerminationPolicy { honors_legacy_marks: true, ..TerminationPolicy::default() }
 }

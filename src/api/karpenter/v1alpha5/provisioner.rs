@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::TemplateRef;
 use super::kubelet::Kubelet;
 use crate::api::karpenter::expression::{self, Expressions};
-use crate::api::karpenter::status::Condition;
+use crate::api::karpenter::status::StoredCondition;
 use crate::api::karpenter::syntax::Place;
 use crate::api::karpenter::template::{self, Constraints, MOST_WEIGHT, Taints};
 use crate::api::meta::StringMap;
@@ -86,7 +86,7 @@ pub struct ProvisionerStatus {
     /// The summed capacity of the pool's nodes.
     pub resources: Option<ResourceList>,
     /// Not written.
-    pub conditions: Option<Vec<Condition>>,
+    pub conditions: Option<Vec<StoredCondition>>,
     /// Not written.
     #[schemars(extend("format" = "date-time"))]
     pub last_scale_time: Option<String>,
@@ -143,7 +143,7 @@ impl ProvisionerSpec {
         let mut node = constraints.to_model()?;
         template::add_metadata(&mut node, &self.labels, &self.annotations, Generation::V1Alpha5)?;
         node.settings = self.settings()?;
-        node.retirement = super::retirement();
+        node.termination = super::termination();
         node.fingerprint = Some(template::fingerprint(&node, json!(node.settings.kubelet)));
         Ok(node)
     }

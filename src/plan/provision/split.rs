@@ -6,49 +6,52 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use crate::model::{Demand, Host, Plan, Requirement, Shape, ShapeKey, Snapshot, Spec, Split, Unplaced, Workload, keys};
+use crate::model::{
+    Host, Plan, PodSet, Requirement, Shape, ShapeKey, Snapshot, Spec, Split, Unplaced, WorkloadId, keys,
+};
 
-/// The real shape behind each one that was made up to rule spot out.
+/// The real shape behind each copy that was made to rule spot out, by the key of the copy.
 #[derive(Default)]
-pub struct StandIns(BTreeMap<ShapeKey, Arc<Shape>>);
+pub struct OnDemandShapes(BTreeMap<ShapeKey, Arc<Shape>>);
 
-pub fn divide(snapshot: &Snapshot) -> (Cow<'_, Snapshot>, StandIns) {
-    let (mut pending, mut stand_ins) = (Vec::new(), StandIns::default());
+/// Replaces the pending pods that must be on demand by pods of a shape that rules spot out.
+pub fn divide(snapshot: &Snapshot) -> (Cow<'_, Snapshot>, OnDemandShapes) {
+    let (mut pending, mut on_demand_shapes) = (Vec::new(), OnDemandShapes::default());
     let mut owed = owed_to_on_demand(snapshot);
     if owed.is_empty() {
-        return (Cow::Borrowed(snapshot), stand_ins);
+        return (Cow::Borrowed(snapshot), on_demand_shapes);
     }
-    for Demand { shape, count } in &snapshot.pending {
+    for PodSet { shape, count } in &snapshot.pending {
         let mut pinned = 0;
-        if let Some(owed) = owed.get_mut(&Workload::of(shape)).filter(|_| shape.split.is_some()) {
+        if let Some(owed) = owed.get_mut(&WorkloadId::of(shape)).filter(|_| shape.split.is_some()) {
             pinned = (*owed).min(*count);
             *owed -= pinned;
-            let stand_in = Arc::new(without_spot(shape));
-            stand_ins.0.insert(stand_in.key, shape.clone());
-            pending.push(Demand { shape: stand_in, count: pinned });
+            let on_demand_shape = Arc::new(without_spot(shape));
+            on_demand_shapes.0.insert(on_demand_shape.key, shape.clone());
+            pending.push(PodSet { shape: on_demand_shape, count: pinned });
         }
-        pending.push(Demand { shape: shape.clone(), count: count - pinned });
+        pending.push(PodSet { shape: shape.clone(), count: count - pinned });
     }
-    let mut divided = Snapshot { pending: Demand::merged(pending), ..snapshot.clone() };
+    let mut divided = Snapshot { pending: PodSet::merged(pending), ..snapshot.clone() };
     for host in &mut divided.hosts {
-        let barred = stand_ins.0.iter().filter(|(_, real)| host.barred.contains(&real.key));
+        let barred = on_demand_shapes.0.iter().filter(|(_, real)| host.barred.contains(&real.key));
         host.barred.extend(barred.map(|(key, _)| *key).collect_vec());
     }
-    (Cow::Owned(divided), stand_ins)
+    (Cow::Owned(divided), on_demand_shapes)
 }
 
 /// How many more pods of each workload with a split must go to nodes that are not spot.
-fn owed_to_on_demand(snapshot: &Snapshot) -> BTreeMap<Workload<'_>, u32> {
-    // The split, the replicas, and those of them that are safe from spot.
-    let mut tallies = BTreeMap::new();
-    for Demand { shape, count } in &snapshot.pending {
+fn owed_to_on_demand(snapshot: &Snapshot) -> BTreeMap<WorkloadId<'_>, u32> {
+    // For each workload: its split, its replicas, and how many of those are on nodes that are not spot.
+    let mut counts = BTreeMap::new();
+    for PodSet { shape, count } in &snapshot.pending {
         if let Some(split) = shape.split {
-            tallies.entry(Workload::of(shape)).or_insert((split, 0, 0)).1 += count;
+            counts.entry(WorkloadId::of(shape)).or_insert((split, 0, 0)).1 += count;
         }
     }
     for host in snapshot.hosts.iter().filter(|host| host.open) {
-        for Demand { shape, count } in host.pods.iter().filter(|pods| pods.shape.split.is_some()) {
-            if let Some((_, replicas, safe)) = tallies.get_mut(&Workload::of(shape)) {
+        for PodSet { shape, count } in host.pods.iter().filter(|pods| pods.shape.split.is_some()) {
+            if let Some((_, replicas, safe)) = counts.get_mut(&WorkloadId::of(shape)) {
                 *replicas += count;
                 *safe += if may_be_spot(host) { 0 } else { *count };
             }
@@ -56,7 +59,7 @@ fn owed_to_on_demand(snapshot: &Snapshot) -> BTreeMap<Workload<'_>, u32> {
     }
     let owed =
         |(split, replicas, safe): (Split, u32, u32)| (replicas - split.most_on_spot(replicas)).saturating_sub(safe);
-    tallies.into_iter().map(|(workload, tally)| (workload, owed(tally))).filter(|(_, owed)| *owed > 0).collect()
+    counts.into_iter().map(|(workload, counts)| (workload, owed(counts))).filter(|(_, owed)| *owed > 0).collect()
 }
 
 fn may_be_spot(host: &Host) -> bool {
@@ -75,15 +78,16 @@ fn without_spot(shape: &Shape) -> Shape {
     Shape::new(spec)
 }
 
-impl StandIns {
+impl OnDemandShapes {
+    /// Puts the real shapes back into a plan that was made for the divided snapshot.
     pub fn restore(&self, mut plan: Plan) -> Plan {
         if self.0.is_empty() {
             return plan;
         }
-        let real = |Demand { shape, count }| Demand { shape: self.0.get(&shape.key).cloned().unwrap_or(shape), count };
+        let real = |PodSet { shape, count }| PodSet { shape: self.0.get(&shape.key).cloned().unwrap_or(shape), count };
         let launched = plan.launches.iter_mut().map(|launch| &mut launch.pods);
         for pods in launched.chain(plan.placements.iter_mut().map(|placement| &mut placement.pods)) {
-            *pods = Demand::merged(pods.drain(..).map(real));
+            *pods = PodSet::merged(pods.drain(..).map(real));
         }
         // If other pods of the shape are left over too, the split is not what stops them, and their reason is told.
         let (pinned, mut unplaced): (Vec<_>, Vec<_>) =

@@ -4,33 +4,34 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::draft::Draft;
-use super::offers::{Offer, Offers};
-use super::prospect::Prospect;
+use super::candidate_node::CandidateNode;
+use super::{Offer, Offers};
 use crate::model::{LabelSource, Name};
+use crate::plan::provision::draft::Draft;
 use crate::rules::Amounts;
 
-/// The labels in which this node's candidates must vary, and how much. One that Tenon picks is no choice of the provider's.
-pub fn wanted<'a>(node: Prospect<'a>) -> impl Iterator<Item = (&'a Name, usize)> {
+/// The labels in which this node's candidates must vary, each with the least number of values. A label that Tenon
+/// chooses is left out, as the provider has no choice there.
+pub fn required<'a>(node: CandidateNode<'a>) -> impl Iterator<Item = (&'a Name, usize)> {
     let open = node.template.min_values.iter().filter(move |(key, _)| !node.chosen.contains_key(*key));
     open.map(|(key, least)| (key, *least as usize))
 }
 
-/// The first of the labels [`wanted`] by `node` in which the candidates vary too little.
-pub fn lack<'a>(node: Prospect<'a>, candidates: &[Prospect]) -> Option<(&'a Name, usize)> {
-    wanted(node).find(|(key, least)| {
+/// The first of the labels [`required`] for `node` of which the candidates have too few values.
+pub fn unmet<'a>(node: CandidateNode<'a>, candidates: &[CandidateNode]) -> Option<(&'a Name, usize)> {
+    required(node).find(|(key, least)| {
         candidates.iter().filter_map(|candidate| candidate.label(key)).unique().take(*least).count() < *least
     })
 }
 
-/// Moves as many of `others` to `picked` as the variety takes, in order.
+/// Moves from `others` to `picked`, in order, the candidates that it takes to meet `minValues`.
 pub fn pick<'a, T: Copy>(
     picked: &mut Vec<T>,
     others: &mut Vec<T>,
-    node: impl Fn(T) -> Prospect<'a>,
+    node: impl Fn(T) -> CandidateNode<'a>,
     mut accept: impl FnMut(T) -> bool,
 ) {
-    for (key, least) in wanted(node(picked[0])) {
+    for (key, least) in required(node(picked[0])) {
         let value = |it: T| node(it).label(key).map(Name::from);
         let mut values: BTreeSet<_> = picked.iter().filter_map(|it| value(*it)).collect();
         picked.extend(others.extract_if(.., |it| {
@@ -41,25 +42,26 @@ pub fn pick<'a, T: Copy>(
 }
 
 impl<'a> Offers<'a> {
-    /// Whether the offer may be launched only with varied candidates.
-    pub fn needs_variety(&self, offer: usize) -> bool {
-        self.is_strict && wanted(self[offer].node).next().is_some()
+    /// Whether the offer may be launched only with candidates that meet `minValues`.
+    pub fn has_min_values(&self, offer: usize) -> bool {
+        self.enforces_min_values && required(self[offer].node).next().is_some()
     }
 
-    /// What keeps `offer` from being launched, if its candidates are those of `accepted` that hold `load`.
-    pub fn lack_of_variety(
+    /// The `minValues` that a launch of `offer` would miss, if its candidates are those of `accepted` that hold `load`.
+    pub fn unmet_min_values(
         &self,
         offer: usize,
         accepted: impl Iterator<Item = usize>,
         load: &Amounts,
     ) -> Option<(&'a Name, usize)> {
-        self.needs_variety(offer).then_some(())?;
+        self.has_min_values(offer).then_some(())?;
         let holding = self.alternatives(offer, accepted).filter(|other| load.fits_in(&other.room));
-        lack(self[offer].node, &holding.map(|other| other.node).collect_vec())
+        unmet(self[offer].node, &holding.map(|other| other.node).collect_vec())
     }
 
-    /// The most pods that leave a node of `offer` its variety, given how many each of the `accepted` would hold.
-    pub fn most_with_variety(
+    /// The most pods that a node of `offer` can take and still meet `minValues`, given how many each of `accepted`
+    /// holds.
+    pub fn most_within_min_values(
         &self,
         offer: usize,
         accepted: impl Iterator<Item = usize>,
@@ -70,7 +72,7 @@ impl<'a> Offers<'a> {
             let by_value = counts.iter().filter_map(|(other, count)| Some((other.node.label(key)?, *count)));
             by_value.into_grouping_map().max().into_values().sorted().nth_back(least.saturating_sub(1)).unwrap_or(0)
         };
-        wanted(self[offer].node).map(most).min().unwrap_or(u32::MAX)
+        required(self[offer].node).map(most).min().unwrap_or(u32::MAX)
     }
 
     fn alternatives(&self, offer: usize, accepted: impl Iterator<Item = usize>) -> impl Iterator<Item = &Offer<'a>> {
@@ -78,16 +80,16 @@ impl<'a> Offers<'a> {
     }
 }
 
-/// The room that the packer may use on each offer. It knows nothing of variety, so an offer that too few others can
-/// stand in for gets only what the draft has put on it.
+/// The room that the packer may use on each offer. The packer knows nothing of `minValues`, so an offer that would have
+/// too few alternatives when full gets only as much room as the draft uses on it.
 pub fn packable_rooms(draft: &Draft) -> Vec<Amounts> {
-    let offers = draft.scene.offers;
+    let offers = draft.context.offers;
     let mut verdicts = BTreeMap::new();
     let rooms = offers.all.iter().enumerate().map(|(index, offer)| {
-        let lacks = || offers.lack_of_variety(index, 0..offers.all.len(), &offer.room).is_some();
-        let is_unrivalled = offers.needs_variety(index)
+        let lacks = || offers.unmet_min_values(index, 0..offers.all.len(), &offer.room).is_some();
+        let lacks_alternatives = offers.has_min_values(index)
             && *verdicts.entry((offer.pool, offer.node.chosen, &offer.room)).or_insert_with(lacks);
-        if is_unrivalled { offer.room.zeroed() } else { offer.room.clone() }
+        if lacks_alternatives { offer.room.zeroed() } else { offer.room.clone() }
     });
     let mut rooms = rooms.collect_vec();
     for node in &draft.nodes {

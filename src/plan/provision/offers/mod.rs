@@ -1,4 +1,9 @@
-//! Every node that the pools could launch: a pool, an offering and a pick of labels, with DaemonSets taken off its room.
+//! Every node that the pools could launch: a pool, an offering and a choice of labels, with the room that DaemonSets
+//! leave on it.
+
+pub mod candidate_node;
+pub mod min_values;
+pub mod slack;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -8,25 +13,27 @@ use std::rc::Rc;
 use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 
-use super::ledger::{Charges, Ledger};
-use super::prospect::{self, Prospect};
-use super::{Style, slack};
+use self::candidate_node::CandidateNode;
+use super::Strategy;
 use crate::model::{Labels, Name, PoolState, Price, Requirements, Resources, Shape, Snapshot, keys};
-use crate::rules::{Amounts, Dimensions, Site, Topology, daemons};
+use crate::plan::ledger::{Charges, Ledger};
+use crate::rules::{Amounts, Dimensions, NodeLike, Topology, daemons};
 
-/// Offers by position, and so cheapest first.
+/// A set of indexes into [`Offers::all`], which therefore iterates cheapest first.
 pub type OfferSet = Rc<FixedBitSet>;
 
 pub struct Offers<'a> {
-    /// Cheapest first.
+    /// Every offer, cheapest first.
     pub all: Vec<Offer<'a>>,
-    /// The distinct sets of DaemonSet pods that offers run.
-    pub crews: Vec<Vec<&'a Shape>>,
+    /// The distinct lists of DaemonSet pods that offers run. Offers share them, so that a pod is checked against each
+    /// list only once.
+    pub daemonset_lists: Vec<Vec<&'a Shape>>,
+    /// What is left of each limit before the plan launches anything.
     pub ledger: Ledger,
-    /// One for each of the ledger's accounts.
+    /// The limit behind each of the ledger's accounts, to name it in a reason.
     pub limits: Vec<Limit<'a>>,
-    /// Whether `minValues` binds.
-    pub is_strict: bool,
+    /// Whether `minValues` is a requirement, and not only best effort.
+    pub enforces_min_values: bool,
 }
 
 pub struct Limit<'a> {
@@ -56,36 +63,44 @@ impl fmt::Display for Limit<'_> {
     }
 }
 
+/// A candidate node, with what the planner needs in order to fill it and to pay for it.
 #[derive(Debug)]
 pub struct Offer<'a> {
     pub pool: usize,
-    pub node: Prospect<'a>,
+    pub node: CandidateNode<'a>,
     pub available: bool,
-    pub crew: usize,
+    /// The DaemonSet pods that the node would run, as an index into [`Offers::daemonset_lists`].
+    pub daemonsets: usize,
     /// What DaemonSets leave for other pods.
     pub room: Amounts,
     pub charges: Charges,
 }
 
-/// For each pool, the picks of labels that pending pods call for. A pool that none of them could use has none,
-/// and neither has a static pool.
+/// For each pool, the choices of labels that pending pods call for. A pool that none of them could use has none, and
+/// neither has a static pool.
 pub fn label_choices(snapshot: &Snapshot, topology: &Topology) -> Vec<Vec<Labels>> {
     let shapes = snapshot.pending.iter().map(|pods| &*pods.shape);
     let distinct: BTreeMap<_, _> =
         shapes.map(|it| ((&it.node_terms, &it.preferred_nodes, &it.tolerations), it)).collect();
     let spread_keys: BTreeSet<_> = topology.keys().collect();
     let choices = |PoolState { pool, catalog, .. }: &PoolState| {
-        let mut served = distinct.values().filter(|shape| prospect::could_serve(&pool.template, shape)).peekable();
+        let mut served =
+            distinct.values().filter(|shape| candidate_node::could_serve(&pool.template, shape)).peekable();
         if served.peek().is_none() || pool.replicas.is_some() {
             return Vec::new();
         }
-        prospect::label_choices(&pool.template, catalog, served.flat_map(|shape| wishes(shape)), &spread_keys)
+        candidate_node::label_choices(
+            &pool.template,
+            catalog,
+            served.flat_map(|shape| pod_requirements(shape)),
+            &spread_keys,
+        )
     };
     snapshot.pools.iter().map(choices).collect()
 }
 
 /// Each way of meeting the pod's node affinity, alone and with each of its preferences.
-fn wishes(shape: &Shape) -> Vec<Requirements> {
+fn pod_requirements(shape: &Shape) -> Vec<Requirements> {
     let anything = Requirements::default();
     let required = shape.node_terms.iter().map(|term| &term.labels).pad_using(1, |_| &anything);
     let preferred = shape.preferred_nodes.iter().map(|it| &it.term.labels).chain([&anything]);
@@ -97,31 +112,31 @@ impl<'a> Offers<'a> {
         snapshot: &'a Snapshot,
         label_choices: &'a [Vec<Labels>],
         dimensions: &Dimensions,
-        style: Style,
+        strategy: Strategy,
     ) -> Self {
         let mut offers = Self {
             all: Vec::new(),
-            crews: Vec::new(),
+            daemonset_lists: Vec::new(),
             ledger: Ledger::default(),
             limits: Vec::new(),
-            is_strict: !snapshot.policy.relaxes_min_values,
+            enforces_min_values: !snapshot.policy.relaxes_min_values,
         };
         let most_instances = snapshot.pools.iter().filter_map(|state| state.catalog.most_instances).min();
         let providers = most_instances.map(|most| (keys::NODES, most.into()));
         let shared = offers
             .open_accounts(entries(&snapshot.policy.limits), &snapshot.usage, Scope::Cluster)
             .chain(offers.open_accounts(providers, &snapshot.usage, Scope::Provider));
-        let mut crews = BTreeMap::new();
+        let mut known_lists = BTreeMap::new();
         for (index, PoolState { pool, catalog, usage }) in snapshot.pools.iter().enumerate() {
             let accounts = offers.open_accounts(entries(&pool.limits), usage, Scope::Pool).chain(shared.clone());
-            for node in label_choices[index].iter().flat_map(|it| Prospect::all(&pool.template, it, catalog)) {
+            for node in label_choices[index].iter().flat_map(|it| CandidateNode::all(&pool.template, it, catalog)) {
                 let runs = |daemon: &usize| daemons::runs_on(&snapshot.daemons[*daemon], &node, None, node.taints());
-                let members = (0..snapshot.daemons.len()).filter(runs).collect_vec();
-                let (crew, requests) = crews.entry(members).or_insert_with_key(|members| {
-                    let crew = members.iter().map(|daemon| &*snapshot.daemons[*daemon]).collect_vec();
-                    let requests = total_requests(&crew);
-                    offers.crews.push(crew);
-                    (offers.crews.len() - 1, requests)
+                let running = (0..snapshot.daemons.len()).filter(runs).collect_vec();
+                let (daemonsets, requests) = known_lists.entry(running).or_insert_with_key(|running| {
+                    let daemonsets = running.iter().map(|daemon| &*snapshot.daemons[*daemon]).collect_vec();
+                    let requests = total_requests(&daemonsets);
+                    offers.daemonset_lists.push(daemonsets);
+                    (offers.daemonset_lists.len() - 1, requests)
                 });
                 let it = node.instance_type;
                 let overhead = daemons::overhead(requests, &it.allocatable);
@@ -130,7 +145,7 @@ impl<'a> Offers<'a> {
                 } else {
                     Resources::default()
                 };
-                let free = if style.leaves_slack { slack::leave(free) } else { free };
+                let free = if strategy.leaves_slack { slack::leave(free) } else { free };
                 let charge = |account: usize| match offers.limits[account].resource {
                     keys::NODES => 1,
                     keys::COST => node.offering.price.amount(),
@@ -142,7 +157,7 @@ impl<'a> Offers<'a> {
                     pool: index,
                     node,
                     available: node.is_available(&snapshot.exhausted),
-                    crew: *crew,
+                    daemonsets: *daemonsets,
                     room: dimensions.room(&free, &it.attach_limits),
                     charges,
                 });
@@ -173,7 +188,10 @@ impl<'a> Offers<'a> {
     }
 
     pub fn daemon_requests(&self, offer: &Offer) -> Resources {
-        daemons::overhead(&total_requests(&self.crews[offer.crew]), &offer.node.instance_type.allocatable)
+        daemons::overhead(
+            &total_requests(&self.daemonset_lists[offer.daemonsets]),
+            &offer.node.instance_type.allocatable,
+        )
     }
 }
 
@@ -182,7 +200,7 @@ impl Offer<'_> {
         self.node.offering.price
     }
 
-    /// Whether one claim can have both as candidates.
+    /// Whether one claim can have both offers as candidates, which takes the same pool and the same labels.
     pub fn is_like(&self, other: &Self) -> bool {
         self.pool == other.pool && self.node.chosen == other.node.chosen
     }
@@ -200,6 +218,6 @@ fn entries(limits: &BTreeMap<Name, i64>) -> impl Iterator<Item = (&str, i64)> {
     limits.iter().map(|(resource, most)| (resource.as_str(), *most))
 }
 
-fn total_requests(crew: &[&Shape]) -> Resources {
-    crew.iter().map(|daemon| daemon.requests.clone()).sum()
+fn total_requests(daemonsets: &[&Shape]) -> Resources {
+    daemonsets.iter().map(|daemon| daemon.requests.clone()).sum()
 }

@@ -1,4 +1,5 @@
-//! Says what stopped a pod in each pool. No sentence holds a figure that changes while its cause stays.
+//! Says what stopped a pod in each pool. No sentence holds a figure that changes while its cause stays, so that one
+//! cause is not reported again and again.
 
 use std::cmp::Reverse;
 
@@ -6,76 +7,77 @@ use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 
 use super::draft::Draft;
-use super::lanes::{Lanes, Places};
-use super::ledger::Charges;
+use super::first_fit::buckets::{DomainBuckets, Places};
 use super::offers::Offer;
-use super::prospect::{self, Prospect};
-use crate::model::{Demand, NodeTerm, PoolState, Shape, Unplaced};
-use crate::rules::{self, Needs, NodeFilter, Occupancy, daemons};
+use super::offers::candidate_node::{self, CandidateNode};
+use crate::model::{NodeTerm, PodSet, PoolState, Shape, Unplaced};
+use crate::plan::ledger::Charges;
+use crate::rules::{self, NodeFilter, Occupancy, PodData, daemons};
 
 const OUT_OF_CAPACITY: &str = "every offering that suits it is out of capacity";
 
 pub fn all(draft: &Draft) -> Vec<Unplaced> {
-    let scene = draft.scene;
-    let hopeless =
-        scene.hopeless.iter().map(|(pods, reason)| Unplaced { pods: (*pods).clone(), reason: reason.clone() });
+    let context = draft.context;
+    let unschedulable =
+        context.unschedulable.iter().map(|(pods, reason)| Unplaced { pods: (*pods).clone(), reason: reason.clone() });
     let left = draft.waiting.iter().enumerate().filter(|(_, count)| **count > 0).map(|(pending, count)| Unplaced {
-        pods: Demand { shape: scene.pending[pending].pods.shape.clone(), count: *count },
+        pods: PodSet { shape: context.pending[pending].pods.shape.clone(), count: *count },
         reason: reason(draft, pending),
     });
-    hopeless.chain(left).collect()
+    unschedulable.chain(left).collect()
 }
 
 fn reason(draft: &Draft, pending: usize) -> String {
-    let pools = &draft.scene.snapshot.pools;
+    let pools = &draft.context.snapshot.pools;
     if pools.is_empty() {
         return "there is no pool to launch a node from".to_owned();
     }
-    let lanes = Lanes::new(draft, pending, &[]);
+    let buckets = DomainBuckets::new(draft, pending, &[]);
     let in_pool = |(index, state): (usize, &PoolState)| {
-        let inquiry = Inquiry { draft, needs: &draft.scene.pending[pending].needs, state, pool: index };
+        let diagnosis = PoolDiagnosis { draft, pod_data: &draft.context.pending[pending].pod_data, state, pool: index };
         let obstacle =
-            inquiry.suitable().map_or_else(|obstacle| obstacle, |offers| inquiry.crowded_out(&offers, &lanes));
+            diagnosis.suitable().map_or_else(|obstacle| obstacle, |offers| diagnosis.crowded_out(&offers, &buckets));
         format!("pool {}: {obstacle}", state.pool.id)
     };
     pools.iter().enumerate().sorted_by_key(|(_, it)| (Reverse(it.pool.weight), &it.pool.id)).map(in_pool).join("; ")
 }
 
-/// One pod and one pool.
-struct Inquiry<'d, 'a> {
+/// Finds out why one pool gives one pod no node.
+struct PoolDiagnosis<'d, 'a> {
     draft: &'d Draft<'a>,
-    needs: &'a Needs<'a>,
+    pod_data: &'a PodData<'a>,
     state: &'d PoolState,
     pool: usize,
 }
 
-impl<'a> Inquiry<'_, 'a> {
-    /// The offers that would do if the pod were alone in the world, or the first rule that leaves none.
+impl<'a> PoolDiagnosis<'_, 'a> {
+    /// The offers that would do if there were no other pods and no limits, or the first rule that leaves none.
     fn suitable(&self) -> Result<Vec<usize>, String> {
-        let (scene, shape, template) = (self.draft.scene, self.needs.shape, &self.state.pool.template);
+        let (context, shape, template) = (self.draft.context, self.pod_data.shape, &self.state.pool.template);
         if self.state.pool.replicas.is_some() {
             return Err("it keeps a fixed number of nodes".to_owned());
         }
         if let Some(taint) = rules::untolerated(shape, &template.taints) {
             return Err(format!("it does not tolerate the taint {taint}"));
         }
-        if !prospect::could_serve(template, shape) {
+        if !candidate_node::could_serve(template, shape) {
             let unmet = |term: &NodeTerm| {
                 let mut requirements = term.labels.iter();
-                let (key, wanted) = requirements.find(|(key, wanted)| !prospect::could_have(template, key, wanted))?;
+                let (key, wanted) =
+                    requirements.find(|(key, wanted)| !candidate_node::could_have(template, key, wanted))?;
                 Some(format!("{key} {wanted}"))
             };
             let unmet = shape.node_terms.iter().filter_map(unmet).unique().join(", or ");
             return Err(format!("it requires {unmet}, which the pool rules out"));
         }
-        let mut offers = scene.offers.all.iter().positions(|offer| offer.pool == self.pool).collect_vec();
+        let mut offers = context.offers.all.iter().positions(|offer| offer.pool == self.pool).collect_vec();
         if offers.is_empty() {
-            return Err(Prospect::why_none(template, &self.state.catalog));
+            return Err(CandidateNode::why_none(template, &self.state.catalog));
         }
 
-        let every_crew: FixedBitSet = (0..scene.offers.crews.len()).collect();
+        let any_daemonsets: FixedBitSet = (0..context.offers.daemonset_lists.len()).collect();
         let admitted = |filter: NodeFilter<'a>| {
-            let admitted = self.draft.sieve.offers(&filter, &every_crew);
+            let admitted = self.draft.filter_cache.offers(&filter, &any_daemonsets);
             move |offer: usize| admitted.contains(offer)
         };
         let matching =
@@ -83,12 +85,12 @@ impl<'a> Inquiry<'_, 'a> {
         narrow(&mut offers, matching(&shape.node_terms), |left| {
             format!("it requires {}", self.unmet(&shape.node_terms, left))
         })?;
-        for (claim, terms) in &self.needs.volumes {
+        for (claim, terms) in &self.pod_data.volumes {
             narrow(&mut offers, matching(terms), |left| {
                 format!("its volume claim {claim} requires {}", self.unmet(terms, left))
             })?;
         }
-        for key in self.needs.node_filter(&[]).keys {
+        for key in self.pod_data.node_filter(&[]).keys {
             let labelled = admitted(NodeFilter { keys: vec![key], ..NodeFilter::default() });
             narrow(&mut offers, labelled, |_| format!("its nodes would lack the topology key {key}"))?;
         }
@@ -103,30 +105,41 @@ impl<'a> Inquiry<'_, 'a> {
                 )
             },
         )?;
-        let welcoming = self.draft.sieve.welcoming_crews(shape);
-        narrow(&mut offers, |offer| welcoming.contains(self.offer(offer).crew), |left| self.clashes(left[0]))?;
-        narrow(&mut offers, |offer| self.needs.size.fits_in(&self.offer(offer).room), |left| self.shortfall(left))?;
+        let compatible = self.draft.filter_cache.compatible_daemonsets(shape);
+        narrow(&mut offers, |offer| compatible.contains(self.offer(offer).daemonsets), |left| self.clashes(left[0]))?;
+        narrow(
+            &mut offers,
+            |offer| self.pod_data.size.fits_in(&self.offer(offer).room),
+            |left| self.lack_of_room(left),
+        )?;
         narrow(&mut offers, |offer| self.offer(offer).available, |left| self.shortage(left))?;
         Ok(offers)
     }
 
     /// Why the pod cannot have any of the offers that suit it, given the other pods and the limits.
-    fn crowded_out(&self, suitable: &[usize], lanes: &Lanes<'a>) -> String {
-        let Draft { census, ledger, scene, .. } = self.draft;
-        let floors = census.floors(&lanes.conditions, &lanes.within_reach);
-        let alone = census.missing_companion(&lanes.conditions, &Occupancy::default());
-        let (mut limit, mut constraint, mut lack) = (None, None, None);
-        for lane in &lanes.lanes {
-            let Places::NewNodes { batch, .. } = &lane.places else { continue };
-            let Some(offer) = suitable.iter().find(|offer| batch.offers.contains(**offer)) else { continue };
-            lack = lack.or(scene.offers.lack_of_variety(*offer, batch.offers.ones(), &self.needs.size));
-            match census.objection(&lanes.conditions, &lane.domains, &floors).or(alone) {
-                Some(objection) => constraint = constraint.or(Some(objection)),
+    fn crowded_out(&self, suitable: &[usize], buckets: &DomainBuckets<'a>) -> String {
+        let Draft { topology_counts, ledger, context, .. } = self.draft;
+        let global_minimums = topology_counts.global_minimums(&buckets.pod_filter, &buckets.launchable_domains);
+        let unmet_affinity = topology_counts.unmet_hostname_affinity(&buckets.pod_filter, &Occupancy::default());
+        let (mut limit, mut constraint, mut unmet_min_values) = (None, None, None);
+        for bucket in &buckets.buckets {
+            let Places::NewNodes { resolved, .. } = &bucket.places else { continue };
+            let Some(offer) = suitable.iter().find(|offer| resolved.offers.contains(**offer)) else { continue };
+            unmet_min_values = unmet_min_values.or(context.offers.unmet_min_values(
+                *offer,
+                resolved.offers.ones(),
+                &self.pod_data.size,
+            ));
+            match topology_counts
+                .violated_constraint(&buckets.pod_filter, &bucket.domains, &global_minimums)
+                .or(unmet_affinity)
+            {
+                Some(violated) => constraint = constraint.or(Some(violated)),
                 None => limit = limit.or(ledger.overdrawn(&self.offer(*offer).charges, &Charges::new())),
             }
         }
-        match (limit, lack, constraint) {
-            (Some(account), ..) => format!("a node for it would exceed {}", scene.offers.limits[account]),
+        match (limit, unmet_min_values, constraint) {
+            (Some(account), ..) => format!("a node for it would exceed {}", context.offers.limits[account]),
             (_, Some((key, least)), _) => {
                 format!("the offerings that suit it have fewer than {least} values of {key} (minValues)")
             }
@@ -137,7 +150,7 @@ impl<'a> Inquiry<'_, 'a> {
 
     fn unmet(&self, terms: &[NodeTerm], offers: &[usize]) -> String {
         let nodes = offers.iter().map(|offer| self.offer(*offer).node).collect_vec();
-        let unmet = |term: &NodeTerm| match (prospect::culprit(&term.labels, nodes.clone()), &term.name) {
+        let unmet = |term: &NodeTerm| match (candidate_node::first_unmet(&term.labels, nodes.clone()), &term.name) {
             (Some((key, wanted)), _) => Some(format!("{key} {wanted}")),
             (None, name) => Some(format!("the node name {}", name.as_ref()?)),
         };
@@ -146,17 +159,17 @@ impl<'a> Inquiry<'_, 'a> {
     }
 
     fn clashes(&self, offer: usize) -> String {
-        let scene = self.draft.scene;
+        let context = self.draft.context;
         let clash = |daemon: &&Shape| {
-            let clash = daemons::clash(self.needs.shape, daemon, &scene.snapshot.namespaces)?;
+            let clash = daemons::clash(self.pod_data.shape, daemon, &context.snapshot.namespaces)?;
             let name = daemon.owner.as_ref().map_or("", |owner| &owner.name);
             Some(format!("{clash} clashes with DaemonSet {}/{name}", daemon.namespace))
         };
-        scene.offers.crews[self.offer(offer).crew].iter().filter_map(clash).sorted().join(" and ")
+        context.offers.daemonset_lists[self.offer(offer).daemonsets].iter().filter_map(clash).sorted().join(" and ")
     }
 
-    fn shortfall(&self, offers: &[usize]) -> String {
-        let (size, dimensions) = (&self.needs.size, self.draft.scene.dimensions);
+    fn lack_of_room(&self, offers: &[usize]) -> String {
+        let (size, dimensions) = (&self.pod_data.size, self.draft.context.dimensions);
         let most = offers.iter().fold(size.zeroed(), |most, offer| most.upper(&self.offer(*offer).room));
         let wanted = |dimension: usize| dimensions.describe(dimension, size[dimension]);
         let subject = "no instance type that the provider can launch here has";
@@ -174,9 +187,9 @@ impl<'a> Inquiry<'_, 'a> {
         }
     }
 
-    /// With what the provider said of the cheapest.
+    /// Says that the offers are out of capacity, with the provider's words about the cheapest that it refused.
     fn shortage(&self, offers: &[usize]) -> String {
-        let exhausted = &self.draft.scene.snapshot.exhausted;
+        let exhausted = &self.draft.context.snapshot.exhausted;
         match offers.iter().find_map(|offer| exhausted.get(&self.offer(*offer).node.id())) {
             Some(cause) => format!("{OUT_OF_CAPACITY} ({cause})"),
             None => OUT_OF_CAPACITY.to_owned(),
@@ -184,7 +197,7 @@ impl<'a> Inquiry<'_, 'a> {
     }
 
     fn offer(&self, offer: usize) -> &'a Offer<'a> {
-        &self.draft.scene.offers[offer]
+        &self.draft.context.offers[offer]
     }
 }
 

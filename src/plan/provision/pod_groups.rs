@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use crate::model::{Demand, Name, Plan, PodGroup, Snapshot, Unplaced};
+use crate::model::{Name, Plan, PodGroup, PodSet, Snapshot, Unplaced};
 
-/// Groups are withdrawn one at a time, as that may make room for another. After this many, all that fail go at once.
+/// How many groups are withdrawn one at a time, as each may make room for another. After that, all that fail go at
+/// once.
 const SINGLE_WITHDRAWALS: usize = 8;
 
 /// Plans again without each group that the plan serves only in part.
@@ -50,7 +51,7 @@ impl Failure {
         PodGroup { namespace: &self.namespace, name: &self.name }
     }
 
-    fn includes(&self, pods: &Demand) -> bool {
+    fn includes(&self, pods: &PodSet) -> bool {
         PodGroup::of(&pods.shape) == Some(self.group())
     }
 }

@@ -4,7 +4,7 @@ use super::{node_affinity, taints};
 use crate::model::{Host, LabelSource, NodeTerm, Taint, Toleration};
 
 /// A node that exists, is in flight, or could be launched.
-pub trait Site: LabelSource {
+pub trait NodeLike: LabelSource {
     fn name(&self) -> Option<&str>;
     fn taints(&self) -> impl Iterator<Item = &Taint>;
 }
@@ -15,7 +15,7 @@ impl LabelSource for Host {
     }
 }
 
-impl Site for Host {
+impl NodeLike for Host {
     fn name(&self) -> Option<&str> {
         self.node_name.as_deref()
     }
@@ -25,26 +25,27 @@ impl Site for Host {
     }
 }
 
-/// Many shapes share one filter, so what it admits is worth caching.
+/// The rules that depend on the node alone. Many shapes have the same filter, so its answers are worth caching.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct NodeFilter<'a> {
-    /// One term of each list must match.
+    /// Node affinities, from the pod and from its volumes. One term of each list must match.
     pub affinities: Vec<&'a [NodeTerm]>,
-    /// `None` overlooks taints.
+    /// The pod's tolerations, or `None` to ignore taints.
     pub tolerations: Option<&'a [Toleration]>,
-    pub shuns_soft_taints: bool,
+    /// Whether an untolerated `PreferNoSchedule` taint rules the node out too.
+    pub avoids_soft_taints: bool,
     /// Labels that the node must have.
     pub keys: Vec<&'a str>,
 }
 
 impl NodeFilter<'_> {
-    pub fn admits(&self, site: &impl Site) -> bool {
+    pub fn admits(&self, node: &impl NodeLike) -> bool {
         let tolerates = |tolerations| {
-            taints::barring(tolerations, site.taints()).is_none()
-                && !(self.shuns_soft_taints && taints::discourage(tolerations, site.taints()))
+            taints::barring(tolerations, node.taints()).is_none()
+                && !(self.avoids_soft_taints && taints::discourage(tolerations, node.taints()))
         };
         self.tolerations.is_none_or(tolerates)
-            && self.affinities.iter().all(|terms| node_affinity::matches_any(terms, site, site.name()))
-            && self.keys.iter().all(|key| site.label(key).is_some())
+            && self.affinities.iter().all(|terms| node_affinity::matches_any(terms, node, node.name()))
+            && self.keys.iter().all(|key| node.label(key).is_some())
     }
 }

@@ -6,16 +6,17 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::prospect::Prospect;
 use crate::model::{Catalog, Labels, Name, Overlay, PoolState, Resources};
+use crate::plan::provision::offers::candidate_node::CandidateNode;
 
 /// An instance type or one of its offerings, by position: in the pools, the catalog and the type.
-type Spot = (usize, usize, Option<usize>);
+type CatalogPosition = (usize, usize, Option<usize>);
 
 /// What an overlay sets: an offering's price, or a resource of an instance type.
-type Target<'a> = (Spot, Option<&'a str>);
+type Target<'a> = (CatalogPosition, Option<&'a str>);
 
-/// Returns the overlays that were left out, each with the one of its weight that sets the same thing.
+/// Changes the pools' catalogs as the overlays say. Returns the overlays that were left out, each with the overlay of
+/// the same weight that it conflicts with.
 pub fn apply_overlays<'a>(
     overlays: impl IntoIterator<Item = &'a Overlay>,
     pools: &mut [PoolState],
@@ -25,9 +26,10 @@ pub fn apply_overlays<'a>(
     let mut setters = BTreeMap::<Target, Vec<&Overlay>>::new();
     for overlay in overlays.into_iter().sorted_by_key(|it| Reverse((it.weight, &it.name))) {
         let targets = targets(overlay, pools);
-        let rival = targets.iter().filter_map(|it| setters.get(it)?.last()).find(|it| it.weight == overlay.weight);
-        match rival {
-            Some(rival) => drop(conflicts.insert(overlay.name.clone(), rival.name.clone())),
+        let conflicting =
+            targets.iter().filter_map(|it| setters.get(it)?.last()).find(|it| it.weight == overlay.weight);
+        match conflicting {
+            Some(conflicting) => drop(conflicts.insert(overlay.name.clone(), conflicting.name.clone())),
             None => targets.into_iter().for_each(|target| setters.entry(target).or_default().push(overlay)),
         }
     }
@@ -52,7 +54,7 @@ fn targets<'a>(overlay: &'a Overlay, pools: &[PoolState]) -> Vec<Target<'a>> {
         let template = &state.pool.template;
         for (index, instance_type) in state.catalog.types.iter().enumerate() {
             let is_selected =
-                |offering| overlay.requirements.matches(&Prospect { template, chosen, instance_type, offering });
+                |offering| overlay.requirements.matches(&CandidateNode { template, chosen, instance_type, offering });
             let selected = instance_type.offerings.iter().positions(is_selected).collect_vec();
             if overlay.price.is_some() {
                 targets.extend(selected.iter().map(|offering| ((pool, index, Some(*offering)), None)));

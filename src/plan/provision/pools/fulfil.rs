@@ -1,20 +1,20 @@
-//! Candidates for a claim that no plan wrote.
+//! Candidate offerings for a claim that no plan wrote, such as one that a user created.
 
 use itertools::Itertools;
 
-use super::launch;
-use super::prospect::{self, Prospect};
 use crate::model::{Catalog, Labels, NodeTemplate, OfferingId, Resources, Shortages, keys};
+use crate::plan::provision::launch;
+use crate::plan::provision::offers::candidate_node::{self, CandidateNode};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fulfilment {
-    /// Best first, and never empty.
+    /// The offerings to launch from, best first. Never empty.
     pub candidates: Vec<OfferingId>,
     /// The template's labels, and a value for each key that it requires and the provider does not set.
     pub labels: Labels,
 }
 
-/// Fails with a sentence that names the constraint.
+/// Chooses offerings that meet the template and hold the requests. Fails with a sentence that names the constraint.
 pub fn fulfil(
     template: &NodeTemplate,
     requests: &Resources,
@@ -24,10 +24,10 @@ pub fn fulfil(
     let mut requests = requests.clone();
     requests.set(keys::STORAGE, 0);
 
-    let chosen = prospect::default_labels(template, catalog);
-    let mut nodes = Prospect::all(template, &chosen, catalog).collect_vec();
+    let chosen = candidate_node::default_labels(template, catalog);
+    let mut nodes = CandidateNode::all(template, &chosen, catalog).collect_vec();
     if nodes.is_empty() {
-        return Err(Prospect::why_none(template, catalog));
+        return Err(CandidateNode::why_none(template, catalog));
     }
     nodes.retain(|node| !node.has_unasked_taint());
     if nodes.is_empty() {
@@ -37,8 +37,8 @@ pub fn fulfil(
     if nodes.is_empty() {
         return Err(format!("no instance type that meets the requirements has room for {requests}"));
     }
-    let mut nodes = nodes.into_iter().filter(|node| node.is_available(exhausted)).sorted_by_key(Prospect::rank);
+    let mut nodes = nodes.into_iter().filter(|node| node.is_available(exhausted)).sorted_by_key(CandidateNode::rank);
     let first = nodes.next().ok_or("every offering that meets the requirements is out of capacity")?;
     let candidates = launch::shortlist(first, nodes, |node| node, |_| true);
-    Ok(Fulfilment { candidates: candidates.iter().map(Prospect::id).collect(), labels: first.own_labels() })
+    Ok(Fulfilment { candidates: candidates.iter().map(CandidateNode::id).collect(), labels: first.own_labels() })
 }

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::launch::{self, reserve};
-use super::offers::{Offer, Offers};
-use super::prospect::{self, Prospect};
 use crate::model::{Launch, PoolId, Snapshot};
+use crate::plan::provision::Strategy;
+use crate::plan::provision::launch::{self, charge_for_fallback};
+use crate::plan::provision::offers::candidate_node::{self, CandidateNode};
+use crate::plan::provision::offers::min_values;
+use crate::plan::provision::offers::{Offer, Offers};
 use crate::rules::Dimensions;
 
 /// Up to `count` of the pool's cheapest nodes, and why there are no more if there are fewer.
@@ -17,11 +19,11 @@ pub fn replenish(snapshot: &Snapshot, pool: &PoolId, count: u32) -> (Vec<Launch>
     };
     let template = &state.pool.template;
     let mut choices = vec![Vec::new(); snapshot.pools.len()];
-    choices[index].push(prospect::default_labels(template, &state.catalog));
+    choices[index].push(candidate_node::default_labels(template, &state.catalog));
     let dimensions = Dimensions::new(std::iter::empty(), &snapshot.volumes);
-    let offers = Offers::new(snapshot, &choices, &dimensions, super::Style::default());
+    let offers = Offers::new(snapshot, &choices, &dimensions, Strategy::default());
     if offers.all.is_empty() {
-        return (Vec::new(), Some(Prospect::why_none(template, &state.catalog)));
+        return (Vec::new(), Some(CandidateNode::why_none(template, &state.catalog)));
     }
     let holds_daemons = |offer: &&Offer| offers.daemon_requests(offer).fits_in(&offer.node.instance_type.allocatable);
     let usable = offers.all.iter().filter(|offer| offer.available && !offer.node.has_unasked_taint());
@@ -42,9 +44,10 @@ pub fn replenish(snapshot: &Snapshot, pool: &PoolId, count: u32) -> (Vec<Launch>
 
         let others = usable.iter().copied().filter(|offer| !std::ptr::eq(*offer, first));
         let mut paid = first.charges.clone();
-        let candidates = launch::shortlist(first, others, |it| it.node, |it| reserve(&mut ledger, &mut paid, it));
+        let candidates =
+            launch::shortlist(first, others, |it| it.node, |it| charge_for_fallback(&mut ledger, &mut paid, it));
         let nodes = usable.iter().map(|offer| offer.node).collect_vec();
-        match super::variety::lack(first.node, &nodes).filter(|_| offers.is_strict) {
+        match min_values::unmet(first.node, &nodes).filter(|_| offers.enforces_min_values) {
             Some((key, least)) => Err(format!("its offerings have fewer than {least} values of {key} (minValues)")),
             None => Ok(launch::of(snapshot, &offers, &candidates, Vec::new())),
         }

@@ -6,31 +6,32 @@ use crate::model::{
     Catalog, InstanceType, LabelSource, Labels, Name, NodeTemplate, Offering, OfferingId, Requirement, Requirements,
     Shape, Shortages, Taint, keys,
 };
-use crate::rules::{self, Site};
+use crate::rules::{self, NodeLike};
 
-/// No selector can ask for this, as it is not a valid label value.
+/// The hostname of a node that does not exist yet. No selector can ask for it, as it is not a valid label value.
 const UNKNOWN_HOSTNAME: &str = "(new)";
 
+/// The node that a pool's template would give on one offering.
 #[derive(Clone, Copy, Debug)]
-pub struct Prospect<'a> {
+pub struct CandidateNode<'a> {
     pub template: &'a NodeTemplate,
-    /// One of the template's [`label_choices`].
+    /// The labels whose values Tenon chooses: one of the template's [`label_choices`].
     pub chosen: &'a Labels,
     pub instance_type: &'a InstanceType,
     pub offering: &'a Offering,
 }
 
-impl<'a> Prospect<'a> {
+impl<'a> CandidateNode<'a> {
     /// Every offering that the template allows, available or not.
     pub fn all(template: &'a NodeTemplate, chosen: &'a Labels, catalog: &'a Catalog) -> impl Iterator<Item = Self> {
-        Self::conceivable(template, chosen, catalog).filter(Self::is_allowed)
+        Self::unfiltered(template, chosen, catalog).filter(Self::is_allowed)
     }
 
     /// Why the template allows no offering.
     pub fn why_none(template: &NodeTemplate, catalog: &Catalog) -> String {
         let chosen = default_labels(template, catalog);
         let everything = template.requirements.and(&Requirements::from(&template.labels));
-        match culprit(&everything, Prospect::conceivable(template, &chosen, catalog).collect()) {
+        match first_unmet(&everything, CandidateNode::unfiltered(template, &chosen, catalog).collect()) {
             _ if catalog.types.is_empty() => "the provider can launch no instance type with these settings".to_owned(),
             Some((key, requirement)) => format!("no offering meets the requirement {key} {requirement}"),
             None => "the provider has no offering".to_owned(),
@@ -53,7 +54,8 @@ impl<'a> Prospect<'a> {
         self.offering.taints.iter().any(|taint| !is_stated(&taint.key) && !is_stated(keys::CAPACITY_TYPE))
     }
 
-    /// Cheapest first. At one price the smaller goes first, since it uses less of a limit.
+    /// A sort key that puts the cheapest first. At one price the smaller node goes first, since it uses less of a
+    /// limit.
     pub fn rank(&self) -> impl Ord + use<> {
         (self.offering.price, self.instance_type.capacity.cpu, self.instance_type.capacity.memory)
     }
@@ -64,7 +66,7 @@ impl<'a> Prospect<'a> {
     }
 
     /// Every offering, whether the template allows it or not.
-    pub fn conceivable(
+    pub fn unfiltered(
         template: &'a NodeTemplate,
         chosen: &'a Labels,
         catalog: &'a Catalog,
@@ -80,7 +82,7 @@ impl<'a> Prospect<'a> {
     }
 }
 
-impl LabelSource for Prospect<'_> {
+impl LabelSource for CandidateNode<'_> {
     fn label(&self, key: &str) -> Option<&str> {
         let layers = [&self.offering.labels, &self.instance_type.labels, &self.template.labels, self.chosen];
         match key {
@@ -93,7 +95,7 @@ impl LabelSource for Prospect<'_> {
     }
 }
 
-impl Site for Prospect<'_> {
+impl NodeLike for CandidateNode<'_> {
     fn name(&self) -> Option<&str> {
         None
     }
@@ -104,7 +106,10 @@ impl Site for Prospect<'_> {
 }
 
 /// Applies the requirements one after another, and returns the one that leaves no node.
-pub fn culprit<'r>(requirements: &'r Requirements, mut nodes: Vec<Prospect>) -> Option<(&'r Name, &'r Requirement)> {
+pub fn first_unmet<'r>(
+    requirements: &'r Requirements,
+    mut nodes: Vec<CandidateNode>,
+) -> Option<(&'r Name, &'r Requirement)> {
     requirements.iter().find(|(key, requirement)| {
         let had_some = !nodes.is_empty();
         nodes.retain(|node| requirement.admits(node.label(key)));
@@ -112,7 +117,7 @@ pub fn culprit<'r>(requirements: &'r Requirements, mut nodes: Vec<Prospect>) -> 
     })
 }
 
-/// False if the template, whatever the catalog, rules out a node with such a label.
+/// Whether a node of the template might meet the requirement on this label, whatever the catalog.
 pub fn could_have(template: &NodeTemplate, key: &str, wanted: &Requirement) -> bool {
     match (template.labels.get(key), template.requirements.get(key)) {
         (Some(value), _) => wanted.admits(Some(value)),
@@ -121,7 +126,7 @@ pub fn could_have(template: &NodeTemplate, key: &str, wanted: &Requirement) -> b
     }
 }
 
-/// A quick test that spares looking at the offerings of a pool that cannot serve the pod.
+/// Whether the template alone leaves the pod a chance. If not, the pool's offerings need not be looked at.
 pub fn could_serve(template: &NodeTemplate, shape: &Shape) -> bool {
     let terms = &shape.node_terms;
     rules::untolerated(shape, &template.taints).is_none()
@@ -129,12 +134,13 @@ pub fn could_serve(template: &NodeTemplate, shape: &Shape) -> bool {
             || terms.iter().any(|term| term.labels.iter().all(|(key, it)| could_have(template, key, it))))
 }
 
-/// A template may require a label that no provider sets, such as `team In [a, b]`; then Tenon picks the value.
-/// Returns enough picks to meet each of the `wishes` that can be met, and every value of the `spread_keys`.
+/// The sets of labels to offer nodes with. A template may require a label that no provider sets, such as `team In [a,
+/// b]`; then Tenon chooses the value. Returns enough choices to meet each of `pod_requirements` that can be met, and
+/// every value of the `spread_keys`.
 pub fn label_choices(
     template: &NodeTemplate,
     catalog: &Catalog,
-    wishes: impl IntoIterator<Item = Requirements>,
+    pod_requirements: impl IntoIterator<Item = Requirements>,
     spread_keys: &BTreeSet<&str>,
 ) -> Vec<Labels> {
     let open =
@@ -144,17 +150,19 @@ pub fn label_choices(
         return vec![Labels::new()];
     }
     let is_viable = |picks: &Requirements| picks.iter().all(|(_, requirement)| is_satisfiable(requirement));
-    let narrowed = |wish: Requirements| -> Requirements {
-        let both = |key: &Name, own: &Requirement| wish.get(key).map_or_else(|| own.clone(), |it| own.intersect(it));
+    let narrowed = |pod_requirement: Requirements| -> Requirements {
+        let both = |key: &Name, own: &Requirement| {
+            pod_requirement.get(key).map_or_else(|| own.clone(), |it| own.intersect(it))
+        };
         open.iter().map(|(key, own)| (key.clone(), both(key, own))).collect()
     };
 
-    // Wishes that agree share a pick, so that their pods can share nodes.
+    // Requirements that agree share a choice of labels, so that their pods can share nodes.
     let mut merged = vec![open.clone()];
-    for wish in wishes.into_iter().map(narrowed).filter(is_viable).collect::<BTreeSet<_>>() {
-        match merged.iter_mut().find(|picks| is_viable(&picks.and(&wish))) {
-            Some(picks) => *picks = picks.and(&wish),
-            None => merged.push(wish),
+    for pod_requirement in pod_requirements.into_iter().map(narrowed).filter(is_viable).collect::<BTreeSet<_>>() {
+        match merged.iter_mut().find(|picks| is_viable(&picks.and(&pod_requirement))) {
+            Some(picks) => *picks = picks.and(&pod_requirement),
+            None => merged.push(pod_requirement),
         }
     }
 
@@ -178,7 +186,7 @@ pub fn label_choices(
     choices.into_iter().collect()
 }
 
-/// The pick when no pod has a wish.
+/// The labels that Tenon chooses when no pod asks for any.
 pub fn default_labels(template: &NodeTemplate, catalog: &Catalog) -> Labels {
     label_choices(template, catalog, [], &BTreeSet::new()).pop().unwrap_or_default()
 }

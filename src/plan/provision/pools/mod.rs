@@ -1,0 +1,11 @@
+//! Questions about pools and their catalogs that need no first fit and no packing.
+
+mod fulfil;
+mod overlay;
+mod replenish;
+mod serving;
+
+pub use fulfil::{Fulfilment, fulfil};
+pub use overlay::apply_overlays;
+pub use replenish::replenish;
+pub use serving::{serving_pool, why_no_offering};
