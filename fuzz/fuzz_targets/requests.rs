@@ -11,8 +11,12 @@ use jiff::Timestamp;
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use serde_json::{Value, json};
 use tenon::certs::{Credentials, Current, Keyring};
+use tenon::cluster::Cluster;
+use tenon::decide::{Action, Answer, Config, Outcome, Read, Steering};
 use tenon::server::Server;
-use tenon::state::{self, State, Steering};
+use tenon::state::State;
+use tenon::store::Event;
+use tenon::watch;
 use tenon_fuzz::{SAMPLES, varied};
 use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
@@ -66,14 +70,14 @@ async fn api_server(uri: Uri) -> Body {
 }
 
 async fn start() -> (reqwest::Client, String) {
-    let state = Arc::new(State::new(Steering::On));
+    let state = Arc::new(State::new(Config { steering: Steering::On, ..Config::default() }));
     let client = kube::Client::new(axum::Router::new().fallback(api_server), "default");
-    let (serves, defaults): (state::Serves, state::Defaults) = (Arc::new(|_| true), Arc::new(|_| {}));
-    tokio::spawn(futures::future::join_all(state::watch_all(&state, &client, &serves, &defaults)));
-    while !state.lock().is_synced() {
+    let (serves, defaults): (watch::Serves, watch::Defaults) = (Arc::new(|_| true), Arc::new(|_| {}));
+    tokio::spawn(futures::future::join_all(watch::watch_all(&state, &client, &serves, &defaults)));
+    while !state.read(|cluster| cluster.view().may_act()) {
         tokio::task::yield_now().await;
     }
-    reserve(&mut state.lock());
+    state.change(reserve);
 
     let (keyring, tls) = (Keyring::new(&["127.0.0.1".into()], Timestamp::now()).unwrap(), Current::default());
     tls.set(Credentials { server: keyring.server, client_authorities: None }).unwrap();
@@ -85,13 +89,29 @@ async fn start() -> (reqwest::Client, String) {
     (reqwest::Client::builder().no_proxy().http1_only().tls_certs_only([authority]).build().unwrap(), url)
 }
 
-fn reserve(cluster: &mut state::Cluster) {
+/// Leads until a plan has reserved room for the pending pods. Its claims are never created.
+fn reserve(cluster: &mut Cluster, now: Timestamp) {
     let catalog = tenon::api::decode::<tenon::cloud::http::CatalogDocument>(&SAMPLES["catalog"]).unwrap();
-    for settings in cluster.retain_wanted_catalogs() {
-        cluster.set_catalog(settings, Ok(catalog.to_model().unwrap()));
+    for settings in cluster.view().store.wanted_catalogs() {
+        cluster.apply(Event::Catalog(Box::new(settings), Ok(catalog.to_model().unwrap())), now);
     }
-    let snapshot = cluster.snapshot(Timestamp::now());
-    let plan = tenon::plan::provision(&snapshot, Default::default());
-    assert!(snapshot.pools.len() == 2 && !snapshot.pending.is_empty() && plan.unplaced.is_empty(), "{plan:?}");
-    cluster.enter_plan(&snapshot, &plan, Timestamp::now()).unwrap();
+    assert!(cluster.view().store.pools.valid().count() == 2 && !cluster.view().reservations.pending().is_empty());
+    cluster.begin_leading(0, now);
+    while !cluster.view().reservations.pending().is_empty() {
+        let now = cluster.next_due().unwrap().max(now);
+        let job = cluster.poll(now).unwrap();
+        for action in job.sequences.into_iter().flatten() {
+            let answer = match action {
+                Action::Compute(work) => Answer::Computed(Box::new(work.run())),
+                Action::Read(Read::Claims) => Answer::Claims(Ok(Arc::default())),
+                Action::Read(Read::ObservedAllocatable) => Answer::ObservedAllocatable(Ok(Default::default())),
+                Action::Read(Read::Headroom { buffer, .. }) => {
+                    Answer::Headroom(buffer.uid, Ok(Err("no source".into())))
+                }
+                _ => continue,
+            };
+            cluster.record(&job.task, Outcome::Answered(answer), now);
+        }
+        cluster.finish(&job.task, now);
+    }
 }

@@ -140,7 +140,7 @@ pub fn headroom(buffer: &Buffer, source: &DynamicObject, namespace_labels: &Labe
     Ok(PodSet { shape: Arc::new(shape), count })
 }
 
-pub enum Standing {
+pub enum Observed {
     Unusable(String),
     /// `ready` counts the room on nodes that work. `obstacle` says why no node is coming for the rest.
     Kept {
@@ -151,12 +151,12 @@ pub enum Standing {
 }
 
 /// `None` if `stored` says all this already.
-pub fn status_patch(stored: &Value, buffer: Option<&Buffer>, standing: Standing) -> Option<Value> {
+pub fn status_patch(stored: &Value, buffer: Option<&Buffer>, observed: Observed) -> Option<Value> {
     let old: CapacityBufferStatus = decode(stored).unwrap_or_default();
     let mut conditions = old.conditions.clone().unwrap_or_default();
-    let (replicas, (truth, reason, message)) = match standing {
-        Standing::Unusable(why) => (None, (Truth::False, "NotReadyForProvisioning", why)),
-        Standing::Kept { wanted, ready, obstacle } => (
+    let (replicas, (truth, reason, message)) = match observed {
+        Observed::Unusable(why) => (None, (Truth::False, "NotReadyForProvisioning", why)),
+        Observed::Kept { wanted, ready, obstacle } => (
             Some(wanted),
             match wanted {
                 0 => (Truth::False, "BufferEmpty", String::new()),

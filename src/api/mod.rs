@@ -18,6 +18,7 @@ pub mod files;
 mod json;
 mod karpenter;
 pub mod keys;
+pub mod learned;
 pub mod lease;
 pub mod manifests;
 mod meta;

@@ -20,10 +20,11 @@ use super::settings::{PolicyArgs, variable};
 use super::tls::TlsArgs;
 use super::values::{address, duration, loopback};
 use crate::certs;
-use crate::control::{self, Batching};
+use crate::control;
+use crate::decide::{Batching, Config, Steering};
 use crate::model::Name;
 use crate::server::Server;
-use crate::state::{State, Steering, Upkeep, off_thread};
+use crate::state::{State, off_thread};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -111,14 +112,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     config.default_retry = false;
     let client = Client::try_from(config)?;
     // Finds a mistyped URL or file now, and not once the API server has told the cluster's name.
-    args.provider.build(args.cluster_name.as_deref().unwrap_or_default().into(), &client).await?;
-
-    let state = Arc::new(State::new(args.steering));
-    let repair_after = Some(args.repair_after.try_into()?).filter(SignedDuration::is_positive);
-    let repair_hold = args.repair_hold.try_into()?;
-    state.lock().upkeep = Upkeep { replaces_all_drifted: args.replace_drifted, repair_after, repair_hold };
-    state.lock().policy = args.policy.to_model();
-    state.lock().observes = args.observe;
+    let provider = args.provider.build(args.cluster_name.as_deref().unwrap_or_default().into(), &client).await?;
+    let state = Arc::new(State::new(args.to_config(provider.instance_label())?));
+    drop(provider);
     let in_cluster = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
     let own_namespace = in_cluster.then(|| client.default_namespace().into());
     let server = Server {
@@ -133,9 +129,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let loops = async {
         let Some(cluster) = stop.run_until_cancelled(args.cluster_name(&client)).await else { return Ok(()) };
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let batching = Batching { idle: args.batch_idle_duration, max: args.batch_max_duration };
-        let config = control::Config { seat: format!("{host}/{address}"), batching };
-        control::run(config, state, client.clone(), args.provider.build(cluster, &client).await?, stop.clone()).await
+        let provider = args.provider.build(cluster, &client).await?;
+        control::run(&format!("{host}/{address}"), state, client.clone(), provider, stop.clone()).await
     };
     let renewing = OptionFuture::from(renewals.map(|source| control::certificates::keep(source, &tls, client.clone())));
     let renewing = stop.run_until_cancelled(renewing).map(Ok);
@@ -143,6 +138,19 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 impl Args {
+    fn to_config(&self, instance_label: Option<&str>) -> anyhow::Result<Config> {
+        Ok(Config {
+            observes: self.observe,
+            steering: self.steering,
+            batching: Batching { idle: self.batch_idle_duration.try_into()?, max: self.batch_max_duration.try_into()? },
+            policy: self.policy.to_model(),
+            replaces_all_drifted: self.replace_drifted,
+            repair_after: Some(self.repair_after.try_into()?).filter(SignedDuration::is_positive),
+            repair_hold: self.repair_hold.try_into()?,
+            instance_label: instance_label.map(Name::from),
+        })
+    }
+
     async fn cluster_name(&self, client: &Client) -> Name {
         match &self.cluster_name {
             Some(name) => name.into(),

@@ -8,10 +8,11 @@ use futures::future::join_all;
 use tokio::time::{Instant, timeout};
 
 use super::Context;
-use super::beat::until_beat;
 use super::retry::Retry;
+use super::tick::until_tick;
 use crate::cloud::Provider;
 use crate::model::Settings;
+use crate::store::Event;
 
 /// Prices and availability change.
 const REFRESH_EVERY: Duration = Duration::from_secs(60);
@@ -26,15 +27,18 @@ struct Schedule {
 pub(super) async fn run(context: Arc<Context>) {
     let mut schedules = HashMap::<Settings, Schedule>::new();
     loop {
-        let wanted = context.state.lock().retain_wanted_catalogs();
-        schedules = wanted
-            .into_iter()
-            .map(|settings| (settings.clone(), schedules.remove(&settings).unwrap_or_default()))
-            .collect();
+        let (wanted, catalogs) =
+            context.state.read(|it| (it.view().store.wanted_catalogs(), it.view().store.catalogs.clone()));
+        // The Store drops a catalog that nothing wants, even for a moment.
+        schedules.retain(|settings, _| wanted.contains(settings) && catalogs.has_answer(settings));
+        drop(catalogs);
+        for settings in wanted {
+            schedules.entry(settings).or_default();
+        }
         let due =
             schedules.iter_mut().filter(|(_, schedule)| schedule.next_fetch.is_none_or(|at| at <= Instant::now()));
         join_all(due.map(|(settings, schedule)| fetch(&context, settings, schedule))).await;
-        timeout(until_beat(CHECK_EVERY), context.state.signals.settings.notified()).await.ok();
+        timeout(until_tick(CHECK_EVERY), context.state.catalog_wanted.notified()).await.ok();
     }
 }
 
@@ -43,5 +47,5 @@ async fn fetch(context: &Context, settings: &Settings, schedule: &mut Schedule) 
     let outcome = fetched.as_ref().map(drop).map_err(|error| error.clone().into());
     let pause = schedule.retry.after("list instance types", outcome).err().unwrap_or(REFRESH_EVERY);
     schedule.next_fetch = Some(Instant::now() + pause);
-    context.state.lock().set_catalog(settings.clone(), fetched.map_err(|error| error.to_string()));
+    context.state.apply(Event::Catalog(Box::new(settings.clone()), fetched.map_err(|error| error.to_string())));
 }

@@ -14,8 +14,8 @@ use serde_json::json;
 use tokio::time::timeout;
 use tracing::info;
 
+use super::kube_calls::has_code;
 use super::retry::{Retry, describe};
-use super::writes::has_code;
 use crate::api::{keys, manifests};
 use crate::certs::{Credentials, Current, Keyring, Pair};
 

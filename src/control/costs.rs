@@ -7,24 +7,25 @@ use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
 use super::Context;
-use super::beat::until_beat;
-use crate::model::Price;
+use super::tick::until_tick;
+use crate::report;
 use crate::state::off_thread;
 
 const EVERY: Duration = Duration::from_secs(1);
-/// On a large cluster the sum takes a while, and the loop then rests this many times as long.
-const REST_FACTOR: u32 = 1000;
+/// On a large cluster the sum takes a while, and the loop then pauses this many times as long.
+const PAUSE_FACTOR: u32 = 1000;
 
 pub(super) async fn run(context: Arc<Context>) {
     loop {
         let began = Instant::now();
-        let known = Some(context.state.copy()).filter(|it| it.has_synced() && it.has_all_catalogs());
-        if let Some(cluster) = known {
-            let cost: Price = off_thread(move || cluster.assets().iter().filter_map(|asset| asset.price()).sum()).await;
+        let known =
+            Some(context.state.copy().view.store).filter(|it| it.watches.have_been_current && it.has_all_catalogs());
+        if let Some(store) = known {
+            let cost = off_thread(move || report::total_cost(&store)).await;
             context.state.metrics.cost_per_hour.set(cost.hourly());
             context.state.journal().note_cost(cost, Timestamp::now());
         }
-        sleep((began.elapsed() * REST_FACTOR).min(60 * EVERY)).await;
-        sleep(until_beat(EVERY)).await;
+        sleep((began.elapsed() * PAUSE_FACTOR).min(60 * EVERY)).await;
+        sleep(until_tick(EVERY)).await;
     }
 }

@@ -13,34 +13,31 @@ use kube::{Api, Client, ResourceExt};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
 
+use super::kube_calls::has_code;
+use super::lease_deadline::LeaseDeadline;
 use super::retry::Retry;
-use super::tenure::Tenure;
-use super::writes::has_code;
 use crate::api::lease::LEADER as LEASE;
+use crate::model::timing::{LEASE_DURATION, LEASE_RENEW_DEADLINE};
 
-/// How long another replica must see the Lease unchanged before it takes over.
-const DURATION: Duration = Duration::from_secs(15);
-/// The leader stops this long after its last renewal began, well before anyone may take over.
-const TENURE: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(3);
 const TRY_EVERY: Duration = Duration::from_millis(500);
 const CALL_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub(super) struct Election {
     leases: Api<Lease>,
-    /// The seat and a random part.
+    /// The replica's name and a random part.
     identity: String,
-    /// Until this process has led, a Lease in its own seat was left by the process that it replaces.
-    inherits_seat: bool,
+    /// Until this process has led, a Lease under its replica's name was left by the process that it replaces.
+    inherits_lease: bool,
     /// The Lease's version and since when it has been seen. Clocks differ, so the times in it are not compared.
     observed: Option<(String, Instant)>,
-    tenure: Tenure,
+    deadline: LeaseDeadline,
 }
 
 impl Election {
-    pub fn new(client: Client, seat: &str, tenure: Tenure) -> Self {
-        let identity = format!("{seat}_{:08x}", fastrand::u32(..));
-        Self { leases: Api::default_namespaced(client), identity, inherits_seat: true, observed: None, tenure }
+    pub fn new(client: Client, replica: &str, deadline: LeaseDeadline) -> Self {
+        let identity = format!("{replica}_{:08x}", fastrand::u32(..));
+        Self { leases: Api::default_namespaced(client), identity, inherits_lease: true, observed: None, deadline }
     }
 
     pub async fn win(&mut self) {
@@ -48,7 +45,7 @@ impl Election {
         loop {
             match retry.after("contend for the Lease", self.attempt().await) {
                 Ok(Some(end)) => {
-                    self.tenure.begin(end);
+                    self.deadline.begin(end);
                     return info!(identity = self.identity, "leading");
                 }
                 Ok(None) => sleep(TRY_EVERY).await,
@@ -60,18 +57,18 @@ impl Election {
     /// Renews, and returns when this replica must stop leading.
     pub async fn hold(&mut self) {
         let mut pause = RENEW_EVERY;
-        while let Some(deadline) = self.tenure.ends_at() {
+        while let Some(deadline) = self.deadline.ends_at() {
             let renewal = async {
                 sleep(pause).await;
                 self.attempt().await
             };
             match timeout_at(deadline, renewal).await {
                 Ok(Ok(Some(end))) => {
-                    self.tenure.extend(end);
+                    self.deadline.extend(end);
                     pause = RENEW_EVERY;
                 }
                 Ok(Err(_)) => pause = TRY_EVERY,
-                Ok(Ok(None)) | Err(_) => self.tenure.end(),
+                Ok(Ok(None)) | Err(_) => self.deadline.end(),
             }
         }
         warn!("no longer leading: the Lease could not be renewed");
@@ -79,8 +76,8 @@ impl Election {
 
     /// Lets another replica take over at once.
     pub async fn resign(&mut self) {
-        let was_leading = self.tenure.ends_at().is_some();
-        self.tenure.end();
+        let was_leading = self.deadline.ends_at().is_some();
+        self.deadline.end();
         let release = async {
             let mut lease = self.leases.get(LEASE).await?;
             if lease.spec.get_or_insert_default().holder_identity.take().as_ref() == Some(&self.identity) {
@@ -101,8 +98,8 @@ impl Election {
         if outcome.as_ref().is_err_and(|error| has_code(error, &[409])) || !outcome? {
             return Ok(None);
         }
-        self.inherits_seat = false;
-        Ok(Some(began + TENURE))
+        self.inherits_lease = false;
+        Ok(Some(began + LEASE_RENEW_DEADLINE.unsigned_abs()))
     }
 
     async fn take(&mut self) -> kube::Result<bool> {
@@ -113,7 +110,8 @@ impl Election {
         };
         let version = lease.resource_version().unwrap_or_default();
         self.observed.take_if(|(seen, _)| *seen != version);
-        let has_lapsed = self.observed.get_or_insert((version, Instant::now())).1.elapsed() > DURATION;
+        let has_lapsed =
+            self.observed.get_or_insert((version, Instant::now())).1.elapsed() > LEASE_DURATION.unsigned_abs();
         let spec = lease.spec.take().unwrap_or_default();
         if !has_lapsed && spec.holder_identity.as_deref().is_some_and(|holder| !self.may_follow(holder)) {
             return Ok(false);
@@ -123,8 +121,10 @@ impl Election {
     }
 
     fn may_follow(&self, holder: &str) -> bool {
-        let seat = |identity: &str| identity.rsplit_once('_').map(|(seat, _)| seat.to_owned());
-        holder.is_empty() || holder == self.identity || self.inherits_seat && seat(holder) == seat(&self.identity)
+        let replica = |identity: &str| identity.rsplit_once('_').map(|(replica, _)| replica.to_owned());
+        holder.is_empty()
+            || holder == self.identity
+            || self.inherits_lease && replica(holder) == replica(&self.identity)
     }
 
     fn renewed(&self, mut spec: LeaseSpec) -> LeaseSpec {
@@ -133,6 +133,6 @@ impl Election {
             spec.acquire_time.clone_from(&now);
             spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
         }
-        LeaseSpec { renew_time: now, lease_duration_seconds: Some(DURATION.as_secs() as i32), ..spec }
+        LeaseSpec { renew_time: now, lease_duration_seconds: Some(LEASE_DURATION.as_secs() as i32), ..spec }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::api::core::v1::{Node, ObjectReference, Pod};
 use k8s_openapi::api::events::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::Api;
@@ -14,11 +14,11 @@ use kube::api::{ApiResource, ObjectMeta, PostParams};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
+use super::kube_calls::KubeCalls;
 use super::retry::Retry;
-use super::writes::Writes;
 use crate::api;
 use crate::api::report::Decision;
-use crate::model::{Claim, Node, Pod, Pool};
+use crate::decide::Subject;
 use crate::state::State;
 
 /// The reason of the events that say why a node is not removed.
@@ -40,14 +40,9 @@ pub(super) struct Events {
     sent: Mutex<HashMap<u64, Instant>>,
 }
 
-/// What an event can be about.
-pub(super) trait Subject {
-    fn reference(&self) -> ObjectReference;
-}
-
 impl Events {
     /// Also returns the task that writes them.
-    pub fn new(kube: Writes, state: Arc<State>, seat: &str) -> (Self, impl Future<Output = ()> + use<>) {
+    pub fn new(kube: KubeCalls, state: Arc<State>, replica: &str) -> (Self, impl Future<Output = ()> + use<>) {
         let (queue, mut queued) = mpsc::channel::<Event>(QUEUE);
         let writer = async move {
             let mut retry = Retry::default();
@@ -61,16 +56,16 @@ impl Events {
                 retry.pace("write an event", outcome.map_err(Into::into), Duration::ZERO).await;
             }
         };
-        let instance = seat[..seat.floor_char_boundary(INSTANCE_LIMIT)].to_owned();
+        let instance = replica[..replica.floor_char_boundary(INSTANCE_LIMIT)].to_owned();
         (Self { queue, state, instance, hasher: RandomState::new(), sent: Mutex::default() }, writer)
     }
 
-    pub fn tell(&self, subject: &impl Subject, reason: &str, note: &str) -> bool {
-        self.publish(subject.reference(), "Normal", reason, note)
+    pub fn tell(&self, subject: &Subject, reason: &str, note: &str) -> bool {
+        self.publish(reference(subject), "Normal", reason, note)
     }
 
-    pub fn warn(&self, subject: &impl Subject, reason: &str, note: &str) -> bool {
-        self.publish(subject.reference(), "Warning", reason, note)
+    pub fn warn(&self, subject: &Subject, reason: &str, note: &str) -> bool {
+        self.publish(reference(subject), "Warning", reason, note)
     }
 
     /// Returns whether it is news.
@@ -112,39 +107,19 @@ impl Events {
     }
 }
 
-fn reference(api_version: &str, kind: &str, name: &str, uid: &str) -> ObjectReference {
+fn reference(subject: &Subject) -> ObjectReference {
+    let (ApiResource { api_version, kind, .. }, uid, namespace) = match subject {
+        Subject::Claim(claim) => (api::claim::resource(claim.id.generation), &claim.uid, None),
+        Subject::Pool(pool) => (api::pool::resource(pool.id.generation), &pool.uid, None),
+        Subject::Node(node) => (ApiResource::erase::<Node>(&()), &node.uid, None),
+        Subject::Pod(pod) => (ApiResource::erase::<Pod>(&()), &pod.uid, Some(pod.shape.namespace.to_string())),
+    };
     ObjectReference {
-        api_version: Some(api_version.into()),
-        kind: Some(kind.into()),
-        name: Some(name.into()),
-        uid: Some(uid.into()),
+        api_version: Some(api_version),
+        kind: Some(kind),
+        name: Some(subject.name().into()),
+        uid: Some(uid.to_string()),
+        namespace,
         ..ObjectReference::default()
-    }
-}
-
-impl Subject for Pod {
-    fn reference(&self) -> ObjectReference {
-        let namespace = Some(self.shape.namespace.to_string());
-        ObjectReference { namespace, ..reference("v1", "Pod", &self.name, &self.uid) }
-    }
-}
-
-impl Subject for Node {
-    fn reference(&self) -> ObjectReference {
-        reference("v1", "Node", &self.name, &self.uid)
-    }
-}
-
-impl Subject for Claim {
-    fn reference(&self) -> ObjectReference {
-        let ApiResource { api_version, kind, .. } = api::claim::resource(self.id.generation);
-        reference(&api_version, &kind, &self.id.name, &self.uid)
-    }
-}
-
-impl Subject for Pool {
-    fn reference(&self) -> ObjectReference {
-        let ApiResource { api_version, kind, .. } = api::pool::resource(self.id.generation);
-        reference(&api_version, &kind, &self.id.name, &self.uid)
     }
 }

@@ -1,26 +1,21 @@
-//! The loops that act on the cluster and the cloud.
+//! All that one replica does with the API server and the cloud besides watching: the election, the executor while it
+//! leads, and the few loops that every replica runs.
 
-mod beat;
-mod buffers;
 mod catalogs;
 pub mod certificates;
-mod collect;
 mod costs;
-mod disrupt;
 mod election;
 mod events;
-mod lessons;
-mod lifecycle;
+mod executor;
+mod karpenter_lease;
+mod kube_calls;
+mod lease_deadline;
 mod monitored;
 mod observe;
 mod pages;
-mod pool_status;
-mod provision;
 mod retry;
-mod rivalry;
 mod steering;
-mod tenure;
-mod writes;
+mod tick;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,43 +30,28 @@ use tokio_util::sync::CancellationToken;
 
 use self::election::Election;
 use self::events::Events;
+pub use self::karpenter_lease::may_run_karpenter;
+use self::kube_calls::KubeCalls;
+pub use self::kube_calls::{edit, only_uid, unless_gone};
+use self::lease_deadline::LeaseDeadline;
 use self::monitored::Monitored;
 pub use self::pages::pages;
-pub use self::provision::Batching;
-pub use self::rivalry::may_run_karpenter;
-use self::tenure::Tenure;
-use self::writes::Writes;
-pub use self::writes::{edit, only_uid, unless_gone};
 use crate::cloud::Provider;
+use crate::cluster::Cluster;
 use crate::model::Name;
-use crate::state::{self, State};
+use crate::state::State;
+use crate::watch;
 
-pub struct Config {
-    /// Tells this replica from every other that can be running, and stays the same when it restarts.
-    pub seat: String,
-    pub batching: Batching,
-}
+const READINESS_POLL: Duration = Duration::from_millis(50);
 
 /// What every loop works with.
 struct Context {
-    config: Config,
     state: Arc<State>,
-    kube: Writes,
+    kube: KubeCalls,
     provider: Monitored,
     events: Events,
     /// Bounds every task of the leader's.
-    tenure: Tenure,
-    /// Held from a snapshot until its plan is written, so that two plans never spend the same room or limit.
-    planning: tokio::sync::Mutex<()>,
-    directory: lifecycle::Directory,
-}
-
-impl Context {
-    async fn until_synced(&self) {
-        while !self.state.lock().is_synced() {
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
-    }
+    lease_deadline: LeaseDeadline,
 }
 
 /// The UID of `kube-system`, which no two clusters share. Waits for the API server.
@@ -83,49 +63,45 @@ pub async fn cluster_uid(client: &Client) -> Name {
     retry::until_done("read the kube-system namespace", read).await.uid().unwrap_or_default().into()
 }
 
-/// Runs until `stop`, or fails if a loop dies. `client` must not retry, or an eviction that a budget refuses would hang.
+/// Runs until `stop`, or fails if a loop dies.
+///
+/// `replica` tells this replica from every other that can be running, and stays the same when it restarts. `client` must
+/// not retry, or an eviction that a budget refuses would hang.
 pub async fn run(
-    config: Config,
+    replica: &str,
     state: Arc<State>,
     client: Client,
     provider: Arc<dyn Provider>,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
-    let kube = Writes::new(client.clone(), state.clone());
-    let (events, event_writer) = Events::new(kube.clone(), state.clone(), &config.seat);
-    let serves: state::Serves = Arc::new({
+    let serves: watch::Serves = Arc::new({
         let provider = provider.clone();
         move |class| provider.serves(class)
     });
-    let defaults: state::Defaults = Arc::new({
+    let defaults: watch::Defaults = Arc::new({
         let provider = provider.clone();
         move |pool| provider.add_defaults(pool)
     });
-    let provider = Monitored::new(provider, state.clone());
-    let tenure = Tenure::default();
-    let mut election = Election::new(client.clone(), &config.seat, tenure.clone());
-    let context = Arc::new(Context {
-        config,
-        state,
-        kube,
-        provider,
-        events,
-        tenure,
-        directory: Default::default(),
-        planning: Default::default(),
-    });
+    let mut on_every_replica = watch::watch_all(&state, &client, &serves, &defaults);
 
-    let mut on_every_replica = state::watch_all(&context.state, &client, &serves, &defaults);
-    on_every_replica.extend([catalogs::run(context.clone()).boxed(), costs::run(context.clone()).boxed()]);
+    let (kube, lease_deadline) = (KubeCalls::new(client.clone()), LeaseDeadline::default());
+    let (events, event_writer) = Events::new(kube.clone(), state.clone(), replica);
+    let mut election = Election::new(client, replica, lease_deadline.clone());
+    let provider = Monitored::new(provider, state.clone());
+    let context = Arc::new(Context { state, kube, provider, events, lease_deadline });
+    on_every_replica.extend([
+        catalogs::run(context.clone()).boxed(),
+        costs::run(context.clone()).boxed(),
+        steering::tick(context.clone()).boxed(),
+    ]);
     // Nothing above this line writes, to the cluster or to the cloud.
-    if context.state.lock().observes {
+    if context.state.read(|cluster| cluster.view().config.observes) {
         on_every_replica.push(observe::run(context.clone()).boxed());
         return stop.run_until_cancelled(supervise(on_every_replica)).await.map_or(Ok(()), Err);
     }
     on_every_replica.extend([
         event_writer.boxed(),
-        rivalry::run(context.clone()).boxed(),
-        steering::sweep(context.clone()).boxed(),
+        karpenter_lease::run(context.clone()).boxed(),
         steering::wake_and_share(context.clone()).boxed(),
     ]);
     let outcome = tokio::select! {
@@ -138,41 +114,23 @@ pub async fn run(
 }
 
 async fn lead_in_turns(context: &Arc<Context>, election: &mut Election) -> anyhow::Error {
+    let (state, deadline) = (&context.state, &context.lease_deadline);
     loop {
-        context.until_synced().await;
+        while !state.read(|cluster| cluster.view().may_act()) {
+            tokio::time::sleep(READINESS_POLL).await;
+        }
         election.win().await;
-        context.state.metrics.leader.set(1);
+        state.metrics.leader.set(1);
+        state.change(|cluster, now| cluster.begin_leading(fastrand::u64(..), now));
+        let loops = [executor::run(context.clone()).boxed(), provider_chores(context.clone()).boxed()];
         tokio::select! {
-            death = context.tenure.bound(lead(context)) => return death,
+            death = supervise(loops.map(|work| deadline.bound(work).boxed()).into()) => return death,
             () = election.hold() => {}
         }
-        context.state.metrics.leader.set(0);
-        context.state.metrics.unplaced_pods.set(0);
-        let mut cluster = context.state.lock();
-        cluster.track_hosts(false);
-        cluster.forget_moves();
-        cluster.remove_unwritten_claims();
+        state.change(Cluster::stop_leading);
+        state.metrics.leader.set(0);
+        state.metrics.unplaced_pods.set(0);
     }
-}
-
-async fn lead(context: &Arc<Context>) -> anyhow::Error {
-    retry::until_done("catch up with the last leader", || async {
-        lessons::load(context).await?;
-        collect::catch_up(context).await?;
-        provision::restore_headroom(context).await
-    })
-    .await;
-    let loops = [
-        provision::run(context.clone()).boxed(),
-        lifecycle::run(context.clone()).boxed(),
-        disrupt::run(context.clone()).boxed(),
-        collect::run(context.clone()).boxed(),
-        buffers::run(context.clone()).boxed(),
-        pool_status::run(context.clone()).boxed(),
-        lessons::save(context.clone()).boxed(),
-        provider_chores(context.clone()).boxed(),
-    ];
-    supervise(loops.map(|work| context.tenure.bound(work).boxed()).into()).await
 }
 
 async fn provider_chores(context: Arc<Context>) {

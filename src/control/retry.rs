@@ -1,13 +1,11 @@
-//! Backing off after a failure, and saying so once.
+//! For the loops that every replica runs: backing off after a failure, and saying so once.
 
 use std::time::Duration;
 
 use tracing::{debug, warn};
 
 use crate::cloud;
-
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+use crate::model::timing::CALL_BACKOFF;
 
 #[derive(Debug, Default)]
 pub(super) struct Retry {
@@ -33,8 +31,7 @@ impl Retry {
             self.reported = message;
         }
         self.failures += 1;
-        let pause = LONGEST_PAUSE.min(FIRST_PAUSE * (1 << (self.failures - 1).min(16)));
-        Err(pause.mul_f64(0.75 + fastrand::f64() / 2.0))
+        Err(CALL_BACKOFF.jittered(self.failures - 1, &mut fastrand::Rng::new()).unsigned_abs())
     }
 
     /// Pauses if the attempt failed, and otherwise for `interval`.

@@ -13,43 +13,39 @@ use serde_json::json;
 use tracing::{info, warn};
 
 use super::Context;
-use super::beat::until_beat;
 use super::retry::Retry;
+use super::tick::until_tick;
 use crate::api::keys::{EXTENDER_CALLS, WOKEN};
 use crate::api::lease::STEERING;
+use crate::cluster::Cluster;
+use crate::decide::{Subject, View};
 use crate::model::{HostId, PodRef, ShapeKey};
-use crate::state::{Cluster, off_thread};
-use crate::steer::Notice;
+use crate::reserve::Notice;
+use crate::state::off_thread;
 
 const EVERY: Duration = Duration::from_millis(500);
 
-pub(super) async fn sweep(context: Arc<Context>) {
+/// Tells the cluster that time has passed, and says what has become of reservations.
+pub(super) async fn tick(context: Arc<Context>) {
     loop {
-        tokio::time::sleep(until_beat(EVERY)).await;
-        context.until_synced().await;
-        let (mut cluster, now) = (context.state.lock(), Timestamp::now());
-        cluster.age(now);
-        for notice in cluster.board.sweep(now) {
-            act_on(&context, &mut cluster, notice);
-        }
+        tokio::time::sleep(until_tick(EVERY)).await;
+        context.state.change(Cluster::tick).into_iter().for_each(|notice| report(&context, notice));
     }
 }
 
-fn act_on(context: &Context, cluster: &mut Cluster, notice: Notice) {
+fn report(Context { state, events, .. }: &Context, notice: Notice) {
     let event = |host: &HostId, reason, note: &str| {
-        if let Some(node) = cluster.node_at(host) {
-            context.events.warn(&**node, reason, note);
+        if let Some(node) = state.read(|cluster| cluster.view().store.fleet.node_at(host).cloned()) {
+            events.warn(&Subject::Node(node), reason, note);
         }
     };
     match notice {
-        Notice::Changed(host) => cluster.touch(host),
+        Notice::Changed(_) => {}
         Notice::Expired(host, slots) => {
             let note = format!("the scheduler left {slots} reserved slots unused; their pods are planned elsewhere");
             info!(%host, "{note}");
             event(&host, "ReservationExpired", &note);
-            context.state.metrics.expired_slots.inc_by(slots.into());
-            cluster.note_unused(&host, Timestamp::now());
-            cluster.touch(host);
+            state.metrics.expired_slots.inc_by(slots.into());
         }
         Notice::Blocked(host, taint) => {
             let note = format!(
@@ -65,12 +61,12 @@ pub(super) async fn wake_and_share(context: Arc<Context>) {
     let (mut waking, mut sharing) = (Retry::default(), Retry::default());
     let wake = async {
         loop {
-            waking.pace("wake a pod", wake_pods(&context).await, until_beat(EVERY)).await;
+            waking.pace("wake a pod", wake_pods(&context).await, until_tick(EVERY)).await;
         }
     };
     let share = async {
         loop {
-            sharing.pace("tell other replicas of extender calls", share_calls(&context).await, until_beat(EVERY)).await;
+            sharing.pace("tell other replicas of extender calls", share_calls(&context).await, until_tick(EVERY)).await;
         }
     };
     tokio::join!(wake, share);
@@ -79,13 +75,12 @@ pub(super) async fn wake_and_share(context: Arc<Context>) {
 /// The scheduler would not retry a refused pod for five minutes, unless the pod or a node changes.
 async fn wake_pods(context: &Context) -> anyhow::Result<()> {
     let now = Timestamp::now();
-    let Some(cluster) = Some(context.state.lock()).filter(|it| it.board.has_refusals()).map(|it| it.clone()) else {
-        return Ok(());
-    };
-    let pods = off_thread(move || cluster.board.pods_to_wake(cluster.namespaces(), now)).await;
+    let view = context.state.read(|it| it.view().extender.refusals.has_unwoken_pods().then(|| it.view().clone()));
+    let Some(View { store, reservations, extender, .. }) = view else { return Ok(()) };
+    let pods = off_thread(move || extender.pods_to_wake(&reservations, &store.namespaces, now)).await;
     let patch = Patch::Merge(json!({"metadata": {"annotations": {WOKEN: now}}}));
     let wake = async |(shape, pod): (ShapeKey, PodRef)| {
-        context.state.lock().board.note_woken(shape, &pod);
+        context.state.change(|cluster, _| cluster.note_woken(shape, &pod));
         let pods = Api::<Pod>::namespaced(context.kube.client.clone(), &pod.namespace);
         context.kube.call_opt(pods.patch_metadata(&pod.name, &PatchParams::default(), &patch)).await?;
         anyhow::Ok(())
@@ -95,7 +90,8 @@ async fn wake_pods(context: &Context) -> anyhow::Result<()> {
 }
 
 async fn share_calls(context: &Context) -> anyhow::Result<()> {
-    let Some(calls) = context.state.lock().detection.to_share(Timestamp::now()) else { return Ok(()) };
+    let calls = context.state.read(|cluster| cluster.view().extender.detection.to_share(Timestamp::now()));
+    let Some(calls) = calls else { return Ok(()) };
     let metadata = json!({"name": STEERING, "annotations": {EXTENDER_CALLS: json!(calls).to_string()}});
     let lease = Patch::Apply(json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata}));
     let leases = Api::<Lease>::default_namespaced(context.kube.client.clone());

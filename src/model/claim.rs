@@ -24,13 +24,11 @@ pub struct Claim {
     pub id: ClaimId,
     /// Empty until the API server has stored the claim.
     pub uid: Name,
-    /// The resource version, which orders what is seen of one claim.
-    pub version: u64,
     pub created_at: Timestamp,
     pub deleted_at: Option<Timestamp>,
     /// Has the termination finalizer.
     pub finalized: bool,
-    /// The pool that owns it, by owner reference. A claim that stands alone has none, whatever its labels say.
+    /// The pool that owns it, by owner reference. A claim that somebody wrote by hand has none, whatever its labels say.
     pub pool: Option<PoolId>,
     /// `labels` are the claim's own, which gain the instance's at launch.
     /// `annotations` leave out Tenon's bookkeeping, which has fields here.
@@ -38,7 +36,7 @@ pub struct Claim {
     /// The least that the node must provide.
     pub requests: Resources,
     /// What the plan allows the provider to launch, best first. Empty after launch, and if no plan wrote the claim.
-    /// While an instance [is on trial](Self::is_on_trial), its offering.
+    /// While the claim [is retryable](Self::is_retryable) and has an instance, that instance's offering.
     pub candidates: Vec<OfferingId>,
     pub reservations: Option<ReservedPods>,
     pub instance_id: Option<Name>,
@@ -48,8 +46,13 @@ pub struct Claim {
 }
 
 impl Claim {
+    /// Whether the API server has the claim. One that a plan has only just asked for counts before that.
+    pub fn is_stored(&self) -> bool {
+        !self.uid.is_empty()
+    }
+
     /// Whether an instance that fails gives way to another for this same claim. No plan would write a successor to a
-    /// claim that stands alone, so it is bound to no offering until its node is known.
+    /// claim that has no pool, so it is bound to no offering until its node is known.
     pub fn is_retryable(&self) -> bool {
         self.pool.is_none() && self.status.provider_id.is_none()
     }

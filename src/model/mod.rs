@@ -1,5 +1,6 @@
 //! Plain data that every other layer speaks. No I/O, no clock, and no Kubernetes types.
 
+mod backoff;
 mod buffer;
 mod catalog;
 mod claim;
@@ -21,11 +22,13 @@ mod resources;
 mod shape;
 mod snapshot;
 mod taint;
+pub mod timing;
 mod unavailable;
 mod volume;
 
 use std::collections::BTreeMap;
 
+pub use backoff::Backoff;
 pub use buffer::{Buffer, BufferSource};
 pub use catalog::{Catalog, InstanceType, Offering, OfferingId, Shortages};
 pub use claim::{Claim, ClaimId, ClaimStatus, Condition, ReservedPods};
@@ -39,7 +42,7 @@ pub use node::Node;
 pub use overlay::{Overlay, PriceChange};
 pub use plan::{Launch, Placement, Plan, Unplaced};
 pub use pod::{Phase, Pod, PodRef, Scheduling};
-pub use policy::{PodGroup, Policy, Split, WorkloadId};
+pub use policy::{PodGroup, Policy, Split, SpotShare, WorkloadId};
 pub use pool::{ClassRef, Generation, NodeTemplate, Pool, PoolId, Settings};
 pub use price::Price;
 pub use requirement::{LabelSource, Requirement, Requirements};

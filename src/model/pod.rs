@@ -76,6 +76,11 @@ impl Pod {
         PodRef { namespace: self.shape.namespace.clone(), name: self.name.clone(), uid: self.uid.clone() }
     }
 
+    /// The UID of the pod's controller, also if Tenon has taken the pod out of it.
+    pub fn controller(&self) -> Option<&Name> {
+        self.eviction.released_from.as_ref().or(self.shape.owner.as_ref().map(|owner| &owner.uid))
+    }
+
     /// The node whose room it holds.
     pub fn node(&self) -> Option<&Name> {
         match &self.scheduling {

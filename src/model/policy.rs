@@ -38,6 +38,40 @@ impl Split {
     }
 }
 
+/// One workload's replicas, counted against its [`Split`].
+#[derive(Clone, Copy, Debug)]
+pub struct SpotShare {
+    split: Split,
+    replicas: u32,
+    on_spot: u32,
+    off_spot: u32,
+}
+
+impl SpotShare {
+    pub fn new(split: Split) -> Self {
+        Self { split, replicas: 0, on_spot: 0, off_spot: 0 }
+    }
+
+    pub fn add_unplaced(&mut self, pods: u32) {
+        self.replicas += pods;
+    }
+
+    pub fn add_placed(&mut self, pods: u32, is_on_spot: bool) {
+        self.replicas += pods;
+        *(if is_on_spot { &mut self.on_spot } else { &mut self.off_spot }) += pods;
+    }
+
+    /// How many more pods may go to spot nodes.
+    pub fn room_on_spot(self) -> u32 {
+        self.split.most_on_spot(self.replicas).saturating_sub(self.on_spot)
+    }
+
+    /// How many more pods must go to nodes that are not spot.
+    pub fn owed_off_spot(self) -> u32 {
+        (self.replicas - self.split.most_on_spot(self.replicas)).saturating_sub(self.off_spot)
+    }
+}
+
 /// The pods of one controller, or else the bare pods of one shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WorkloadId<'a> {

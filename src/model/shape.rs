@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
 
+use itertools::chain;
 use serde::Serialize;
 
 use super::{Labels, Name, Requirement, Requirements, Resources, Split, Toleration};
@@ -151,6 +152,17 @@ impl Deref for Shape {
 /// Names a shape in stored reservations, so every replica must compute the same one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ShapeKey(u64);
+
+impl Spec {
+    /// The labels by which the pod's place depends on other pods. Anti-affinity by hostname is left out, since any node
+    /// without such a pod meets it.
+    pub fn topology_keys(&self) -> BTreeSet<&Name> {
+        let preferred = chain(&self.preferred_affinity, &self.preferred_anti_affinity).map(|weighted| &weighted.term);
+        let apart = self.anti_affinity.iter().filter(|term| term.topology_key != super::keys::HOSTNAME);
+        let terms = chain!(&self.affinity, apart, preferred).map(|term| &term.topology_key);
+        self.spread.iter().map(|spread| &spread.topology_key).chain(terms).collect()
+    }
+}
 
 impl ShapeKey {
     /// Change this whenever [`Spec`] serializes differently. Reservations of another version are ignored.

@@ -30,7 +30,18 @@ pub use taints::{discourage, untolerated};
 pub use topology::{Constraint, DomainsId, Topology};
 pub use topology_counts::TopologyCounts;
 
-use crate::model::{Namespaces, Shape};
+use crate::model::{Namespaces, PodSet, Resources, Shape};
+
+/// How many copies of a pod fit in a node's `free` room beside these pods, by the rules that need to know only that node.
+pub fn copies_that_fit<'a>(
+    pod: &Shape,
+    free: &Resources,
+    mut neighbours: impl Iterator<Item = &'a PodSet>,
+    namespaces: &Namespaces,
+) -> u32 {
+    let copies = pod.requests.copies_in(free);
+    if copies > 0 && neighbours.all(|other| may_share_node(pod, &other.shape, namespaces)) { copies } else { 0 }
+}
 
 /// Whether host ports and anti-affinity let two pods be on one node. Resources are not checked. Pass one shape twice to
 /// ask about two of its replicas.

@@ -7,28 +7,33 @@ use axum::response::Response;
 use super::body::{Limited, Rejection, too_large_decoded};
 use super::{Server, Shared};
 use crate::api::admission;
-use crate::model::{Labels, Node, Pool, Shape};
+use crate::model::{Labels, Node, Pool, PoolState, Shape};
 use crate::plan;
-use crate::state::Cluster;
+use crate::store::Store;
 
 /// The API server takes objects of 3 MiB, and a review of an update holds two.
 const LIMIT_MIB: usize = 8;
 
 pub(super) async fn mutate(server: Shared, body: Limited<LIMIT_MIB>) -> Result<Response, Rejection> {
-    let (review, observes) = (body.parse()?, server.state.lock().observes);
+    let (review, observes) = (body.parse()?, server.observes());
     let answer = if observes { Ok(admission::allow(review)) } else { admission::mutate(review, &**server) };
     body.answer(&answer.map_err(too_large_decoded)?)
 }
 
 pub(super) async fn validate(server: Shared, body: Limited<LIMIT_MIB>) -> Result<Response, Rejection> {
-    let (review, observes) = (body.parse()?, server.state.lock().observes);
+    let (review, observes) = (body.parse()?, server.observes());
     let answer = if observes { Ok(admission::allow(review)) } else { admission::validate(review) };
     body.answer(&answer.map_err(too_large_decoded)?)
 }
 
 impl Server {
-    fn look_up<T>(&self, find: impl FnOnce(&Cluster) -> Option<T>) -> Option<T> {
-        Some(self.state.lock()).filter(|cluster| cluster.has_synced()).and_then(|cluster| find(&cluster))
+    pub(super) fn observes(&self) -> bool {
+        self.state.read(|cluster| cluster.view().config.observes)
+    }
+
+    fn look_up<T>(&self, find: impl FnOnce(&Store) -> Option<T>) -> Option<T> {
+        self.state
+            .read(|cluster| Some(&cluster.view().store).filter(|store| store.watches.have_been_current).and_then(find))
     }
 }
 
@@ -38,25 +43,32 @@ impl admission::Cluster for Server {
     }
 
     fn namespace_labels(&self, namespace: &str) -> Option<Labels> {
-        self.look_up(|cluster| cluster.namespaces().get(namespace).cloned())
+        self.look_up(|store| store.namespaces.get(namespace).cloned())
     }
 
     fn serving_pool(&self, shape: &Shape) -> Option<Arc<Pool>> {
-        let offers = self.look_up(|cluster| Some(cluster.offers()))?;
+        let offers: Vec<_> = self.look_up(|store| {
+            let with_catalog = |pool: &Arc<Pool>| PoolState {
+                pool: pool.clone(),
+                catalog: store.catalogs.of_pool(pool).cloned().unwrap_or_default(),
+                ..PoolState::default()
+            };
+            Some(store.pools.valid().filter(|pool| !pool.deleting).map(with_catalog).collect())
+        })?;
         let id = &plan::serving_pool(shape, &offers)?.id;
         offers.iter().map(|offer| &offer.pool).find(|pool| pool.id == *id).cloned()
     }
 
     fn pool_named(&self, label: &str, name: &str) -> Option<Arc<Pool>> {
         let is_it = |pool: &&Arc<Pool>| pool.name_label == label && pool.id.name == name;
-        self.look_up(|cluster| cluster.pools().map(|stored| &stored.pool).find(is_it).cloned())
+        self.look_up(|store| store.pools.valid().find(is_it).cloned())
     }
 
     fn has_second_scheduler(&self) -> bool {
-        self.state.lock().has_second_scheduler(jiff::Timestamp::now())
+        self.state.read(|cluster| cluster.view().store.has_second_scheduler(jiff::Timestamp::now()))
     }
 
     fn claim_labels(&self, node: &Node) -> Option<Labels> {
-        self.look_up(|cluster| Some(cluster.claim_of(node)?.template.labels.clone()))
+        self.look_up(|store| Some(store.fleet.claim_of(node)?.template.labels.clone()))
     }
 }

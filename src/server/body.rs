@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
-use super::connections::Standing;
+use super::connections::ClientAuth;
 use crate::api::bounded::{self, Failure, TooLarge};
 
 const READ_LIMIT: Duration = Duration::from_secs(10);
@@ -67,7 +67,7 @@ impl<S: Sync, const MIB: usize> FromRequest<S> for Limited<MIB> {
     type Rejection = Rejection;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Rejection> {
-        let is_trusted = matches!(request.extensions().get(), Some(Standing(Ok(()))));
+        let is_trusted = matches!(request.extensions().get(), Some(ClientAuth(Ok(()))));
         let memory = if is_trusted { &MEMORY } else { &STRANGERS_MEMORY };
         let (bytes, _held) = read(request.into_body(), MIB, memory, READ_LIMIT).await?;
         let text =

@@ -50,7 +50,7 @@ pub(super) const LIMITS: Limits = Limits {
 
 /// On every request: whether its sender may call the extender, or else why not.
 #[derive(Clone)]
-pub(super) struct Standing(pub Result<(), String>);
+pub(super) struct ClientAuth(pub Result<(), String>);
 
 /// Serves until `stop`, and then lets the calls in progress finish.
 pub(super) async fn serve(
@@ -92,11 +92,11 @@ async fn converse(
 ) -> Result<(), axum::BoxError> {
     stream.set_nodelay(true)?;
     let stream = timeout(limits.greeting, TlsAcceptor::from(identity.config.clone()).accept(stream)).await??;
-    let standing = Standing(identity.admit(stream.get_ref().1.peer_certificates().unwrap_or_default()));
+    let client_auth = ClientAuth(identity.admit(stream.get_ref().1.peer_certificates().unwrap_or_default()));
     let (routes, called) = (TowerToHyperService::new(routes), Notify::new());
     let service = service_fn(|mut request| {
         called.notify_one();
-        request.extensions_mut().insert(standing.clone());
+        request.extensions_mut().insert(client_auth.clone());
         routes.call(request)
     });
     let silence = async {

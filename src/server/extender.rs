@@ -2,7 +2,6 @@
 
 use axum::response::Response;
 use itertools::Itertools;
-use jiff::Timestamp;
 
 use super::Shared;
 use super::body::{Limited, Rejection, bad_request};
@@ -10,7 +9,7 @@ use crate::api::extender::{Args, HostPriority, PreemptionArgs};
 use crate::api::pod::PodObject;
 use crate::api::{Within, bounded};
 use crate::model::Pod;
-use crate::steer::Verdict;
+use crate::steer::{self, Verdict};
 
 /// Enough for 5,000 whole nodes, from a scheduler that is not set to send names.
 const LIMIT_MIB: usize = 96;
@@ -23,19 +22,12 @@ fn read(pod: &PodObject) -> Result<Pod, Rejection> {
 
 pub(super) async fn filter(server: Shared, body: Limited<LIMIT_MIB>) -> Result<Response, Rejection> {
     let args: Args = body.parse()?;
-    let (pod, offered, now) = (read(&args.pod)?, args.node_names(), Timestamp::now());
-    let is_steered = bounded::json_len(&**pod.shape) <= MAX_STEERED_SHAPE_BYTES;
-    let verdict = {
-        let mut cluster = server.state.lock();
-        if !cluster.observes {
-            cluster.detection.note_call(&pod.shape.scheduler, now);
-        }
-        let namespaces = cluster.namespaces().clone();
-        if is_steered && cluster.is_synced() {
-            cluster.board.filter(&pod, &offered, &namespaces, now)
-        } else {
-            Verdict::pass(offered)
-        }
+    let (pod, offered) = (read(&args.pod)?, args.node_names());
+    let verdict = if bounded::json_len(&**pod.shape) <= MAX_STEERED_SHAPE_BYTES {
+        server.state.change(|cluster, now| cluster.filter(&pod, offered, now))
+    } else {
+        server.state.change(|cluster, now| cluster.note_call(&pod.shape.scheduler, now));
+        Verdict::pass(offered)
     };
     let refused = verdict.refused.iter().map(|(node, why)| (*node, why.message()));
     body.answer(&args.filter_result(&verdict.passed, refused))
@@ -44,10 +36,14 @@ pub(super) async fn filter(server: Shared, body: Limited<LIMIT_MIB>) -> Result<R
 pub(super) async fn prioritize(server: Shared, body: Limited<LIMIT_MIB>) -> Result<Response, Rejection> {
     let args: Args = body.parse()?;
     let (pod, offered) = (read(&args.pod)?, args.node_names());
-    let scores = {
-        let cluster = server.state.lock();
-        if cluster.is_synced() { cluster.board.prioritize(&pod, &offered) } else { vec![0; offered.len()] }
-    };
+    let scores = server.state.read(|cluster| {
+        let view = cluster.view();
+        if view.may_act() {
+            steer::prioritize(&view.reservations.nodes, &pod, &offered)
+        } else {
+            vec![0; offered.len()]
+        }
+    });
     let priorities = offered.iter().zip(scores).map(|(host, score)| HostPriority { host, score: score.into() });
     body.answer(&priorities.collect_vec())
 }
@@ -55,6 +51,6 @@ pub(super) async fn prioritize(server: Shared, body: Limited<LIMIT_MIB>) -> Resu
 pub(super) async fn preempt(server: Shared, body: Limited<LIMIT_MIB>) -> Result<Response, Rejection> {
     let args: PreemptionArgs = body.parse()?;
     let pod = read(&args.pod)?;
-    let is_vetoed = server.state.lock().board.vetoes_preemption(&pod, Timestamp::now());
+    let is_vetoed = server.state.change(|cluster, now| cluster.vetoes_preemption(&pod, now));
     body.answer(&if is_vetoed { args.veto() } else { args.allow() })
 }

@@ -9,7 +9,7 @@ use flate2::write::GzEncoder;
 use tokio::sync::Semaphore;
 
 use super::Shared;
-use crate::state::metrics::Scrape;
+use crate::report::Scrape;
 use crate::state::off_thread;
 
 /// Anyone may scrape, and each scrape takes a thread and a copy of the cluster.

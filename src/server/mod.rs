@@ -19,7 +19,7 @@ use axum::{Extension, Router};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use self::connections::Standing;
+use self::connections::ClientAuth;
 use crate::certs;
 use crate::model::Name;
 use crate::state::State;
@@ -63,8 +63,13 @@ impl Server {
     }
 }
 
-async fn turn_strangers_away(server: Shared, standing: Extension<Standing>, request: Request, next: Next) -> Response {
-    let Extension(Standing(Err(why))) = standing else { return next.run(request).await };
+async fn turn_strangers_away(
+    server: Shared,
+    client_auth: Extension<ClientAuth>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let Extension(ClientAuth(Err(why))) = client_auth else { return next.run(request).await };
     let refusal = format!("the caller may not use the extender: {why}\n");
     server.state.journal().note_stranger(why, jiff::Timestamp::now());
     (StatusCode::FORBIDDEN, refusal).into_response()
@@ -80,7 +85,7 @@ async fn time(server: Shared, route: MatchedPath, request: Request, next: Next) 
 
 /// Stays ready through an outage of the API server, since validation still works and the rest passes through.
 async fn ready(server: Shared) -> (StatusCode, &'static str) {
-    if server.state.lock().has_synced() {
+    if server.state.read(|cluster| cluster.view().store.watches.have_been_current) {
         (StatusCode::OK, "ok\n")
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "the cluster has not been read yet\n")

@@ -9,7 +9,7 @@ use crate::model::Name;
 /// A replica that is being called tells the others this often.
 const SHARE_EVERY: SignedDuration = SignedDuration::from_secs(30);
 /// A call this long before a binding may be the one that led to it.
-const RECENT: SignedDuration = SignedDuration::from_secs(90);
+const RECENT: SignedDuration = SHARE_EVERY.saturating_mul(3);
 /// How long word of a call may take to get here from another replica.
 const SHARING_DELAY: SignedDuration = SignedDuration::from_secs(3);
 
@@ -17,9 +17,9 @@ const SHARING_DELAY: SignedDuration = SignedDuration::from_secs(3);
 pub struct Detection {
     /// By scheduler name: when any replica was last called.
     called: BTreeMap<Name, Timestamp>,
-    /// The same, as the other replicas know it.
+    /// The times of those calls as the other replicas know them.
     shared: BTreeMap<Name, Timestamp>,
-    /// The first binding that no call explains.
+    /// By scheduler name: its first binding that no call explains.
     unasked: BTreeMap<Name, Timestamp>,
 }
 
@@ -46,12 +46,16 @@ impl Detection {
     }
 
     /// What to tell the other replicas, if they are behind.
-    pub fn to_share(&mut self, now: Timestamp) -> Option<BTreeMap<Name, Timestamp>> {
-        self.called.retain(|_, at| now.duration_since(*at) <= RECENT);
+    pub fn to_share(&self, now: Timestamp) -> Option<BTreeMap<Name, Timestamp>> {
+        let recent = || self.called.iter().filter(|(_, at)| now.duration_since(**at) <= RECENT);
         let is_news = |(scheduler, at): (&Name, &Timestamp)| {
             self.shared.get(scheduler).is_none_or(|shared| at.duration_since(*shared) > SHARE_EVERY)
         };
-        self.called.iter().any(is_news).then(|| self.called.clone())
+        recent().any(is_news).then(|| recent().map(|(scheduler, at)| (scheduler.clone(), *at)).collect())
+    }
+
+    pub fn forget_old_calls(&mut self, now: Timestamp) {
+        self.called.retain(|_, at| now.duration_since(*at) <= RECENT);
     }
 
     /// When each scheduler last called any replica, as far as that is remembered.

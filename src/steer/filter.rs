@@ -1,30 +1,34 @@
 //! The answer to `filter`.
 //!
-//! The extender never learns which survivor the scheduler picks. So an answer that touches a held node is that node
-//! alone, and Tenon can count the pod there.
+//! The extender never learns which of the nodes that it passes the scheduler picks. So an answer that touches a node
+//! with reserved room is that node alone, and Tenon can assume the pod there. In order, a pod gets:
+//!
+//! 1. a slot of its shape;
+//! 2. every node on which nothing is reserved, unless that would break a spread that its own slots are part of;
+//! 3. the fullest node that has room to spare beside its reservation;
+//! 4. nothing, with a reason for each node.
 
 use std::cell::LazyCell;
 use std::collections::{BTreeSet, BinaryHeap};
 use std::iter;
+use std::sync::Arc;
 
-use itertools::chain;
 use jiff::{SignedDuration, Timestamp};
 
-use super::Board;
-use super::grants::Grant;
-use super::room::{Fate, Room};
-use super::sweep::PATIENCE;
-use crate::model::{HostId, Name, Namespaces, Pod, Role, Shape, keys};
+use super::prioritize::fullness_with;
+use crate::model::timing::SCHEDULER_RETRY;
+use crate::model::{HostId, Name, Namespaces, Shape};
+use crate::reserve::{DisruptionPhase, NodeInfo, NodeKey, NodeSummary, Reservations};
 use crate::rules;
 
 /// How long a pod waits for its own slot before it takes the room of a lower priority. Nodes of one plan boot moments
 /// apart, and a pod that is displaced from the first would need yet another.
-const DEFERENCE: SignedDuration = SignedDuration::from_mins(2);
+const WAIT_FOR_OWN_SLOT: SignedDuration = SignedDuration::from_mins(2);
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Verdict<'a> {
     pub passed: Vec<&'a str>,
-    /// Filled only when nothing passed, since only then does the scheduler show reasons.
+    /// The nodes that did not pass. Filled only when nothing passed, since only then does the scheduler show reasons.
     pub refused: Vec<(&'a str, Refusal)>,
 }
 
@@ -55,156 +59,180 @@ impl Refusal {
     }
 }
 
-pub(super) struct Decision<'a> {
+pub(super) struct Choice<'a> {
     pub verdict: Verdict<'a>,
-    host: Option<HostId>,
-    donor: Option<HostId>,
+    /// The host, if the pod is sent to just one.
+    pub host: Option<HostId>,
+    /// The host whose slot the pod gives up for that.
+    pub swapped_from: Option<HostId>,
 }
 
-impl Board {
-    pub fn filter<'a>(
-        &mut self,
-        pod: &Pod,
-        offered: &[&'a str],
-        namespaces: &Namespaces,
-        now: Timestamp,
-    ) -> Verdict<'a> {
-        if pod.shape.role != Role::Workload {
-            return Verdict::pass(offered.to_vec());
-        }
-        self.revoke_grant(&pod.uid);
-        let Decision { verdict, host, donor } = self.decide(&pod.shape, &pod.uid, offered, namespaces, now);
-        if verdict.passed.is_empty() {
-            self.refusals.note(pod, offered, now);
-            if verdict.refused.iter().any(|(_, why)| *why == Refusal::Spot) {
-                self.kept_off_spot.entry(pod.uid.clone()).or_insert(now);
-            }
-        } else {
-            self.refusals.forget(pod.shape.key, &pod.uid);
-            let may_be_spot = pod.shape.split.is_some() && verdict.passed.iter().any(|node| self.is_spot(node));
-            self.grant(pod.uid.clone(), Grant { shape: pod.shape.clone(), host, donor, may_be_spot, at: now });
-        }
-        verdict
+impl<'a> Choice<'a> {
+    fn of_scheduler(verdict: Verdict<'a>) -> Self {
+        Self { verdict, host: None, swapped_from: None }
     }
 
-    pub(super) fn decide<'a>(
-        &self,
-        shape: &Shape,
-        uid: &str,
-        offered: &[&'a str],
-        namespaces: &Namespaces,
-        now: Timestamp,
-    ) -> Decision<'a> {
-        let avoids_spot = self.must_avoid_spot(shape, uid, now);
-        let mut offered: Vec<_> = offered.iter().map(|name| (*name, self.glance(name))).collect();
-        let spot: Vec<_> = offered.extract_if(.., |(_, it)| avoids_spot && it.is_some_and(|it| it.is_spot)).collect();
-        let known = || offered.iter().filter_map(|(name, glance)| Some((*name, (*glance)?)));
-        let visit = |name| self.room_on(name).map(|(id, room)| (name, id, room));
-        let only = |name, id: &HostId, donor: Option<&HostId>| Decision {
-            verdict: Verdict::pass(vec![name]),
-            host: Some(id.clone()),
-            donor: donor.cloned(),
+    fn only(name: &'a str, host: &HostId, swapped_from: Option<&HostId>) -> Self {
+        Self { verdict: Verdict::pass(vec![name]), host: Some(host.clone()), swapped_from: swapped_from.cloned() }
+    }
+}
+
+/// A node that the scheduler offers, with its summary if Tenon knows the node.
+type Offered<'n, 'a> = (&'n str, Option<&'a NodeSummary>);
+type Hosts<'a> = Vec<(&'a HostId, &'a NodeInfo)>;
+
+/// One pod that asks for a node.
+pub(super) struct Filter<'a> {
+    pub reservations: &'a Reservations,
+    pub shape: &'a Shape,
+    pub uid: &'a str,
+    pub namespaces: &'a Namespaces,
+    pub avoids_spot: bool,
+    pub now: Timestamp,
+}
+
+impl<'a> Filter<'a> {
+    pub fn choose<'n>(&self, offered: &[&'n str]) -> Choice<'n> {
+        let summary = |name: &&'n str| (*name, self.reservations.nodes.summary(NodeKey::of(name)));
+        let mut offered: Vec<Offered> = offered.iter().map(summary).collect();
+        let spot: Vec<_> =
+            offered.extract_if(.., |(_, it)| self.avoids_spot && it.is_some_and(|it| it.is_spot)).collect();
+        let groups = self.groups_that_would_follow();
+        let leads_astray = |name| {
+            let info = self.reservations.nodes.named(name).map(|(_, info)| info);
+            info.is_some_and(|info| groups.iter().any(|group| group.slot_beside(info).is_none()))
         };
-
-        // A slot that looks dormant will do: the pod may be here before the watch has told of it.
-        let held = known().filter(|(_, glance)| glance.may_have_slots).filter_map(|(name, _)| visit(name));
-        let slots = held.filter(|(.., room)| room.unfilled(shape.key) > 0 && shape.requests.fits_in(&room.free));
-        let by_need = |room: &Room| (room.open.count(shape.key) == 0, room.present(shape.key));
-        if let Some((name, id, _)) = slots.min_by_key(|(_, id, room)| (by_need(room), *id)) {
-            return only(name, id, None);
+        let astray: Vec<_> = offered.extract_if(.., |(name, _)| !groups.is_empty() && leads_astray(name)).collect();
+        if let Some((name, host)) = self.slot_among(&offered) {
+            return Choice::only(name, host, None);
         }
 
-        let mut own_slots = self.slots_that_need(shape, uid);
-        if own_slots.is_empty() {
-            own_slots = self.slots_of_companions(shape, namespaces);
+        let own_slots = self.slots_elsewhere();
+        let has_room_coming = own_slots.iter().any(|(_, info)| is_planned_within(info, WAIT_FOR_OWN_SLOT, self.now));
+        let priority = if has_room_coming { i32::MIN } else { self.shape.priority };
+        let spread = PlannedSpread::new(self.shape, own_slots, self.now);
+        if spread.is_none() {
+            let unreserved = offered.iter().filter(|(_, summary)| summary.is_none_or(|it| it.is_open_to_all));
+            let passed: Vec<_> = unreserved.map(|(name, _)| *name).collect();
+            if !passed.is_empty() {
+                return Choice::of_scheduler(Verdict::pass(passed));
+            }
         }
-        let has_room_coming = own_slots.iter().any(|(_, room)| is_planned_within(room, DEFERENCE, now));
-        let priority = if has_room_coming { i32::MIN } else { shape.priority };
-        let spread = PlannedSpread::new(shape, own_slots, now);
-        let has_slots =
-            LazyCell::new(|| self.active_rooms().any(|(_, room)| room.site.working && room.open.count(shape.key) > 0));
-        let refusal = |room: &Room| {
-            if !room.site.open || room.site.fate != Fate::Stays && *has_slots {
+
+        let mut choice = self.spare_room_among(&offered, priority, spread.as_ref());
+        if choice.verdict.passed.is_empty() {
+            choice.verdict.refused.extend(spot.into_iter().map(|(name, _)| (name, Refusal::Spot)));
+            choice.verdict.refused.extend(astray.into_iter().map(|(name, _)| (name, Refusal::OffPlan)));
+        }
+        choice
+    }
+
+    /// The first of some pods that want one another may go anywhere, and a plan may count on that. Until one of them
+    /// has its node, any other pod that they want would draw them all to its own domain.
+    fn groups_that_would_follow(&self) -> Vec<PlannedSpread<'a>> {
+        let Self { reservations, namespaces, .. } = *self;
+        let would_follow = |other: &&Arc<Shape>| {
+            !other.affinity.is_empty()
+                && other.key != self.shape.key
+                && !reservations.nodes.has_pods_of(other.key)
+                && reservations.assumed.count(other.key) == 0
+                && [self.shape, other].iter().all(|wanted| rules::daemons::attracts(wanted, other, namespaces))
+        };
+        let planned = |shape: &'a Arc<Shape>| {
+            let slots = reservations.nodes.with_slots_for(shape.key);
+            let slots: Hosts = slots.filter(|(_, info)| is_planned_within(info, SCHEDULER_RETRY, self.now)).collect();
+            let keys = shape.affinity.iter().map(|term| &term.topology_key).collect();
+            (!slots.is_empty()).then_some(PlannedSpread { keys, slots })
+        };
+        reservations.unbound.by_shape().map(|(shape, ..)| shape).filter(would_follow).filter_map(planned).collect()
+    }
+
+    /// A slot that looks dormant will do: the pod may be here before the watch has told of it.
+    fn slot_among<'n>(&self, offered: &[Offered<'n, 'a>]) -> Option<(&'n str, &'a HostId)> {
+        let Shape { key, .. } = *self.shape;
+        let reserved = offered.iter().filter(|(_, summary)| summary.is_some_and(|it| it.may_have_slots));
+        let reserved = reserved.filter_map(|(name, _)| Some((*name, self.reservations.nodes.named(name)?)));
+        let with_slot =
+            reserved.filter(|(_, (_, info))| info.unfilled(key) > 0 && self.shape.requests.fits_in(&info.free));
+        let best = with_slot.min_by_key(|(_, (id, info))| (info.open_slots.count(key) == 0, info.present(key), *id));
+        best.map(|(name, (id, _))| (name, id))
+    }
+
+    /// The hosts that the plan meant for this pod, none of which the scheduler has offered.
+    fn slots_elsewhere(&self) -> Hosts<'a> {
+        let Self { reservations, shape, uid, namespaces, .. } = *self;
+        let own: Hosts = reservations.nodes.with_slots_for(shape.key).collect();
+        let pods = reservations.unassumed(shape.key) + u32::from(!reservations.unbound.contains(shape.key, uid));
+        // With more pods than slots, the others fill them all without this one.
+        if !own.is_empty() && pods <= own.iter().map(|(_, info)| info.open_slots.count(shape.key)).sum() {
+            return own;
+        }
+        // The first of some pods that want one another may go anywhere, and the rest must follow. So one without a
+        // slot keeps to where the others have theirs.
+        let is_wanted = |other: &Shape| rules::daemons::attracts(other, shape, namespaces);
+        if shape.affinity.is_empty() || !is_wanted(shape) {
+            return Vec::new();
+        }
+        let reserved = reservations.nodes.reserved();
+        reserved.filter(|(_, info)| info.open_slots.iter().any(|slots| is_wanted(&slots.shape))).collect()
+    }
+
+    /// The fullest node that may take the pod without a slot, or else why each may not.
+    fn spare_room_among<'n>(
+        &self,
+        offered: &[Offered<'n, 'a>],
+        priority: i32,
+        spread: Option<&PlannedSpread>,
+    ) -> Choice<'n> {
+        let nodes = &self.reservations.nodes;
+        let has_usable_slot = LazyCell::new(|| nodes.with_slots_for(self.shape.key).any(|(_, info)| info.node.working));
+        let refusal = |info: &NodeInfo| {
+            if !info.node.open || info.node.disruption != DisruptionPhase::Undisrupted && *has_usable_slot {
                 Some(Refusal::Leaving)
-            } else if room.is_held() && !room.can_spare(shape, priority, namespaces) {
+            } else if info.is_reserved() && !info.can_spare(self.shape, priority, self.namespaces) {
                 Some(Refusal::Reserved)
-            } else if spread.as_ref().is_some_and(|spread| spread.slot_beside(room).is_none()) {
+            } else if spread.is_some_and(|spread| spread.slot_beside(info).is_none()) {
                 Some(Refusal::OffPlan)
             } else {
                 None
             }
         };
-        if spread.is_none() {
-            let unheld = offered.iter().filter(|(_, glance)| glance.is_none_or(|it| it.is_open_to_all));
-            let passed: Vec<_> = unheld.map(|(name, _)| *name).collect();
-            if !passed.is_empty() {
-                return Decision { verdict: Verdict::pass(passed), host: None, donor: None };
-            }
+        let fullness = fullness_with(nodes, self.shape);
+        let known = offered.iter().filter_map(|(name, summary)| Some((*name, (*summary)?)));
+        let mut ranked: BinaryHeap<_> = known.map(|(name, it)| (it.is_undisrupted, fullness(name, it), name)).collect();
+        let mut best_first = iter::from_fn(|| ranked.pop()).filter_map(|(.., name)| Some((name, nodes.named(name)?)));
+        if let Some((name, (id, info))) = best_first.find(|(_, (_, info))| refusal(info).is_none()) {
+            return Choice::only(name, id, spread.and_then(|spread| spread.slot_beside(info)));
         }
-        let fullness = self.fullness_with(shape);
-        let mut ranked: BinaryHeap<_> = known().map(|(name, it)| (it.is_spared, fullness(name, it), name)).collect();
-        let mut best_first = iter::from_fn(|| ranked.pop()).filter_map(|(.., name)| visit(name));
-        if let Some((name, id, room)) = best_first.find(|(.., room)| refusal(room).is_none()) {
-            return only(name, id, spread.as_ref().and_then(|spread| spread.slot_beside(room)));
-        }
-        let reason = |name| visit(name).and_then(|(.., room)| refusal(room)).unwrap_or(Refusal::OffPlan);
-        let refused = offered.iter().map(|(name, _)| (*name, reason(name)));
-        let refused = refused.chain(spot.into_iter().map(|(name, _)| (name, Refusal::Spot))).collect();
-        Decision { verdict: Verdict { passed: Vec::new(), refused }, host: None, donor: None }
-    }
-
-    /// The first of some pods that want one another may go anywhere, and the rest must follow. So one without a slot
-    /// keeps to where the others have theirs.
-    fn slots_of_companions(&self, shape: &Shape, namespaces: &Namespaces) -> Vec<(&HostId, &Room)> {
-        let is_wanted = |other: &Shape| rules::daemons::attracts(other, shape, namespaces);
-        if shape.affinity.is_empty() || !is_wanted(shape) {
-            return Vec::new();
-        }
-        self.active_rooms().filter(|(_, room)| room.open.iter().any(|slots| is_wanted(&slots.shape))).collect()
-    }
-
-    /// The hosts with open slots of this shape, unless other pods would fill them all without this one.
-    fn slots_that_need(&self, shape: &Shape, uid: &str) -> Vec<(&HostId, &Room)> {
-        let slots: Vec<_> = self.active_rooms().filter(|(_, room)| room.open.count(shape.key) > 0).collect();
-        let unseen = self.waiting.get(&shape.key).is_none_or(|waiting| !waiting.pods.contains_key(uid));
-        let pods = self.ungranted(shape.key) + u32::from(unseen);
-        if pods <= slots.iter().map(|(_, room)| room.open.count(shape.key)).sum() { slots } else { Vec::new() }
+        let reason = |name| nodes.named(name).and_then(|(_, info)| refusal(info)).unwrap_or(Refusal::OffPlan);
+        let refused = offered.iter().map(|(name, _)| (*name, reason(name))).collect();
+        Choice::of_scheduler(Verdict { passed: Vec::new(), refused })
     }
 }
 
-fn is_planned_within(room: &Room, period: SignedDuration, now: Timestamp) -> bool {
-    room.hold.as_ref().is_some_and(|hold| now.duration_since(hold.since) < period)
+fn is_planned_within(info: &NodeInfo, period: SignedDuration, now: Timestamp) -> bool {
+    info.reservation.as_ref().is_some_and(|reservation| now.duration_since(reservation.since) < period)
 }
 
+/// The topology domains in which a plan has put a pod's slots.
 struct PlannedSpread<'a> {
     keys: BTreeSet<&'a Name>,
-    slots: Vec<(&'a HostId, &'a Room)>,
+    slots: Hosts<'a>,
 }
 
 impl<'a> PlannedSpread<'a> {
     /// A pod stays true to its slots' domains while some of them are on a booting node.
-    fn new(shape: &'a Shape, slots: Vec<(&'a HostId, &'a Room)>, now: Timestamp) -> Option<Self> {
-        let keys = topology_keys(shape);
-        let is_awaited = |room: &Room| !room.site.working && is_planned_within(room, PATIENCE, now);
-        (!keys.is_empty() && slots.iter().any(|(_, room)| is_awaited(room))).then_some(Self { keys, slots })
+    fn new(shape: &'a Shape, slots: Hosts<'a>, now: Timestamp) -> Option<Self> {
+        let keys = shape.topology_keys();
+        let is_booting = |info: &NodeInfo| !info.node.working && is_planned_within(info, SCHEDULER_RETRY, now);
+        (!keys.is_empty() && slots.iter().any(|(_, info)| is_booting(info))).then_some(Self { keys, slots })
     }
 
-    /// A slot in the same domains as `room`, which the pod can trade for it.
-    fn slot_beside(&self, room: &Room) -> Option<&'a HostId> {
+    /// A slot in the same domains as this node, which the pod can give up for it.
+    fn slot_beside(&self, info: &NodeInfo) -> Option<&'a HostId> {
         let is_beside =
-            |slot: &Room| self.keys.iter().all(|key| slot.site.labels.get(*key) == room.site.labels.get(*key));
-        self.slots
-            .iter()
-            .filter(|(_, slot)| is_beside(slot))
-            .min_by_key(|(_, slot)| slot.site.working)
-            .map(|(id, _)| *id)
+            |slot: &NodeInfo| self.keys.iter().all(|key| slot.node.labels.get(*key) == info.node.labels.get(*key));
+        let beside = self.slots.iter().filter(|(_, slot)| is_beside(slot));
+        beside.min_by_key(|(_, slot)| slot.node.working).map(|(id, _)| *id)
     }
-}
-
-/// The labels by which a pod's place depends on other pods. "One to a node" needs no plan: any free node keeps it.
-pub(super) fn topology_keys(shape: &Shape) -> BTreeSet<&Name> {
-    let preferred = chain(&shape.preferred_affinity, &shape.preferred_anti_affinity).map(|weighted| &weighted.term);
-    let apart = shape.anti_affinity.iter().filter(|term| term.topology_key != keys::HOSTNAME);
-    let terms = chain!(&shape.affinity, apart, preferred).map(|term| &term.topology_key);
-    shape.spread.iter().map(|spread| &spread.topology_key).chain(terms).collect()
 }

@@ -1,26 +1,98 @@
-//! Reservations, and the extender's three answers.
-//!
-//! The [`Board`] knows each host's room, what plans have reserved of it, and what the scheduler has been promised.
-//! Time is an argument, and nothing here does I/O.
+//! The extender's three answers, over the [`Reservations`]. Time is an argument, and nothing does I/O.
 
-mod board;
 mod detection;
 mod filter;
-mod glance;
-mod grants;
-mod headroom;
-mod movers;
 mod prioritize;
 mod refusals;
-mod room;
-mod split;
-mod sweep;
-mod tally;
+mod spot;
 #[cfg(test)]
 mod tests;
 
-pub use board::Board;
-pub use detection::Detection;
-pub use filter::{Refusal, Verdict};
-pub use room::{Fate, Site};
-pub use sweep::Notice;
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+
+pub use self::detection::Detection;
+use self::filter::{Choice, Filter};
+pub use self::filter::{Refusal, Verdict};
+pub use self::prioritize::prioritize;
+use self::refusals::Refusals;
+use crate::model::{CopyOnWrite, Name, Namespaces, Pod, PodRef, Role, Shape, ShapeKey};
+use crate::reserve::{AssumedPod, NodeKey, Reservations};
+
+/// What one replica remembers of the answers that it gave.
+#[derive(Clone, Debug, Default)]
+pub struct Extender {
+    pub detection: Detection,
+    pub refusals: CopyOnWrite<Refusals>,
+    /// By pod UID: since when the pod has waited because its workload's share rules spot nodes out.
+    kept_off_spot: CopyOnWrite<HashMap<Name, Timestamp>>,
+}
+
+impl Extender {
+    /// Answers `filter`, and assumes the pod where it is sent.
+    pub fn filter<'a>(
+        &mut self,
+        reservations: &mut Reservations,
+        pod: &Pod,
+        offered: &[&'a str],
+        namespaces: &Namespaces,
+        now: Timestamp,
+    ) -> Verdict<'a> {
+        if pod.shape.role != Role::Workload {
+            return Verdict::pass(offered.to_vec());
+        }
+        reservations.forget_assumed(&pod.uid);
+        let Choice { verdict, host, swapped_from } =
+            self.filter_for(reservations, &pod.shape, &pod.uid, namespaces, now).choose(offered);
+        if verdict.passed.is_empty() {
+            self.refusals.note(pod, offered, now);
+            if verdict.refused.iter().any(|(_, why)| *why == Refusal::Spot) {
+                self.kept_off_spot.entry(pod.uid.clone()).or_insert(now);
+            }
+        } else {
+            self.refusals.forget(pod.shape.key, &pod.uid);
+            let is_spot = |node: &&str| reservations.nodes.summary(NodeKey::of(node)).is_some_and(|it| it.is_spot);
+            let may_be_spot = pod.shape.split.is_some() && verdict.passed.iter().any(is_spot);
+            let assumed = AssumedPod { shape: pod.shape.clone(), host, swapped_from, may_be_spot, at: now };
+            reservations.assume(pod.uid.clone(), assumed);
+        }
+        verdict
+    }
+
+    /// Refused pods that would now be let through, or whose slot the scheduler's next sample of nodes may include.
+    pub fn pods_to_wake(
+        &self,
+        reservations: &Reservations,
+        namespaces: &Namespaces,
+        now: Timestamp,
+    ) -> Vec<(ShapeKey, PodRef)> {
+        self.refusals.to_wake(reservations, |shape, uid, offered| {
+            !self.filter_for(reservations, shape, uid, namespaces, now).choose(offered).verdict.passed.is_empty()
+        })
+    }
+
+    /// For a pod that has been bound or deleted.
+    pub fn forget_pod(&mut self, pod: &Pod) {
+        self.refusals.forget(pod.shape.key, &pod.uid);
+        self.kept_off_spot.remove(&pod.uid);
+    }
+
+    pub fn forget_old(&mut self, now: Timestamp) {
+        self.refusals.forget_old(now);
+        self.detection.forget_old_calls(now);
+    }
+
+    fn filter_for<'a>(
+        &self,
+        reservations: &'a Reservations,
+        shape: &'a Shape,
+        uid: &'a str,
+        namespaces: &'a Namespaces,
+        now: Timestamp,
+    ) -> Filter<'a> {
+        let waiting_since = shape.split.and_then(|_| self.kept_off_spot.get(uid).copied());
+        let avoids_spot = spot::must_avoid(reservations, shape, uid, waiting_since, now);
+        Filter { reservations, shape, uid, namespaces, avoids_spot, now }
+    }
+}

@@ -146,7 +146,7 @@ async fn what_tenon_writes_is_stored_whole_and_shows_in_the_columns() {
         let patch = api::pool::status_patch(
             generation,
             &stored["status"],
-            api::pool::Standing { usage: usage.clone(), ..Default::default() },
+            api::pool::Observed { usage: usage.clone(), ..Default::default() },
         )
         .unwrap();
         let stored = pools.patch_status("default", &strict, &Patch::Merge(patch)).await.unwrap();
@@ -154,7 +154,7 @@ async fn what_tenon_writes_is_stored_whole_and_shows_in_the_columns() {
             api::pool::status_patch(
                 generation,
                 &stored.data["status"],
-                api::pool::Standing { usage: usage.clone(), ..Default::default() }
+                api::pool::Observed { usage: usage.clone(), ..Default::default() }
             ),
             None
         );
@@ -176,7 +176,7 @@ async fn what_tenon_writes_is_stored_whole_and_shows_in_the_columns() {
         let (metadata, status) = (api::claim::metadata_patch(&old, &new), api::claim::status_patch(&old, &new));
         claims.patch("default-x", &strict, &Patch::Merge(metadata.unwrap())).await.unwrap();
         let stored = claims.patch_status("default-x", &strict, &Patch::Merge(status.unwrap())).await.unwrap();
-        assert_eq!(Claim { version: old.version, ..api::claim::read(generation, &stored).unwrap() }, new);
+        assert_eq!(api::claim::read(generation, &stored).unwrap(), new);
         assert_eq!(server.row(&claim_kind.plural).await[..4], ["default-x", "large", "node-1", "True"]);
     }
     assert_eq!(server.row("provisioners").await, ["default", "default", "10"]);

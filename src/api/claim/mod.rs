@@ -41,7 +41,6 @@ pub fn read(generation: Generation, object: &DynamicObject) -> Result<Claim, Err
     let mut claim = Claim {
         id: ClaimId { name: meta::name(metadata), generation },
         uid: meta::uid(metadata),
-        version: metadata.resource_version.as_deref().and_then(|version| version.parse().ok()).unwrap_or(0),
         created_at: metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
         deleted_at: metadata.deletion_timestamp.as_ref().map(|time| time.0),
         finalized: meta::is_finalized(metadata),
@@ -105,13 +104,13 @@ pub fn status_patch(old: &Claim, new: &Claim) -> Option<Value> {
     json::merge_patch(&written(old), &written(new)).map(|status| json!({"status": status}))
 }
 
-/// Why a launched claim is no longer what its pool asks for, as the reason of its drift condition.
+/// The reason of the drift condition, if the pool's spec no longer gives such a node.
 pub fn drift(claim: &Claim, pool: &Pool) -> Option<String> {
     if !claim.status.launched.is_done() {
-        return None;
+        None
+    } else if claim.template.fingerprint.zip(pool.template.fingerprint).is_some_and(|(then, now)| then != now) {
+        Some(format!("{}Drifted", super::pool::resource(pool.id.generation).kind))
+    } else {
+        (!pool.template.requirements.matches(&claim.template.labels)).then(|| "RequirementsDrifted".into())
     }
-    if claim.template.fingerprint.zip(pool.template.fingerprint).is_some_and(|(then, now)| then != now) {
-        return Some(format!("{}Drifted", pool::resource(pool.id.generation).kind));
-    }
-    (!pool.template.requirements.matches(&claim.template.labels)).then(|| "RequirementsDrifted".to_owned())
 }

@@ -123,7 +123,7 @@ fn a_claim_of_another_controllers_is_read_as_it_stands() {
         "status": {"conditions": [{"type": "Drifted", "status": "False"}, {"type": "Launched", "status": "True"}]},
     });
     let claim = read(Generation::V1, &decode(&object).unwrap()).unwrap();
-    assert_eq!((claim.version, claim.pool, claim.reservations, claim.template.fingerprint), (17, None, None, None));
+    assert_eq!((claim.pool, claim.reservations, claim.template.fingerprint), (None, None, None));
     assert_eq!(json!(claim.template.annotations), json!({"a": "b"}));
     assert_eq!((claim.status.launched.is_done(), claim.status.drifted), (true, None));
 }

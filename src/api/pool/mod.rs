@@ -6,7 +6,7 @@ pub(super) mod tests;
 
 use kube::api::{ApiResource, DynamicObject};
 use serde_json::Value;
-pub use status::{Fault, Standing, reports_deleting, status_patch};
+pub use status::{Fault, Observed, reports_deleting, status_patch};
 
 use super::karpenter::v1::{NodeClassRef, NodePool, NodePoolSpec};
 use super::karpenter::v1alpha5::{Provisioner, ProvisionerSpec};

@@ -14,7 +14,7 @@ const REGISTRATION_HEALTHY: &str = "NodeRegistrationHealthy";
 const ALWAYS_LISTED: [&str; 5] = [keys::CPU, keys::MEMORY, keys::PODS, keys::EPHEMERAL_STORAGE, keys::NODES];
 
 #[derive(Default)]
-pub struct Standing<'a> {
+pub struct Observed<'a> {
     pub usage: Resources,
     pub fault: Option<Fault<'a>>,
     /// Whether each of its latest claims registered in time. `None` if this process has seen none, and no edit.
@@ -34,8 +34,8 @@ pub fn reports_deleting(generation: Generation) -> bool {
 }
 
 /// `None` if `stored` says all this already.
-pub fn status_patch(generation: Generation, stored: &Value, standing: Standing<'_>) -> Option<Value> {
-    let Standing { usage, fault, registrations } = standing;
+pub fn status_patch(generation: Generation, stored: &Value, observed: Observed<'_>) -> Option<Value> {
+    let Observed { usage, fault, registrations } = observed;
     let mut resources = quantity::from_resources(&usage);
     let (old, new) = match generation {
         Generation::V1Alpha5 => {

@@ -110,13 +110,13 @@ fn a_status_is_written_once_and_keeps_what_others_wrote() {
         let mut stored = json!({"status": {"resources": {"nvidia.com/gpu": "1"}, "conditions": [foreign]}});
         let usage = Resources::from_iter([("cpu", 4000), ("nodes", 2)]);
         let patch =
-            status_patch(generation, &stored["status"], Standing { usage: usage.clone(), ..Default::default() })
+            status_patch(generation, &stored["status"], Observed { usage: usage.clone(), ..Default::default() })
                 .unwrap();
         json_patch::merge(&mut stored, &patch);
         let status = &stored["status"];
         assert_eq!((&status["resources"]["cpu"], &status["resources"]["nvidia.com/gpu"]), (&json!("4"), &Value::Null));
         assert_eq!(status["conditions"][0], foreign);
-        assert_eq!(status_patch(generation, status, Standing { usage: usage.clone(), ..Default::default() }), None);
+        assert_eq!(status_patch(generation, status, Observed { usage: usage.clone(), ..Default::default() }), None);
     }
 }
 
@@ -130,11 +130,11 @@ fn a_node_pool_is_ready_unless_it_has_a_fault() {
             .collect::<Vec<_>>()
     };
     let (usage, error) = (Resources::default(), Error::invalid("bad"));
-    let healthy = status_patch(Generation::V1, &Value::Null, Standing { usage: usage.clone(), ..Default::default() });
+    let healthy = status_patch(Generation::V1, &Value::Null, Observed { usage: usage.clone(), ..Default::default() });
     assert_eq!(healthy.as_ref().unwrap()["status"]["resources"]["nodes"], "0");
     assert_eq!(truths(healthy), ["ValidationSucceeded=True", "NodeClassReady=True", "Ready=True"]);
     let faulty = |fault| {
-        truths(status_patch(Generation::V1, &Value::Null, Standing { fault: Some(fault), ..Standing::default() }))
+        truths(status_patch(Generation::V1, &Value::Null, Observed { fault: Some(fault), ..Observed::default() }))
     };
     assert_eq!(faulty(Fault::NodeClass("no")), ["ValidationSucceeded=True", "NodeClassReady=False", "Ready=False"]);
     assert_eq!(faulty(Fault::Invalid(&error)), ["ValidationSucceeded=False", "NodeClassReady=Unknown", "Ready=False"]);
@@ -177,8 +177,8 @@ fn two_late_registrations_make_a_node_pool_unhealthy_and_leave_it_ready() {
     let cases: [(&[bool], &str); 4] =
         [(&[], "Unknown"), (&[false], "Unknown"), (&[false, true], "True"), (&[true, false, true, false], "False")];
     for (registrations, expected) in cases {
-        let standing = Standing { registrations: Some(registrations), ..Standing::default() };
-        let patch = status_patch(Generation::V1, &Value::Null, standing).unwrap();
+        let observed = Observed { registrations: Some(registrations), ..Observed::default() };
+        let patch = status_patch(Generation::V1, &Value::Null, observed).unwrap();
         let conditions = patch["status"]["conditions"].as_array().unwrap();
         let truth = |name: &str| &conditions.iter().find(|it| it["type"] == name).unwrap()["status"];
         assert_eq!([truth("NodeRegistrationHealthy"), truth("Ready")], [expected, "True"]);

@@ -11,6 +11,7 @@ use tokio::time::timeout;
 use crate::api::permissions;
 use crate::api::report::Check;
 use crate::certs::Current;
+use crate::report;
 use crate::server::Server;
 
 const EXPIRES_SOON: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -18,10 +19,10 @@ const CONCURRENT_REVIEWS: usize = 8;
 const REVIEWS_LIMIT: Duration = Duration::from_secs(10);
 
 pub(super) async fn run(server: &Server) -> Vec<Check> {
-    let acts = !server.state.lock().observes;
+    let acts = !server.observes();
     let mut checks = vec![access(&server.client, acts).await];
     checks.extend(acts.then(|| certificate(&server.tls, Timestamp::now())));
-    checks.extend(server.state.checks(Timestamp::now()));
+    checks.extend(server.state.report(report::checks));
     checks
 }
 

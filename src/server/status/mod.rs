@@ -20,6 +20,7 @@ use self::page::Page;
 use super::body::Rejection;
 use super::{Server, Shared};
 use crate::api::report::Explanation;
+use crate::report;
 use crate::state::off_thread;
 
 /// The page has no script and loads nothing.
@@ -28,7 +29,7 @@ const CONTENT_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img
 pub(super) fn router(server: Arc<Server>) -> Router {
     Router::new()
         .route("/", get(page))
-        .route("/role", get(async |server: Shared| Json(server.state.lock().role())))
+        .route("/role", get(async |server: Shared| Json(report::role(&server.state.copy()))))
         .route("/status", get(status))
         .route("/checks", get(async |server: Shared| Json(checks::run(&server).await)))
         .route("/pods/{namespace}/{name}", get(pod))
@@ -48,22 +49,25 @@ async fn only_by_a_local_name(request: Request, next: Next) -> Response {
 }
 
 async fn status(server: Shared) -> Response {
-    off_thread(move || Json(server.state.status(Timestamp::now())).into_response()).await
+    off_thread(move || Json(server.state.report(report::status)).into_response()).await
 }
 
 async fn page(server: Shared) -> Result<impl IntoResponse, Rejection> {
     let now = Timestamp::now();
-    let html = off_thread(move || Page::new(&server.state.status(now), now).render()).await;
+    let html = off_thread(move || Page::new(&server.state.report(report::status), now).render()).await;
     let html = html.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")))?;
     Ok(([(header::CONTENT_SECURITY_POLICY, CONTENT_POLICY)], Html(html)))
 }
 
 async fn pod(server: Shared, Path((namespace, name)): Path<(String, String)>) -> Result<Json<Explanation>, Rejection> {
     let missing = (StatusCode::NOT_FOUND, format!("there is no pod {name} in namespace {namespace}\n"));
-    off_thread(move || server.state.explain_pod(&namespace, &name, Timestamp::now())).await.map(Json).ok_or(missing)
+    let explain =
+        move || server.state.report(|cluster, journal| report::explain_pod(cluster, journal, &namespace, &name));
+    off_thread(explain).await.map(Json).ok_or(missing)
 }
 
 async fn node(server: Shared, Path(name): Path<String>) -> Result<Json<Explanation>, Rejection> {
     let missing = (StatusCode::NOT_FOUND, format!("there is no node or claim {name}\n"));
-    off_thread(move || server.state.explain_node(&name, Timestamp::now())).await.map(Json).ok_or(missing)
+    let explain = move || server.state.report(|cluster, journal| report::explain_node(cluster, journal, &name));
+    off_thread(explain).await.map(Json).ok_or(missing)
 }

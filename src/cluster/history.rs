@@ -1,0 +1,114 @@
+//! What has happened to nodes and pods while this replica led, for `/metrics`.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::model::{Claim, CopyOnWrite, Name, Pod, Scheduling, keys};
+use crate::store::Change;
+
+/// Quantiles are of the durations that ended this recently, and of no more than [`MOST_SAMPLES`].
+const WINDOW: SignedDuration = SignedDuration::from_mins(10);
+const MOST_SAMPLES: usize = 1024;
+
+#[derive(Debug, Default)]
+pub(super) struct History {
+    pub totals: CopyOnWrite<Totals>,
+    /// By UID: when each pod that has not been ready yet was created.
+    starting: HashMap<Name, Timestamp>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Totals {
+    /// By pool and zone, like the next.
+    pub nodes_created: BTreeMap<(Name, Name), u64>,
+    pub nodes_terminated: BTreeMap<(Name, Name), u64>,
+    /// By pool.
+    pub terminations: BTreeMap<Name, Durations>,
+    pub pod_startups: Durations,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Durations {
+    pub count: u64,
+    pub seconds: f64,
+    recent: VecDeque<(Timestamp, f64)>,
+}
+
+impl Durations {
+    fn note(&mut self, began: Timestamp, now: Timestamp) {
+        let seconds = now.duration_since(began).as_secs_f64().max(0.0);
+        (self.count, self.seconds) = (self.count + 1, self.seconds + seconds);
+        self.recent.truncate(MOST_SAMPLES - 1);
+        self.recent.push_front((now, seconds));
+    }
+
+    pub fn quantile(&self, share: f64, now: Timestamp) -> Option<f64> {
+        let recent = self.recent.iter().take_while(|(at, _)| now.duration_since(*at) < WINDOW);
+        let mut sorted: Vec<_> = recent.map(|(_, seconds)| *seconds).collect();
+        sorted.sort_by(f64::total_cmp);
+        sorted.get(((sorted.len() as f64 * share).ceil() as usize).saturating_sub(1)).copied()
+    }
+}
+
+impl History {
+    pub fn note(&mut self, change: &Change, now: Timestamp) {
+        match change {
+            Change::Pod { old: Some(pod), new } => self.note_pod(&pod.uid, false, new.as_deref(), now),
+            Change::Pod { old: None, new: Some(pod) } => self.note_pod(&pod.uid, true, Some(pod), now),
+            Change::Claim { old: Some(old), new: Some(new) }
+                if !old.status.registered.is_done() && new.status.registered.is_done() =>
+            {
+                *self.totals.nodes_created.entry(pool_and_zone(new)).or_default() += 1;
+            }
+            Change::Claim { old: Some(old), new: None } => self.note_removal(old, now),
+            _ => {}
+        }
+    }
+
+    fn note_pod(&mut self, uid: &str, is_new: bool, pod: Option<&Pod>, now: Timestamp) {
+        match pod {
+            Some(pod) if pod.ready => {
+                if let Some(created) = self.starting.remove(uid) {
+                    self.totals.pod_startups.note(created, now);
+                }
+            }
+            Some(pod) if pod.scheduling != Scheduling::Finished => {
+                self.starting.extend(is_new.then(|| (pod.uid.clone(), now)));
+            }
+            _ => drop(self.starting.remove(uid)),
+        }
+    }
+
+    pub fn forget_starting_pods(&mut self) {
+        self.starting.clear();
+    }
+
+    fn note_removal(&mut self, claim: &Claim, now: Timestamp) {
+        if let Some(began) = claim.deleted_at.filter(|_| claim.status.registered.is_done()) {
+            let (pool, zone) = pool_and_zone(claim);
+            self.totals.terminations.entry(pool.clone()).or_default().note(began, now);
+            *self.totals.nodes_terminated.entry((pool, zone)).or_default() += 1;
+        }
+    }
+}
+
+fn pool_and_zone(claim: &Claim) -> (Name, Name) {
+    let pool = claim.pool.as_ref().map(|pool| pool.name.clone());
+    (pool.unwrap_or_default(), claim.template.labels.get(keys::ZONE).cloned().unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quantiles_are_of_recent_durations_and_totals_of_all() {
+        let at = |seconds| Timestamp::from_second(seconds).unwrap();
+        let mut durations = Durations::default();
+        durations.note(at(0), at(500));
+        (1..=10).for_each(|seconds| durations.note(at(2000 - seconds), at(2000)));
+        assert_eq!([0.0, 0.5, 0.99].map(|share| durations.quantile(share, at(2001))), [1.0, 5.0, 10.0].map(Some));
+        assert_eq!((durations.count, durations.seconds, durations.quantile(0.5, at(9000))), (11, 555.0, None));
+    }
+}

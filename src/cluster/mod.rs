@@ -1,0 +1,165 @@
+//! One replica's whole state, with no I/O and no clock: the [`View`], and while it leads, its [`Memory`] and its queue.
+//!
+//! The server and the simulation drive it in the same way. They feed it events with [`Cluster::apply`], call
+//! [`Cluster::tick`] about twice a second, and perform the [`Job`]s that [`Cluster::poll`] hands out.
+
+mod changes;
+pub mod history;
+mod jobs;
+mod queue;
+
+use itertools::Itertools;
+use jiff::Timestamp;
+
+use self::history::{History, Totals};
+pub use self::jobs::Job;
+pub use self::queue::Failed;
+use self::queue::WorkQueue;
+use crate::decide::{Config, Inputs, Memory, Task, View, claim};
+use crate::model::{CopyOnWrite, HostId, Name, Pod, PodRef, ShapeKey};
+use crate::reserve::Notice;
+use crate::steer::Verdict;
+use crate::store::Event;
+
+#[derive(Debug)]
+pub struct Cluster {
+    view: View,
+    term: Option<Term>,
+    history: History,
+}
+
+/// One term of leadership. All of it is dropped with the Lease.
+#[derive(Debug)]
+struct Term {
+    memory: Memory,
+    queue: WorkQueue,
+}
+
+/// The cluster at one moment, to read for as long as it takes. Making one takes microseconds.
+#[derive(Clone, Debug)]
+pub struct ClusterCopy {
+    pub view: View,
+    pub is_leading: bool,
+    pub totals: CopyOnWrite<Totals>,
+    pub now: Timestamp,
+    memory: Memory,
+}
+
+impl ClusterCopy {
+    pub fn inputs(&self) -> Inputs<'_> {
+        self.view.inputs(&self.memory, self.now)
+    }
+}
+
+impl Cluster {
+    pub fn new(config: Config) -> Self {
+        Self { view: View::new(config), term: None, history: History::default() }
+    }
+
+    pub fn view(&self) -> &View {
+        &self.view
+    }
+
+    pub fn is_leading(&self) -> bool {
+        self.term.is_some()
+    }
+
+    pub fn copy(&self, now: Timestamp) -> ClusterCopy {
+        ClusterCopy {
+            view: self.view.clone(),
+            is_leading: self.is_leading(),
+            totals: self.history.totals.clone(),
+            memory: self.term.as_ref().map_or_else(|| Memory::new(0, now), |term| term.memory.clone()),
+            now,
+        }
+    }
+
+    /// A plan takes the room of dormant slots to be free, so it has to know which those are now.
+    pub fn copy_to_plan_on(&mut self, now: Timestamp) -> ClusterCopy {
+        self.view.reservations.match_slots_to_pods();
+        self.copy(now)
+    }
+
+    /// `seed` is for the names of claims and for jitter.
+    pub fn begin_leading(&mut self, seed: u64, now: Timestamp) {
+        let mut queue = WorkQueue::new(seed);
+        queue.wake(Task::Start, now);
+        self.term = Some(Term { memory: Memory::new(seed, now), queue });
+        self.history.forget_starting_pods();
+        self.refresh_claims(now);
+    }
+
+    pub fn stop_leading(&mut self, now: Timestamp) {
+        self.term = None;
+        self.apply(Event::PlannedClaimsAbandoned, now);
+        for id in self.view.reservations.nodes.with_headroom().map(|(id, _)| id.clone()).collect_vec() {
+            self.view.reservations.set_headroom(&id, Default::default());
+        }
+        self.refresh_claims(now);
+    }
+
+    /// Takes in that time has passed. Returns what has become of reservations meanwhile.
+    pub fn tick(&mut self, now: Timestamp) -> Vec<Notice> {
+        self.apply(Event::Tick, now);
+        self.refresh_endless_drains(now);
+        self.view.extender.forget_old(now);
+        if let Some(term) = &mut self.term {
+            term.memory.forget_old(now);
+            term.queue.note_time(now);
+        }
+        // Bindings are missed while a watch is behind, so no slot expires then.
+        let notices = if self.view.may_act() { self.view.reservations.sweep(now) } else { Vec::new() };
+        for notice in &notices {
+            if let (Notice::Expired(host, _), Some(term)) = (notice, &mut self.term) {
+                claim::note_expired_slots(&self.view, &mut term.memory, host, now);
+            }
+            if let Notice::Changed(host) | Notice::Expired(host, _) = notice {
+                self.wake_host(host, now);
+            }
+        }
+        notices
+    }
+
+    /// Answers the scheduler's `filter`. A replica that may not act lets everything through.
+    pub fn filter<'a>(&mut self, pod: &Pod, offered: Vec<&'a str>, now: Timestamp) -> Verdict<'a> {
+        self.note_call(&pod.shape.scheduler, now);
+        if !self.view.may_act() {
+            return Verdict::pass(offered);
+        }
+        let View { store, reservations, extender, .. } = &mut self.view;
+        extender.filter(reservations, pod, &offered, &store.namespaces, now)
+    }
+
+    pub fn note_call(&mut self, scheduler: &Name, now: Timestamp) {
+        if !self.view.config.observes {
+            self.view.extender.detection.note_call(scheduler, now);
+        }
+    }
+
+    /// Answers the scheduler's `preempt`.
+    pub fn vetoes_preemption(&mut self, pod: &Pod, now: Timestamp) -> bool {
+        self.view.extender.refusals.vetoes_preemption(pod, now)
+    }
+
+    /// A refused pod has been annotated, so that the scheduler tries it again.
+    pub fn note_woken(&mut self, shape: ShapeKey, pod: &PodRef) {
+        self.view.extender.refusals.note_woken(shape, pod);
+    }
+
+    /// Who knows of moves changes with the Lease.
+    fn refresh_claims(&mut self, now: Timestamp) {
+        for id in self.view.store.fleet.claims().map(|claim| claim.id.clone()).collect_vec() {
+            self.refresh_host(&HostId::Claim(id), now);
+        }
+    }
+
+    /// The protection of the pod that holds up such a drain may end by time alone.
+    fn refresh_endless_drains(&mut self, now: Timestamp) {
+        let View { store, reservations, .. } = &self.view;
+        let deleted = store.totals.unsettled().filter(|claim| claim.deleted_at.is_some());
+        let is_undisrupted = |host: &HostId| reservations.nodes.get(host).is_some_and(|it| !it.node.is_disrupting());
+        for host in deleted.map(|claim| HostId::Claim(claim.id.clone())).filter(is_undisrupted).collect_vec() {
+            self.refresh_host(&host, now);
+        }
+    }
+}

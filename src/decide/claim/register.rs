@@ -1,0 +1,143 @@
+//! From an instance to a working node: registration, initialization, and keeping the node's labels.
+
+use std::sync::Arc;
+
+use itertools::chain;
+use jiff::SignedDuration;
+
+use super::launch::LaunchMemory;
+use super::{labelled, save, set_done, set_waiting, unused};
+use crate::decide::{Answer, Flow, NodeEdit, Pass, Read, Report, Requeue};
+use crate::model::timing::{LONGEST_REGISTRATION, REGISTRATION_AFTER_PENDING, REGISTRATION_TIMEOUT};
+use crate::model::{Claim, Labels, Name, Node, keys};
+
+pub(super) fn await_node(pass: &mut Pass, claim: &Arc<Claim>, memory: &LaunchMemory) -> Flow {
+    if let Some(successor) = labelled::successor(pass, claim) {
+        move_to(pass, claim, successor);
+        return Ok(Requeue::ON_CHANGE);
+    }
+    let Some(name) = claim.status.node_name.as_ref().filter(|_| claim.status.registered.is_done()) else {
+        save(pass, claim, |_| {});
+        return Ok(time_out(pass, claim, memory));
+    };
+    // The watch on nodes may only be behind the one on claims.
+    let live =
+        pass.ask(Read::Node(name.clone()), |answer| if let Answer::Node(reply) = answer { Some(reply) } else { None })?;
+    if live.and_then(|node| node.provider_id) == claim.status.provider_id {
+        save(pass, claim, |_| {});
+    } else {
+        pass.remove(claim, "its node is gone");
+    }
+    Ok(Requeue::ON_CHANGE)
+}
+
+/// Removes the claim if it has waited too long for its node.
+pub(super) fn time_out(pass: &mut Pass, claim: &Arc<Claim>, memory: &LaunchMemory) -> Requeue {
+    let launched_at = claim.status.launched.done_at().unwrap_or(pass.now);
+    let timeout = registration_timeout(memory.pending_at.map(|at| at.duration_since(launched_at)));
+    if pass.now < launched_at + timeout {
+        return Requeue::by(launched_at + timeout);
+    }
+    let why = format!("its node did not register within {}m", timeout.as_mins());
+    unused::back_off_from_pool(pass, claim, &why);
+    pass.memory.backoff.note_registration(claim, false);
+    pass.remove(claim, why);
+    Requeue::ON_CHANGE
+}
+
+pub(super) fn initialize(pass: &mut Pass, claim: &Arc<Claim>, node: &Arc<Node>) -> Requeue {
+    let is_unregistered = node.taints.iter().any(|taint| taint.key == keys::UNREGISTERED_TAINT);
+    if !claim.status.registered.is_done() && (is_unregistered || !node.labels.contains_key(keys::REGISTERED)) {
+        // The rest waits for the next pass, which sees the startup taints that this may add.
+        pass.edit_node(node, NodeEdit::Register(claim.clone()));
+        return Requeue::ON_CHANGE;
+    }
+    let (obstacle, now) = (obstacle(claim, node), pass.now);
+    if obstacle.is_none() {
+        pass.edit_node(node, NodeEdit::Mark { labels: true_labels(&[keys::INITIALIZED]), instance_id: None });
+    } else {
+        restore_marks(pass, claim, node);
+    }
+    save(pass, claim, |claim| {
+        set_done(&mut claim.status.registered, now);
+        match &obstacle {
+            Some((reason, message)) => set_waiting(&mut claim.status.initialized, reason, message, now),
+            None => set_done(&mut claim.status.initialized, now),
+        }
+        copy_status(claim, node);
+    });
+    if obstacle.is_none() {
+        pass.report(Report::Initialized { claim: claim.id.clone(), node: node.name.clone() });
+    }
+    Requeue::ON_CHANGE
+}
+
+/// Puts back the node's labels and its finalizer, if someone took them off.
+pub(super) fn restore_marks(pass: &mut Pass, claim: &Claim, node: &Arc<Node>) {
+    let reached = &[keys::REGISTERED, keys::INITIALIZED][..1 + usize::from(claim.status.initialized.is_done())];
+    let is_lost = |(key, value): &(Name, Name)| {
+        node.labels.get(key).is_none_or(|held| held != value && !keys::is_kept_by_kubernetes(key))
+    };
+    let labels: Labels = chain(claim.template.labels.clone(), true_labels(reached)).filter(is_lost).collect();
+    let instance_id = claim.instance_id.clone().filter(|id| !node.finalized || node.instance_id.as_ref() != Some(id));
+    if !labels.is_empty() || instance_id.is_some() {
+        pass.edit_node(node, NodeEdit::Mark { labels, instance_id });
+    }
+}
+
+pub(super) fn copy_status(claim: &mut Claim, node: &Node) {
+    claim.status.node_name = Some(node.name.clone());
+    if node.allocatable.iter().next().is_some() {
+        claim.status.capacity = node.capacity.clone();
+        claim.status.allocatable = node.allocatable.clone();
+    }
+}
+
+/// Has the claim register again, with the node that the provider has put in the place of its own.
+fn move_to(pass: &mut Pass, claim: &Arc<Claim>, successor: &Node) {
+    let now = pass.now;
+    pass.report(Report::NodeReplaced { claim: claim.id.clone(), node: successor.name.clone() });
+    save(pass, claim, |claim| {
+        let status = &mut claim.status;
+        (status.provider_id, status.node_name) = (successor.provider_id.clone(), None);
+        for condition in [&mut status.registered, &mut status.initialized] {
+            set_waiting(condition, "NodeReplaced", "the provider has replaced the node", now);
+        }
+    });
+}
+
+fn true_labels(keys: &[&str]) -> Labels {
+    keys.iter().map(|key| ((*key).into(), "true".into())).collect()
+}
+
+fn registration_timeout(pending_for: Option<SignedDuration>) -> SignedDuration {
+    (pending_for.unwrap_or_default() + REGISTRATION_AFTER_PENDING).clamp(REGISTRATION_TIMEOUT, LONGEST_REGISTRATION)
+}
+
+/// What keeps the node from counting as initialized: a condition's reason and message.
+fn obstacle(claim: &Claim, node: &Node) -> Option<(&'static str, String)> {
+    let is_startup = |taint: &&_| claim.template.startup_taints.iter().any(|startup| startup.is_same(taint));
+    let is_missing = |name: &&str| *name != keys::STORAGE && node.allocatable.get(name) == 0;
+    if !node.ready {
+        Some(("NodeNotReady", "the node is not Ready".to_owned()))
+    } else if let Some(taint) = node.taints.iter().find(is_startup) {
+        Some(("StartupTaintsExist", format!("the node still has startup taint {taint}")))
+    } else if let Some(taint) = node.taints.iter().find(|taint| taint.is_transient()) {
+        Some(("KnownEphemeralTaintsExist", format!("the node still has taint {taint}")))
+    } else {
+        let missing = claim.requests.iter().map(|(name, _)| name).find(is_missing)?;
+        Some(("ResourceNotRegistered", format!("the node does not advertise {missing} yet")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_instance_still_has_time_for_its_node() {
+        for (pending_for, timeout) in [(None, 15), (Some(2), 15), (Some(16), 21), (Some(29), 30)] {
+            assert_eq!(registration_timeout(pending_for.map(SignedDuration::from_mins)).as_mins(), timeout);
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Removes a node that Tenon has chosen to. It is closed first, and only then looked at for the last time, since a pod
+//! may have come since it was chosen.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::running::set_true;
+use super::save;
+use crate::decide::{Flow, Milestone, NodeEdit, Pass, Report, Requeue};
+use crate::model::{HostId, Node, Pod};
+use crate::plan::disrupt::{self, Cause};
+use crate::store::ClaimWithNode;
+
+/// Time for the scheduler to see the node closed, and for a binding that was under way to land.
+const SETTLE: SignedDuration = SignedDuration::from_millis(250);
+
+/// A node that has been closed, and whose last look is due.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct LastLook {
+    reason: Reason,
+    due: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Reason {
+    Move {
+        cause: Cause,
+        summary: String,
+    },
+    /// `cause` says which guards apply.
+    Empty {
+        cause: Cause,
+        ttl: SignedDuration,
+    },
+}
+
+pub(super) fn close(
+    pass: &mut Pass,
+    ClaimWithNode { claim, .. }: &ClaimWithNode,
+    node: &Arc<Node>,
+    reason: Reason,
+    last_look: &mut Option<LastLook>,
+) -> Flow {
+    let now = pass.now;
+    pass.confirm(Milestone::NodeClosed(node.uid.clone()), |pass| {
+        if let Reason::Move { cause, .. } = reason {
+            // The drain is paced by this condition, also after a restart.
+            save(pass, claim, |claim| set_true(&mut claim.status.disrupted, Some(cause.as_str().into()), now));
+        }
+        pass.edit_node(node, NodeEdit::Close(claim.template.termination.taint.clone()));
+    })?;
+    Ok(Requeue::at(last_look.insert(LastLook { reason, due: now + SETTLE }).due))
+}
+
+pub(super) fn look_last(
+    pass: &mut Pass,
+    it: &ClaimWithNode,
+    node: &Arc<Node>,
+    last_look: &mut Option<LastLook>,
+) -> Flow {
+    if let Some(due) = last_look.as_ref().map(|it| it.due).filter(|due| pass.now < *due) {
+        return Ok(Requeue::at(due));
+    }
+    let (claim, pods) = (&it.claim, pass.live_pods_on(node)?);
+    let Some(LastLook { reason, .. }) = last_look.take() else { return Ok(Requeue::ON_CHANGE) };
+    let (Reason::Move { cause, .. } | Reason::Empty { cause, .. }) = reason;
+    let has_pods =
+        || pods.iter().any(Pod::is_live_workload) || pass.reservations.is_in_use(&HostId::Claim(claim.id.clone()));
+    let objection = match reason {
+        Reason::Empty { .. } if has_pods() => Some("a pod has come to it".to_owned()),
+        _ => disrupt::objection(claim, node, pods.iter(), cause, pass.now),
+    };
+    match objection {
+        None if pass.memory.moves.is_approved(&claim.id) => {
+            let (cause, why) = match reason {
+                Reason::Move { cause, summary } => (cause, summary),
+                Reason::Empty { ttl, .. } => (Cause::Empty, format!("it has been empty for {ttl:#}")),
+            };
+            pass.remove(claim, why);
+            pass.report(Report::Disrupted(claim.clone(), cause));
+            return Ok(Requeue::ON_CHANGE);
+        }
+        None => {}
+        Some(objection) => pass.report(Report::Staying(node.clone(), objection)),
+    }
+    // The node's move, if it has one, then finds the objection too and is called off.
+    pass.memory.moves.withdraw_approval(&claim.id);
+    pass.edit_node(node, NodeEdit::Reopen(claim.template.termination.taint.clone()));
+    // The pause lets the watch catch up with what the last look saw.
+    Ok(pass.after(SETTLE))
+}

@@ -1,0 +1,103 @@
+//! An initialized node: its labels are kept, its claim's conditions say how it stands, and in the end it is removed.
+
+use std::mem;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::removal::{self, LastLook};
+use super::{emptiness, register, save};
+use crate::decide::disruption::health::{self, Repair};
+use crate::decide::{Flow, Pass, Report, Subject, Task};
+use crate::model::{Name, Node, TrueCondition};
+use crate::store::ClaimWithNode;
+
+/// What withholds a repair changes on other objects, which does not wake this node.
+const REPAIR_POLL: SignedDuration = SignedDuration::from_secs(5);
+/// How stale the stored time of the last pod event may be.
+const POD_EVENT_PRECISION: SignedDuration = SignedDuration::from_secs(10);
+
+pub(super) fn decide(pass: &mut Pass, it: &ClaimWithNode, node: &Arc<Node>, last_look: &mut Option<LastLook>) -> Flow {
+    let id = &it.claim.id;
+    if last_look.is_some() {
+        return removal::look_last(pass, it, node, last_look);
+    }
+    if let Some(chosen) = pass.memory.moves.of(id).filter(|_| pass.memory.moves.is_approved(id)) {
+        let reason = removal::Reason::Move { cause: chosen.cause, summary: chosen.summary.clone() };
+        return removal::close(pass, it, node, reason, last_look);
+    }
+    register::restore_marks(pass, &it.claim, node);
+    let empty_since = emptiness::keep_timer(pass, it, node);
+    let conditions_change_at = write_conditions(pass, it, node, empty_since);
+    Ok(emptiness::remove_if_due(pass, it, node, empty_since, last_look)?.or_by(conditions_change_at))
+}
+
+/// Says what keeps an unhealthy or expired node, and has a move searched for when a repair falls due. Returns when to
+/// look again.
+pub(super) fn report_health(pass: &mut Pass, it: &ClaimWithNode, was_repair_due: &mut bool) -> Option<Timestamp> {
+    let (node, repair) = (it.node.as_ref()?, health::repair(pass.inputs(), it));
+    if !mem::replace(was_repair_due, repair == Repair::Due) && repair == Repair::Due {
+        pass.memory.note_fleet_change(pass.now);
+        pass.wake(Task::Search);
+    }
+    if pass.store.unready.is_dead(&it.claim.id) {
+        let note = "it has been unready for too long to count as capacity";
+        pass.report(Report::Warning(Subject::Node(node.clone()), "Unhealthy", note.into()));
+    }
+    if it.pool.is_none() && health::forced_expiry(it).is_some_and(|at| at <= pass.now) {
+        let why = "it has expired, but its claim belongs to no valid pool, so nothing would replace it";
+        pass.report(Report::Staying(node.clone(), why.into()));
+    }
+    match repair {
+        Repair::NotNeeded => return None,
+        Repair::DueAt(at) => return Some(at),
+        Repair::Due => {}
+        Repair::Withheld(why) => {
+            for subject in [Subject::Claim(it.claim.clone()), Subject::Node(node.clone())] {
+                pass.report(Report::Warning(subject, "RepairWithheld", why.clone()));
+            }
+        }
+    }
+    Some(pass.now + REPAIR_POLL)
+}
+
+/// Returns when time alone will next change one of the conditions.
+fn write_conditions(
+    pass: &mut Pass,
+    it: &ClaimWithNode,
+    node: &Node,
+    empty_since: Option<Timestamp>,
+) -> Option<Timestamp> {
+    let now = pass.now;
+    let (drift, expiry) = (health::drift(pass.inputs(), it), health::expiry(it));
+    let chosen_for = pass.memory.moves.of(&it.claim.id).map(|chosen| chosen.cause.as_str().into());
+    let consolidate_after = it.pool.as_ref().and_then(|pool| pool.disruption.consolidation).map(|it| it.after);
+    let consolidatable_at =
+        health::quiet_since(it).zip(consolidate_after).and_then(|(since, after)| since.checked_add(after).ok());
+    let reached = |at: Option<Timestamp>| at.is_some_and(|at| at <= now).then(Name::default);
+    save(pass, &it.claim, |claim| {
+        let status = &mut claim.status;
+        set_true(&mut status.drifted, drift, now);
+        set_true(&mut status.disrupted, chosen_for, now);
+        set_true(&mut status.expired, reached(expiry), now);
+        set_true(&mut status.consolidatable, reached(consolidatable_at), now);
+        let is_news =
+            |at: &Timestamp| status.last_pod_event.is_none_or(|it| at.duration_since(it) > POD_EVENT_PRECISION);
+        let pod_event =
+            it.pods_changed_at.filter(is_news).filter(|_| consolidate_after.is_some_and(|it| it.is_positive()));
+        status.last_pod_event = pod_event.or(status.last_pod_event);
+        if empty_since.map(Timestamp::as_second) != status.empty_since.map(Timestamp::as_second) {
+            status.empty_since = empty_since;
+        }
+        register::copy_status(claim, node);
+    });
+    [expiry, consolidatable_at].into_iter().flatten().filter(|at| *at > now).min()
+}
+
+/// Sets the condition with this reason, or with `None` removes it. It keeps the time at which it was first set.
+pub(super) fn set_true(condition: &mut Option<TrueCondition>, reason: Option<Name>, now: Timestamp) {
+    *condition = reason.map(|reason| {
+        let held = condition.take().filter(|held| reason.is_empty() || held.reason == reason);
+        held.unwrap_or(TrueCondition { since: now, reason })
+    });
+}

@@ -1,0 +1,70 @@
+//! Decisions that plan, or walk the whole cluster. They run on a copy, so that no call of the scheduler's waits.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::collect::{self, Comparison};
+use super::planning::{Demand, Planned, Problem};
+use super::{Memory, StatusOf, View, disruption, status};
+use crate::model::{Instance, Pool};
+use crate::plan::disrupt;
+
+#[derive(Debug)]
+pub struct Computation {
+    work: Work,
+    view: View,
+    memory: Memory,
+    now: Timestamp,
+}
+
+#[derive(Debug)]
+pub(super) enum Work {
+    Plan(Demand),
+    Search(Arc<Pool>),
+    /// Compares the provider's list of instances with the claims.
+    Compare(Arc<[Instance]>),
+    Statuses,
+}
+
+#[derive(Debug)]
+pub enum Computed {
+    /// `None` if the demand no longer stands.
+    Plan(Option<Planned>),
+    /// `None` if no move could come of searching the pool.
+    Search(Option<disrupt::Decision>),
+    Compare(Comparison),
+    Statuses(Vec<(StatusOf, Value)>),
+}
+
+impl Computation {
+    pub(super) fn new(work: Work, view: View, memory: Memory, now: Timestamp) -> Self {
+        Self { work, view, memory, now }
+    }
+
+    /// Whether this runs the planner, which takes far longer than the other computations.
+    pub fn plans(&self) -> bool {
+        matches!(self.work, Work::Plan(_) | Work::Search(_))
+    }
+
+    /// The copy is dropped before the planner runs, since changes to the original copy whatever the two still share.
+    pub fn run(self) -> Computed {
+        let Self { work, view, memory, now } = self;
+        let inputs = view.inputs(&memory, now);
+        match work {
+            Work::Plan(demand) => {
+                let problem = Problem::of(demand, inputs);
+                drop((view, memory));
+                Computed::Plan(problem.and_then(Problem::solve))
+            }
+            Work::Search(pool) => {
+                let input = disruption::input(inputs, &pool);
+                drop((view, memory));
+                Computed::Search(input.as_ref().map(disrupt::decide))
+            }
+            Work::Compare(instances) => Computed::Compare(collect::compare(inputs, &instances)),
+            Work::Statuses => Computed::Statuses(status::patches(inputs)),
+        }
+    }
+}

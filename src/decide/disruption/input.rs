@@ -1,0 +1,76 @@
+//! The disruption planner's view of one pool.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::evictions::Workloads;
+use super::{budgets, health};
+use crate::decide::Inputs;
+use crate::decide::planning::snapshot;
+use crate::model::{DisruptionReason, HostId, Pool};
+use crate::plan::disrupt::{Candidate, DisruptionInput};
+use crate::store::{ClaimWithNode, Store};
+
+/// `None` if no move could come of searching the pool.
+pub fn input(inputs: Inputs, pool: &Arc<Pool>) -> Option<DisruptionInput> {
+    let Inputs { store, reservations, memory, now, .. } = inputs;
+    let own = || store.fleet.claims_of(&pool.id).filter_map(|claim| store.claim_with_node(&claim.id));
+    let may_go = |it| pool.disruption.consolidation.is_some() || health::outdated(inputs, &it).is_some();
+    if pool.deleting || memory.moves.is_moving(&pool.id) || !own().any(may_go) {
+        return None;
+    }
+    let all = store.fleet.claims().filter_map(|claim| store.claim_with_node(&claim.id)).collect_vec();
+    let is_broken =
+        |it: &ClaimWithNode| it.claim.status.initialized.is_done() && it.node.as_ref().is_none_or(|node| !node.ready);
+    let unfit: BTreeSet<_> =
+        all.iter().filter(|it| is_broken(it) || health::outdated(inputs, it).is_some()).map(host).collect();
+    let mut snapshot = snapshot::snapshot(inputs);
+    for host in &mut snapshot.hosts {
+        host.open &= !unfit.contains(&host.id);
+    }
+    let goes_when_empty = |it: &&ClaimWithNode| it.pool.as_ref().is_some_and(|pool| pool.empty_ttl.is_some());
+    let idle = all.iter().filter(goes_when_empty).filter(|it| !reservations.is_in_use(&host(it)));
+    let reasons = [DisruptionReason::Underutilized, DisruptionReason::Drifted, DisruptionReason::Unhealthy];
+    let mut workloads = Workloads::new(inputs);
+    Some(DisruptionInput {
+        members: own().filter_map(|it| candidate(inputs, &it, &mut workloads)).collect(),
+        allowed: reasons.into_iter().map(|reason| (reason, budgets::allowance(inputs, pool, reason))).collect(),
+        idle: idle.filter_map(|it| Some((host(it), store.price(&it.claim)?))).collect(),
+        pool: pool.clone(),
+        is_in_flux: snapshot::why_idle(inputs, pool).is_some() || is_in_flux(store, pool),
+        why_irreplaceable: snapshot::why_irreplaceable(inputs, pool),
+        snapshot,
+        now,
+    })
+}
+
+/// Whether any of the pool's nodes boots or drains.
+pub(super) fn is_in_flux(store: &Store, pool: &Pool) -> bool {
+    let mut own = store.totals.unsettled().filter(|claim| claim.pool.as_ref() == Some(&pool.id));
+    own.any(|claim| claim.deleted_at.is_some() || !claim.status.initialized.is_done())
+}
+
+fn host(it: &ClaimWithNode) -> HostId {
+    HostId::Claim(it.claim.id.clone())
+}
+
+fn candidate(inputs: Inputs, it: &ClaimWithNode, workloads: &mut Workloads) -> Option<Candidate> {
+    let Inputs { config, store, reservations, .. } = inputs;
+    let node = it.node.clone().filter(|_| it.claim.status.initialized.is_done())?;
+    // A claim of Karpenter's whose instance has not been found could not be removed.
+    let is_removable = it.claim.instance_id.is_some() || config.observes;
+    let info = reservations.nodes.get(&host(it)).filter(|info| is_removable && info.node.stays())?;
+    let pods = store.pods.on_node(&node.name).filter(|pod| pod.deleted_at.is_none());
+    Some(Candidate {
+        claim: it.claim.clone(),
+        price: store.price(&it.claim),
+        pods: pods.map(|pod| workloads.judge(pod)).collect(),
+        headroom: info.headroom.to_vec(),
+        awaited: reservations.is_awaited(&host(it)),
+        quiet_since: health::quiet_since(it)?,
+        outdated: health::outdated(inputs, it),
+        node,
+    })
+}

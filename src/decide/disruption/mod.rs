@@ -1,0 +1,14 @@
+//! Removing and replacing nodes that work: what is wrong with a node, what its pods allow, and the moves that follow.
+//!
+//! `search` has the planner choose a command, `moves` sees it through, and each claim's own task drains its node.
+
+pub mod budgets;
+pub mod evictions;
+pub mod health;
+mod input;
+pub(super) mod moves;
+pub(super) mod search;
+
+pub(super) use self::evictions::Evictions;
+pub use self::input::input;
+pub use self::moves::{Move, Moves};

@@ -1,0 +1,227 @@
+//! Moves in progress. A move's nodes are approved for removal a few at a time, once all of its new room works.
+//!
+//! Only the leader knows its moves. Its successor finds no chosen nodes and takes the conditions off their claims,
+//! which undoes the moves. The replacements then stand empty, and go unless a new plan uses them first.
+
+mod advance;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use jiff::{SignedDuration, Timestamp};
+
+use crate::decide::{Flow, Pass, Report, Requeue, Task, Update};
+use crate::model::{Backoff, ClaimId, CopyOnWrite, HostId, Pool, PoolId};
+use crate::plan::disrupt::{Cause, Command};
+use crate::reserve::DisruptionPhase;
+
+/// A pool starts no move for a while after one has failed.
+const BACKOFF: Backoff = Backoff { first: SignedDuration::from_secs(15), longest: SignedDuration::from_mins(30) };
+
+const POLL: SignedDuration = SignedDuration::from_millis(100);
+/// Advancing a large move keeps the scheduler waiting, so the pause between two looks grows with the hosts involved.
+const POLL_PER_HOST: SignedDuration = SignedDuration::from_millis(2);
+const SLOWEST_POLL: SignedDuration = SignedDuration::from_secs(2);
+
+#[derive(Clone, Debug, Default)]
+pub struct Moves {
+    by_pool: CopyOnWrite<BTreeMap<PoolId, Move>>,
+    /// Nodes that may go now, by a move or as empty, and that count against the budgets until their claims show it.
+    approved: CopyOnWrite<BTreeSet<ClaimId>>,
+    pauses: BTreeMap<PoolId, Pause>,
+    /// The claims whose [`Moves::phase_of`] may have changed since [`Moves::take_changed`].
+    changed: Vec<ClaimId>,
+}
+
+/// A [`Command`] that is being carried out.
+#[derive(Clone, Debug)]
+pub struct Move {
+    pub cause: Cause,
+    pub summary: String,
+    phase: Phase,
+    claims: Vec<ClaimId>,
+    replacements: Vec<ClaimId>,
+    /// Whether the nodes go before their replacements come.
+    goes_first: bool,
+    /// Whether the pods have room reserved for them. A static pool launches for itself, to keep its count.
+    reserves_room: bool,
+}
+
+/// Where a move stands. `docs/architecture.md` draws the transitions.
+#[derive(Clone, Debug)]
+enum Phase {
+    AwaitingRoom {
+        since: Timestamp,
+    },
+    /// `progressed_at` is when the room was first ready, or a node was last approved.
+    Approving {
+        progressed_at: Timestamp,
+    },
+    /// The nodes stay after all, and the replacements that no pod has gone to are still to be removed.
+    CalledOff {
+        why: String,
+    },
+}
+
+enum Transition {
+    /// The room is ready, and these further nodes may go.
+    Approve(Vec<ClaimId>),
+    Finish,
+    /// Events have overtaken the move.
+    Abandon(String),
+    /// Trying the move again at once would probably end the same way.
+    Fail(String),
+}
+
+/// Follows a move that failed. An edit of the pool ends it.
+#[derive(Clone, Debug)]
+struct Pause {
+    pool: Arc<Pool>,
+    failures: u32,
+    until: Timestamp,
+}
+
+impl Moves {
+    pub fn is_empty(&self) -> bool {
+        self.by_pool.is_empty()
+    }
+
+    pub fn is_moving(&self, pool: &PoolId) -> bool {
+        self.by_pool.contains_key(pool)
+    }
+
+    /// The move that has chosen this claim's node.
+    pub fn of(&self, id: &ClaimId) -> Option<&Move> {
+        self.by_pool.values().find(|it| !matches!(it.phase, Phase::CalledOff { .. }) && it.claims.contains(id))
+    }
+
+    pub fn phase_of(&self, id: &ClaimId) -> DisruptionPhase {
+        match self.of(id) {
+            None => DisruptionPhase::Undisrupted,
+            Some(_) if self.is_approved(id) => DisruptionPhase::Draining,
+            Some(Move { phase: Phase::Approving { .. }, reserves_room: true, .. }) => DisruptionPhase::RoomReady,
+            Some(_) => DisruptionPhase::Chosen,
+        }
+    }
+
+    pub fn is_approved(&self, id: &ClaimId) -> bool {
+        self.approved.contains(id)
+    }
+
+    pub fn approved(&self) -> impl Iterator<Item = &ClaimId> {
+        self.approved.iter()
+    }
+
+    /// Until when the pool is to start no move, since its last one failed.
+    pub fn paused_until(&self, pool: &Pool, now: Timestamp) -> Option<Timestamp> {
+        self.pauses.get(&pool.id).filter(|pause| *pause.pool == *pool && pause.until > now).map(|pause| pause.until)
+    }
+
+    pub fn take_changed(&mut self) -> Vec<ClaimId> {
+        mem::take(&mut self.changed)
+    }
+
+    pub(in crate::decide) fn begin(
+        &mut self,
+        pool: &Pool,
+        command: Command,
+        replacements: Vec<ClaimId>,
+        now: Timestamp,
+    ) {
+        let Command { cause, summary, victims: claims, goes_first, .. } = command;
+        let (phase, reserves_room) = (Phase::AwaitingRoom { since: now }, !goes_first && pool.replicas.is_none());
+        self.changed.extend(claims.clone());
+        self.by_pool
+            .insert(pool.id.clone(), Move { cause, summary, phase, claims, replacements, goes_first, reserves_room });
+    }
+
+    pub(in crate::decide) fn approve(&mut self, id: &ClaimId) {
+        self.set_approved(id, true);
+    }
+
+    pub(in crate::decide) fn withdraw_approval(&mut self, id: &ClaimId) {
+        self.set_approved(id, false);
+    }
+
+    fn set_approved(&mut self, id: &ClaimId, is_approved: bool) {
+        if self.is_approved(id) != is_approved {
+            self.approved.include(id, is_approved);
+            self.changed.extend(self.of(id).map(|_| id.clone()));
+        }
+    }
+
+    fn set_phase(&mut self, pool: &PoolId, phase: Phase) {
+        let Some(moving) = self.by_pool.get_mut(pool) else { return };
+        if mem::discriminant(&moving.phase) != mem::discriminant(&phase) {
+            self.changed.extend(moving.claims.clone());
+        }
+        moving.phase = phase;
+    }
+
+    fn pause(&mut self, pool: &Arc<Pool>, now: Timestamp) {
+        self.pauses.retain(|_, pause| now.duration_since(pause.until) < BACKOFF.longest);
+        let earlier = self.pauses.get(&pool.id).filter(|pause| pause.pool == *pool).map_or(0, |pause| pause.failures);
+        let pause = Pause { pool: pool.clone(), failures: earlier + 1, until: now + BACKOFF.pause(earlier) };
+        self.pauses.insert(pool.id.clone(), pause);
+    }
+}
+
+pub fn decide(pass: &mut Pass) -> Flow {
+    let (moves, mut hosts) = (pass.memory.moves.by_pool.clone(), pass.reservations.nodes.reserved().count());
+    for (id, moving) in moves.iter() {
+        hosts += moving.claims.len();
+        if let Phase::CalledOff { why } = &moving.phase {
+            remove_unused_replacements(pass, id, moving, why);
+        } else if let Some(transition) = advance::next_transition(pass.inputs(), id, moving) {
+            make(pass, id, moving, transition);
+        }
+    }
+    if pass.memory.moves.is_empty() {
+        return Ok(Requeue::ON_CHANGE);
+    }
+    Ok(pass.after(POLL_PER_HOST.saturating_mul(hosts.try_into().unwrap_or(i32::MAX)).clamp(POLL, SLOWEST_POLL)))
+}
+
+fn make(pass: &mut Pass, id: &PoolId, moving: &Move, transition: Transition) {
+    let (moves, pool, now) = (&mut pass.memory.moves, pass.store.pools.get(id), pass.now);
+    let why = match transition {
+        Transition::Approve(claims) => {
+            claims.iter().for_each(|claim| moves.approve(claim));
+            return moves.set_phase(id, Phase::Approving { progressed_at: now });
+        }
+        Transition::Finish => return end(pass, id),
+        Transition::Abandon(why) => why,
+        Transition::Fail(why) => {
+            pool.inspect(|pool| moves.pause(pool, now));
+            why
+        }
+    };
+    let why = format!("a move was called off: {why}");
+    moving.claims.iter().for_each(|claim| moves.withdraw_approval(claim));
+    moves.set_phase(id, Phase::CalledOff { why: why.clone() });
+    pool.inspect(|pool| pass.report(Report::MoveCalledOff(Arc::clone(pool), why)));
+    for replacement in &moving.replacements {
+        pass.update(Update::EndReservationIfUnwanted(HostId::Claim(replacement.clone())));
+    }
+}
+
+fn remove_unused_replacements(pass: &mut Pass, id: &PoolId, moving: &Move, why: &str) {
+    let replacements = moving.replacements.iter().filter_map(|id| pass.store.fleet.claim(id)).collect_vec();
+    // A claim that is still being created has no UID to delete it by.
+    if replacements.iter().all(|claim| claim.is_stored()) {
+        for claim in replacements {
+            if claim.deleted_at.is_none() && !pass.reservations.is_in_use(&HostId::Claim(claim.id.clone())) {
+                pass.independently(|pass| pass.remove(claim, why));
+            }
+        }
+        end(pass, id);
+    }
+}
+
+fn end(pass: &mut Pass, id: &PoolId) {
+    pass.memory.moves.by_pool.remove(id);
+    pass.memory.note_fleet_change(pass.now);
+    pass.wake(Task::Search);
+}

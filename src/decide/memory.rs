@@ -1,0 +1,104 @@
+//! What the leader alone knows. It is dropped with the Lease; what a successor needs is on Kubernetes objects too.
+
+use std::collections::HashMap;
+
+use fastrand::Rng;
+use jiff::Timestamp;
+
+use super::backoff::LaunchBackoff;
+use super::claim::{HostMemory, UnusedNode};
+use super::collect::Collected;
+use super::disruption::search::Search;
+use super::disruption::{Evictions, Moves};
+use super::planning::Plans;
+use super::planning::headroom::Headroom;
+use super::planning::pending_pods::PendingPods;
+use super::start::Start;
+use crate::model::{ClaimId, CopyOnWrite, HostId};
+use crate::store::{Change, ObservedAllocatable, Store};
+
+#[derive(Clone, Debug)]
+pub struct Memory {
+    pub backoff: LaunchBackoff,
+    pub moves: Moves,
+    /// When this term of leadership began.
+    pub(super) began: Timestamp,
+    pub(super) start: Start,
+    pub(super) plans: Plans,
+    pub(super) pending_pods: PendingPods,
+    pub(super) headroom: Headroom,
+    pub(super) search: Search,
+    pub(super) evictions: Evictions,
+    pub(super) collected: Collected,
+    /// Holds only the hosts that are being launched or removed.
+    pub(super) hosts: CopyOnWrite<HashMap<HostId, HostMemory>>,
+    /// New nodes whose slots have expired before any pod came.
+    pub(super) unused_nodes: CopyOnWrite<HashMap<ClaimId, UnusedNode>>,
+    /// What the ConfigMap is known to hold.
+    pub(super) stored_allocatable: CopyOnWrite<ObservedAllocatable>,
+    /// Changes whenever a pod that could not be placed deserves another try.
+    pub(super) supply_revision: u64,
+    /// For the names of claims.
+    pub(super) rng: Rng,
+}
+
+impl Memory {
+    /// The memory of a leader that has just begun, which is also all that a replica knows that does not lead.
+    pub fn new(seed: u64, now: Timestamp) -> Self {
+        Self {
+            backoff: LaunchBackoff::default(),
+            moves: Moves::default(),
+            began: now,
+            start: Start::default(),
+            plans: Plans::default(),
+            pending_pods: PendingPods::default(),
+            headroom: Headroom::default(),
+            search: Search::default(),
+            evictions: Evictions::default(),
+            collected: Collected::default(),
+            hosts: CopyOnWrite::default(),
+            unused_nodes: CopyOnWrite::default(),
+            stored_allocatable: CopyOnWrite::default(),
+            supply_revision: 0,
+            rng: Rng::with_seed(seed),
+        }
+    }
+
+    /// Takes in a change that the Store has just made.
+    pub fn note(&mut self, change: &Change, store: &Store, now: Timestamp) {
+        match change {
+            Change::Pod { old, new } => self.evictions.note_pod(store, old.as_deref(), new.as_deref(), now),
+            Change::Claim { old: Some(old), new: Some(new) } => {
+                self.backoff.note_progress(old, new);
+                if new.deleted_at.is_some() {
+                    self.moves.withdraw_approval(&new.id);
+                }
+            }
+            Change::Claim { old: Some(old), new: None } => {
+                self.hosts.forget(&HostId::Claim(old.id.clone()));
+                self.unused_nodes.forget(&old.id);
+                self.collected.forget(&old.id);
+                self.moves.withdraw_approval(&old.id);
+            }
+            Change::Host(host @ HostId::Node(_)) if !store.fleet.is_own(host) => drop(self.hosts.forget(host)),
+            Change::NodeDied(id) => self.backoff.note_death(store, id, now),
+            Change::Pool(id) => self.backoff.reset(id),
+            Change::Supply | Change::Resumed => self.supply_revision += 1,
+            _ => {}
+        }
+    }
+
+    /// Something has happened by which consolidation or replacement might come out differently.
+    pub fn note_fleet_change(&mut self, now: Timestamp) {
+        self.search.note_change(now);
+    }
+
+    /// A pod has found no node, or has landed wherever its scheduler liked. A batch waits for such events to stop.
+    pub fn note_scheduling_event(&mut self) {
+        self.pending_pods.scheduling_events += 1;
+    }
+
+    pub fn forget_old(&mut self, now: Timestamp) {
+        self.evictions.forget_old(now);
+    }
+}

@@ -1,0 +1,128 @@
+//! When to act. A decision is a function from the [`View`], the leader's [`Memory`] and the time to [`Action`]s.
+//!
+//! Nothing here does I/O or reads a clock. A [`Task`] that needs to know something from outside asks for it, and is
+//! decided again, from the top, once the answer has come. So the server and the simulation run the very same code.
+
+mod action;
+pub mod backoff;
+pub mod claim;
+mod collect;
+mod computation;
+pub mod disruption;
+mod expected_node;
+mod memory;
+mod pass;
+pub mod planning;
+mod report;
+mod start;
+mod status;
+mod view;
+
+use std::fmt;
+
+pub use self::action::{Action, Answer, Failure, Milestone, NodeEdit, Outcome, Read, Reply, StatusOf, Write};
+pub use self::collect::ClaimList;
+pub use self::computation::{Computation, Computed};
+pub use self::expected_node::expected_node;
+pub use self::memory::Memory;
+pub use self::pass::{Decision, Requeue, Stop, Update};
+use self::pass::{Flow, Pass};
+pub use self::report::{PlanSummary, Report, Subject};
+pub use self::view::{Batching, Config, Inputs, Steering, View};
+use crate::model::HostId;
+
+/// One of the leader's jobs. Each is decided when something that it depends on changes, and never twice at once.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Task {
+    /// Catches up with the last leader. Nothing else is decided before that.
+    Start,
+    StaticNodes,
+    PendingPods,
+    Headroom,
+    /// Plans for one demand after another, and creates the claims.
+    Plan,
+    /// Looks for nodes to consolidate or replace.
+    Search,
+    Moves,
+    Collect,
+    Buffers,
+    Statuses,
+    ObservedAllocatable,
+    /// Takes a claim, or an orphaned node, through its life.
+    Host(HostId),
+}
+
+impl Task {
+    /// The tasks of which there is one each.
+    pub const SINGLE: [Self; 11] = [
+        Self::Start,
+        Self::StaticNodes,
+        Self::PendingPods,
+        Self::Headroom,
+        Self::Plan,
+        Self::Search,
+        Self::Moves,
+        Self::Collect,
+        Self::Buffers,
+        Self::Statuses,
+        Self::ObservedAllocatable,
+    ];
+
+    /// `answers` holds what the task has asked for in its present pass, and the refusals of its earlier writes.
+    pub fn decide(
+        &self,
+        view: &View,
+        memory: &mut Memory,
+        answers: &mut Vec<Answer>,
+        now: jiff::Timestamp,
+    ) -> Decision {
+        let pass = &mut Pass::new(view, memory, answers, now);
+        let flow = match self {
+            Self::Start => start::decide(pass),
+            Self::Plan => planning::decide(pass),
+            _ if !pass.memory.start.is_over() => Ok(Requeue::ON_CHANGE),
+            Self::StaticNodes => planning::static_nodes::decide(pass),
+            Self::PendingPods => planning::pending_pods::decide(pass),
+            Self::Headroom => planning::headroom::decide(pass),
+            Self::Search => disruption::search::decide(pass),
+            Self::Moves => disruption::moves::decide(pass),
+            Self::Collect => collect::decide(pass),
+            Self::Buffers => planning::headroom::read_buffers(pass),
+            Self::Statuses => status::decide(pass),
+            Self::ObservedAllocatable => status::store_observed_allocatable(pass),
+            Self::Host(host) => claim::decide(pass, host),
+        };
+        pass.finish(flow)
+    }
+
+    /// Whether the slots must be matched to the pods before the task is decided.
+    pub fn reads_slots(&self, memory: &Memory) -> bool {
+        match self {
+            Self::PendingPods => !memory.pending_pods.is_batching(),
+            Self::Plan => memory.plans.is_busy(),
+            Self::Search => memory.search.is_under_way(),
+            Self::Moves => !memory.moves.is_empty(),
+            _ => false,
+        }
+    }
+}
+
+/// What the task does, to follow the word "cannot".
+impl fmt::Display for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Start => "catch up with the last leader",
+            Self::StaticNodes => "scale a static pool",
+            Self::PendingPods => "plan for pending pods",
+            Self::Headroom => "keep headroom",
+            Self::Plan => "create a claim",
+            Self::Search => "start a move",
+            Self::Moves => "undo a move",
+            Self::Collect => "collect garbage",
+            Self::Buffers => "read a buffer's pod template",
+            Self::Statuses => "write a status",
+            Self::ObservedAllocatable => "store what nodes have had allocatable",
+            Self::Host(host) => return write!(f, "look after {host}"),
+        })
+    }
+}

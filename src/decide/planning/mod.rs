@@ -1,0 +1,169 @@
+//! From a [`Demand`] to claims. Every demand takes the same path, one at a time, so that two plans never spend the
+//! same room or limit:
+//!
+//! 1. A snapshot is taken, and the planner runs on it.
+//! 2. The plan is entered: its room is reserved and its claims count, before anything is written.
+//! 3. The claims are created.
+
+mod claims;
+mod demand;
+pub(super) mod headroom;
+pub(super) mod pending_pods;
+pub mod snapshot;
+pub(super) mod static_nodes;
+pub mod what_if;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use jiff::Timestamp;
+
+pub(super) use self::demand::Problem;
+pub use self::demand::{Demand, Planned};
+use super::computation::Work;
+use super::{Answer, Computed, Failure, Flow, Pass, Report, Requeue, Stop, Subject, Task, Update, Write};
+use crate::model::{ClaimId, CopyOnWrite, Unplaced};
+use crate::store::Event;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Plans {
+    /// The first demand is the one being planned for.
+    queue: CopyOnWrite<VecDeque<Demand>>,
+    step: Step,
+}
+
+#[derive(Clone, Debug, Default)]
+enum Step {
+    #[default]
+    Waiting,
+    /// `supply_revision` is that of the snapshot.
+    Planning {
+        since: Timestamp,
+        supply_revision: u64,
+    },
+    Creating(Arc<Entered>),
+}
+
+/// A plan that has been entered.
+#[derive(Debug, Default)]
+struct Entered {
+    claims: Vec<ClaimId>,
+    unplaced: Vec<Unplaced>,
+}
+
+impl Plans {
+    pub fn is_busy(&self) -> bool {
+        !self.queue.is_empty()
+    }
+
+    /// Whether such a demand waits, or is being planned for.
+    pub fn has(&self, is_such: impl Fn(&Demand) -> bool) -> bool {
+        self.queue.iter().any(is_such)
+    }
+}
+
+pub(super) fn submit(pass: &mut Pass, demand: Demand) {
+    pass.memory.plans.queue.push_back(demand);
+    pass.wake(Task::Plan);
+}
+
+pub(super) fn decide(pass: &mut Pass) -> Flow {
+    let Some(demand) = pass.memory.plans.queue.front().cloned() else { return Ok(Requeue::ON_CHANGE) };
+    match (pass.memory.plans.step.clone(), pass.take_computed()) {
+        (Step::Creating(entered), _) => finish(pass, &demand, &entered),
+        (Step::Planning { since, supply_revision }, Some(Computed::Plan(planned))) => {
+            let Some(entered) = planned.and_then(|planned| enter(pass, &demand, planned, since, supply_revision))
+            else {
+                if matches!(demand, Demand::Move { .. }) {
+                    pass.memory.note_fleet_change(pass.now);
+                }
+                return finish(pass, &demand, &Entered::default());
+            };
+            pass.memory.plans.step = Step::Creating(Arc::new(entered));
+            Ok(Requeue::by(pass.now))
+        }
+        _ if demand.may_launch() && !pass.store.has_all_catalogs() => finish(pass, &demand, &Entered::default()),
+        _ => {
+            pass.memory.plans.step = Step::Planning { since: pass.now, supply_revision: pass.memory.supply_revision };
+            pass.compute(Work::Plan(demand))
+        }
+    }
+}
+
+/// `None` if a pool has changed since the snapshot.
+fn enter(
+    pass: &mut Pass,
+    demand: &Demand,
+    planned: Planned,
+    began: Timestamp,
+    supply_revision: u64,
+) -> Option<Entered> {
+    let (plan, new) = (&planned.plan, claims::for_launches(pass, &planned)?);
+    let claims = new.iter().map(|(claim, _)| claim.id.clone()).collect_vec();
+    for placement in &plan.placements {
+        pass.update(Update::Reserve(placement.host.clone(), placement.pods.clone()));
+    }
+    for ((claim, pool), launch) in new.into_iter().zip(&plan.launches) {
+        claims::count(pass, &claim, launch);
+        pass.independently(|pass| pass.write(Write::CreateClaim(Box::new(claim), pool)));
+    }
+    match (demand, planned.command) {
+        (Demand::PendingPods, _) => pending_pods::note_plan(pass, plan, planned.unsteered, began, supply_revision),
+        (Demand::Headroom { may_launch: true, .. }, _) => headroom::note_plan(pass, plan, supply_revision),
+        (Demand::StaticNodes(pool), _) => static_nodes::note_plan(pass, pool, plan, planned.obstacle),
+        (Demand::Move { pool, .. }, Some(command)) => {
+            let (cause, summary, has_replacements) = (command.cause, command.summary.clone(), !claims.is_empty());
+            pass.report(Report::MoveBegun {
+                pool: pool.clone(),
+                cause,
+                claims: command.victims.clone(),
+                has_replacements,
+                summary,
+            });
+            pass.memory.moves.begin(pool, command, claims.clone(), pass.now);
+            pass.wake(Task::Moves);
+        }
+        (Demand::Headroom { .. } | Demand::Move { .. }, _) => {}
+    }
+    Some(Entered { claims, unplaced: planned.plan.unplaced })
+}
+
+/// Takes note of how the creation of the claims went, and passes on to the next demand.
+fn finish(pass: &mut Pass, demand: &Demand, entered: &Entered) -> Flow {
+    pass.memory.plans.queue.pop_front();
+    pass.memory.plans.step = Step::Waiting;
+    let claims = entered.claims.iter().filter_map(|id| pass.store.fleet.claim(id));
+    let (created, lost): (Vec<_>, Vec<_>) = claims.partition(|claim| claim.is_stored());
+    created.into_iter().for_each(|claim| pass.report(Report::ClaimCreated(claim.clone())));
+    let refusal = note_refusals(pass);
+    if !lost.is_empty() {
+        pass.update(Update::Store(Event::PlannedClaimsAbandoned));
+    }
+    match demand {
+        Demand::PendingPods => {
+            pending_pods::give_back_nodes_of_failed_groups(pass, &entered.unplaced);
+            pass.wake(Task::PendingPods);
+        }
+        Demand::Move { .. } => pass.wake(Task::Search),
+        Demand::StaticNodes(_) if !entered.claims.is_empty() => pass.wake(Task::StaticNodes),
+        Demand::StaticNodes(_) | Demand::Headroom { .. } => {}
+    }
+    refusal.map_or(Ok(Requeue::by(pass.now)), |message| Err(Stop::Failed(Failure::Other(message))))
+}
+
+/// Backs off from the pools whose claims the API server has refused. Returns one of its reasons.
+fn note_refusals(pass: &mut Pass) -> Option<String> {
+    let mut reason = None;
+    for answer in std::mem::take(pass.answers) {
+        let Answer::ClaimRefused(id, message) = answer else { continue };
+        let Some(claim) = pass.store.fleet.claim(&id) else { continue };
+        let cause = format!("the API server refused its claim: {message}");
+        pass.memory.backoff.note_failure(claim, &cause, pass.now);
+        if let Some(pool) = pass.store.pools.of(claim) {
+            pass.report(Report::Warning(Subject::Pool(pool.clone()), "ClaimRefused", cause));
+        }
+        reason = Some(message);
+    }
+    reason
+}

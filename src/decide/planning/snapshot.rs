@@ -1,0 +1,132 @@
+//! The planner's view of the cluster. The server, the observer and `tenon plan` all take it here.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::decide::disruption::evictions::Workloads;
+use crate::decide::{Inputs, Steering};
+use crate::model::{Claim, Host, Plan, PodSet, Pool, PoolId, PoolState, Price, Resources, Snapshot, keys};
+use crate::plan::{self, disrupt::Exit};
+use crate::store::Store;
+
+pub fn snapshot(inputs: Inputs) -> Snapshot {
+    snapshot_for(inputs, pending(inputs))
+}
+
+/// The snapshot in which these are the pods that need room.
+pub fn snapshot_for(inputs: Inputs, pending: Vec<PodSet>) -> Snapshot {
+    let Inputs { config, store, detection, memory, now, .. } = inputs;
+    let hosts = hosts(inputs);
+    let all_pods = || pending.iter().chain(hosts.iter().flat_map(|host| host.pods.iter().chain(&host.leaving)));
+    Snapshot {
+        pools: pools(inputs),
+        daemons: store.daemons.values().cloned().collect(),
+        namespaces: store.namespaces.clone(),
+        volumes: Arc::new(store.storage.resolve(all_pods().map(|pods| &*pods.shape))),
+        exhausted: memory.backoff.unavailable_offerings(now),
+        unsteered: match config.steering {
+            // No scheduler calls an observer, but they would call Tenon.
+            _ if config.observes => Default::default(),
+            Steering::Auto => detection.unsteered(now),
+            Steering::On => Default::default(),
+            Steering::Off => all_pods().map(|pods| pods.shape.scheduler.clone()).collect(),
+        },
+        policy: config.policy.clone(),
+        usage: total_usage(inputs),
+        hosts,
+        pending,
+    }
+}
+
+/// The pods that need room, less those for which a node was lately bought in vain.
+pub fn pending(Inputs { reservations, memory, now, .. }: Inputs) -> Vec<PodSet> {
+    let mut pending = reservations.pending();
+    pending.retain(|pods| !memory.backoff.avoids_shape(pods.shape.key, now));
+    pending
+}
+
+/// The summed capacity of each pool's claims, those in flight included. `counts` is asked about unsettled claims.
+pub fn usage(store: &Store, counts: impl Fn(&Claim) -> bool) -> BTreeMap<PoolId, Resources> {
+    let settled = store.totals.by_pool().iter().map(|(pool, total)| (pool.clone(), total.capacity.clone()));
+    let mut usage: BTreeMap<_, _> = settled.collect();
+    for claim in store.totals.unsettled().filter(|claim| counts(claim)) {
+        if let Some(pool) = &claim.pool {
+            *usage.entry(pool.clone()).or_default() += &store.catalogs.capacity(claim, &store.pools);
+        }
+    }
+    usage
+}
+
+/// Why the pool launches nothing at present, as the end of a sentence.
+pub fn why_idle(Inputs { store, memory, now, .. }: Inputs, pool: &Pool) -> Option<String> {
+    if pool.deleting {
+        Some("is being deleted".to_owned())
+    } else if let Some(cause) = store.catalogs.failure(&pool.template.settings) {
+        Some(format!("has no instance types: {cause}"))
+    } else {
+        memory.backoff.pause(&pool.id, now).map(|cause| format!("is paused after failed launches: {cause}"))
+    }
+}
+
+/// Why the pool could launch no node of any size in place of one that goes, as the end of a sentence.
+pub fn why_irreplaceable(inputs: Inputs, pool: &Pool) -> Option<String> {
+    why_idle(inputs, pool).or_else(|| match inputs.store.catalogs.of_pool(pool) {
+        Some(catalog) => Some(format!("has no offering: {}", plan::why_no_offering(pool, catalog)?)),
+        None => Some("has no instance types yet".to_owned()),
+    })
+}
+
+/// Why each of the plan's unplaced pods gets no node, with the pools and zones that the planner never saw.
+pub fn why_unplaced(inputs: Inputs, plan: &Plan) -> Vec<(PodSet, String)> {
+    let unseen = |pool: &Arc<Pool>| -> String {
+        let zones = inputs.memory.backoff.avoided_zones(&pool.id, inputs.now);
+        let zones = zones.map(|(zone, cause)| format!("avoids zone {zone} for now: {cause}"));
+        why_idle(inputs, pool).into_iter().chain(zones).map(|why| format!("; pool {} {why}", pool.id)).collect()
+    };
+    let unseen: String = inputs.store.pools.valid().map(unseen).collect();
+    plan.unplaced.iter().map(|it| (it.pods.clone(), format!("{}{unseen}", it.reason))).collect()
+}
+
+/// The pools that may launch now.
+fn pools(inputs @ Inputs { store, memory, now, .. }: Inputs) -> Vec<PoolState> {
+    let mut usage = usage(store, |_| true);
+    let states = store.pools.valid().filter(|pool| why_idle(inputs, pool).is_none()).filter_map(|pool| {
+        let mut catalog = store.catalogs.of_pool(pool)?.clone();
+        for (zone, _) in memory.backoff.avoided_zones(&pool.id, now) {
+            let offerings = Arc::make_mut(&mut catalog).types.iter_mut().flat_map(|it| &mut it.offerings);
+            offerings.filter(|offering| offering.zone == *zone).for_each(|offering| offering.available = false);
+        }
+        Some(PoolState { catalog, usage: usage.remove(&pool.id).unwrap_or_default(), pool: pool.clone() })
+    });
+    states.collect()
+}
+
+fn hosts(inputs @ Inputs { store, reservations, .. }: Inputs) -> Vec<Host> {
+    let (mut hosts, mut workloads) = (Vec::from_iter(reservations.nodes.hosts()), Workloads::new(inputs));
+    hosts.retain_mut(|host| {
+        if reservations.nodes.get(&host.id).is_none_or(|info| !info.node.is_disrupting()) {
+            return true;
+        }
+        let pods = host.node_name.iter().flat_map(|node| store.pods.on_node(node));
+        let surging: Vec<_> =
+            pods.filter(|pod| workloads.judge(pod).exit == Exit::Surge).map(|pod| pod.shape.key).collect();
+        host.vacate(|shape| surging.contains(&shape.key))
+    });
+    for (pod, node) in store.pods.nominated().filter(|(pod, _)| !reservations.assumed.contains(&pod.uid)) {
+        if let Some(host) = hosts.iter_mut().find(|host| host.node_name.as_ref() == Some(node)) {
+            host.pods.push(PodSet::one(&pod.shape));
+        }
+    }
+    hosts
+}
+
+/// What all claims together count against the cluster's limits, and their number, which a provider may limit.
+fn total_usage(Inputs { config, store, .. }: Inputs) -> Resources {
+    let claims = store.fleet.claims().take_while(|_| !config.policy.limits.is_empty());
+    let mut usage: Resources = claims.map(|claim| store.catalogs.capacity(claim, &store.pools)).sum();
+    usage.set(keys::NODES, store.fleet.claims().len() as i64);
+    if config.policy.limits.contains_key(keys::COST) {
+        usage.set(keys::COST, store.fleet.claims().filter_map(|claim| store.price(claim)).sum::<Price>().amount());
+    }
+    usage
+}

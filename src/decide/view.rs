@@ -1,0 +1,89 @@
+//! What a decision reads.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::Memory;
+use crate::model::{Name, Policy};
+use crate::reserve::Reservations;
+use crate::steer::{Detection, Extender};
+use crate::store::Store;
+
+/// Long enough for a kubelet or a machine to restart, and over before Kubernetes evicts the node's pods.
+const DEAD_AFTER: SignedDuration = SignedDuration::from_mins(2);
+
+/// What every replica knows. A clone takes microseconds.
+#[derive(Clone, Debug)]
+pub struct View {
+    pub config: Arc<Config>,
+    pub store: Store,
+    pub reservations: Reservations,
+    pub extender: Extender,
+}
+
+/// The operator's settings, which never change while the process runs.
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    /// Whether Tenon only says what it would do.
+    pub observes: bool,
+    pub steering: Steering,
+    pub batching: Batching,
+    pub policy: Policy,
+    /// Whether drifted nodes are replaced also in pools whose API leaves that off.
+    pub replaces_all_drifted: bool,
+    /// How long a node may be unhealthy before it is replaced. `None` turns repair off.
+    pub repair_after: Option<SignedDuration>,
+    /// How much longer PodDisruptionBudgets and annotations can keep such a node.
+    pub repair_hold: SignedDuration,
+    /// For a cloud that does not tell provider IDs: the label on which a node carries the ID of its instance.
+    pub instance_label: Option<Name>,
+}
+
+/// Whether schedulers are taken to call the extender.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Steering {
+    /// Assume so, until one binds a pod without asking
+    #[default]
+    Auto,
+    On,
+    Off,
+}
+
+/// How long to wait for more pending pods before planning.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Batching {
+    /// The longest quiet that is waited for.
+    pub idle: SignedDuration,
+    /// The longest that a batch stays open.
+    pub max: SignedDuration,
+}
+
+/// The view, the leader's memory and the time, for code that only reads them.
+#[derive(Clone, Copy)]
+pub struct Inputs<'a> {
+    pub config: &'a Config,
+    pub store: &'a Store,
+    pub reservations: &'a Reservations,
+    pub detection: &'a Detection,
+    pub memory: &'a Memory,
+    pub now: Timestamp,
+}
+
+impl View {
+    pub fn new(config: Config) -> Self {
+        // A node that is due for repair is no capacity either.
+        let store = Store::new(config.repair_after.map_or(DEAD_AFTER, |after| after.min(DEAD_AFTER)));
+        Self { config: Arc::new(config), store, reservations: Reservations::default(), extender: Extender::default() }
+    }
+
+    /// Whether Tenon may launch, remove and refuse now.
+    pub fn may_act(&self) -> bool {
+        !self.config.observes && self.store.can_be_acted_on()
+    }
+
+    pub fn inputs<'a>(&'a self, memory: &'a Memory, now: Timestamp) -> Inputs<'a> {
+        let Self { config, store, reservations, extender } = self;
+        Inputs { config, store, reservations, detection: &extender.detection, memory, now }
+    }
+}

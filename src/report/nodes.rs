@@ -1,0 +1,117 @@
+//! Why a node exists, and why it is not removed.
+
+use super::assets::Asset;
+use super::{Journal, why_standing_by};
+use crate::api::keys::PURPOSE;
+use crate::api::report::Explanation;
+use crate::cluster::ClusterCopy;
+use crate::decide::Inputs;
+use crate::decide::disruption::health::{self, Repair};
+use crate::decide::disruption::{Move, budgets};
+use crate::model::{Claim, Condition, DisruptionReason, HostId, Node, Pool};
+use crate::plan::disrupt::{self, BUDGET_IS_SPENT, Cause};
+use crate::store::ClaimWithNode;
+
+/// Takes the name of a node or of a claim.
+pub fn explain_node(cluster: &ClusterCopy, journal: &Journal, name: &str) -> Option<Explanation> {
+    let store = &cluster.view.store;
+    let by_claim = || store.fleet.claims().find(|it| it.id.name == name).map(|it| HostId::Claim(it.id.clone()));
+    let asset = Asset::at(store, &cluster.view.reservations.nodes.host_of(name).cloned().or_else(by_claim)?)?;
+    let (origin, reason) = match asset.claim.and_then(|claim| store.claim_with_node(&claim.id)) {
+        Some(it) => (origin(&it.claim), why_it_stays(cluster, journal, &it)),
+        None if store.fleet.orphan(name).is_some() => {
+            ("its claim is gone".into(), "it goes with its instance, or when it is deleted".into())
+        }
+        None => ("it has no claim, so it is not Tenon's".into(), "Tenon removes only its own nodes".into()),
+    };
+    let state = format!("{:?}", asset.state());
+    Some(Explanation { object: format!("Node/{name}"), state, origin: Some(origin), reason })
+}
+
+fn origin(claim: &Claim) -> String {
+    let (name, time) = (&claim.id, format!("{:.0}", claim.created_at));
+    let kind = claim.offering().map(|offering| format!(" ({offering})")).unwrap_or_default();
+    match (&claim.pool, claim.template.annotations.get(PURPOSE)) {
+        (Some(pool), Some(purpose)) => format!("pool {pool} made claim {name}{kind} at {time} for {purpose}"),
+        (Some(pool), None) => format!("another autoscaler made claim {name}{kind} in pool {pool} at {time}"),
+        (None, _) => format!("somebody asked for it with claim {name}{kind} at {time}"),
+    }
+}
+
+/// What the first unfinished one of these conditions waits for.
+fn waiting_for<'a>(conditions: impl IntoIterator<Item = &'a Condition>, otherwise: &str) -> Option<String> {
+    conditions.into_iter().find_map(|condition| match condition {
+        Condition::Done(_) => None,
+        Condition::Waiting { message, .. } => Some(message.clone()),
+        Condition::Unknown => Some(otherwise.to_owned()),
+    })
+}
+
+/// `None` once the node works.
+pub(super) fn start_up(claim: &Claim) -> Option<String> {
+    let status = &claim.status;
+    waiting_for([&status.launched], "the provider has not answered yet")
+        .or_else(|| waiting_for([&status.registered, &status.initialized], "the node is not ready yet"))
+}
+
+fn why_it_stays(cluster: &ClusterCopy, journal: &Journal, it: &ClaimWithNode) -> String {
+    let (ClaimWithNode { claim, node, pool, .. }, inputs) = (it, cluster.inputs());
+    if claim.deleted_at.is_some() {
+        let wait = waiting_for([&claim.status.drained, &claim.status.volumes_detached], "its drain is under way");
+        return format!("it is being removed: {}", wait.as_deref().unwrap_or("its instance is terminating"));
+    }
+    if let Some(wait) = start_up(claim) {
+        return format!("it is still starting: {wait}");
+    }
+    if let Some(Move { summary, .. }) = inputs.memory.moves.of(&claim.id) {
+        return format!("it goes once its pods' new room is ready: {summary}");
+    }
+    match (node, pool) {
+        (None, _) => "its node is gone, and the claim follows when its instance does".to_owned(),
+        (_, None) => "its claim belongs to no valid pool, so it stays until that claim is deleted".to_owned(),
+        (Some(node), Some(pool)) => {
+            why_standing_by(cluster).unwrap_or_else(|| by_policy(inputs, journal, it, node, pool))
+        }
+    }
+}
+
+fn by_policy(inputs: Inputs, journal: &Journal, it: &ClaimWithNode, node: &Node, pool: &Pool) -> String {
+    let (claim, outdated) = (&it.claim, health::outdated(inputs, it));
+    let searched = journal.stays.get(&pool.id).and_then(|stays| stays.get(&claim.id));
+    let searched = searched.map_or("no search has looked at it yet", String::as_str);
+    let consolidates = pool.disruption.consolidation.is_some();
+    let cause = outdated.unwrap_or(if consolidates { Cause::Underutilized } else { Cause::Empty });
+    let is_in_use = inputs.reservations.is_in_use(&HostId::Claim(claim.id.clone()));
+    let pods = inputs.store.pods.on_node(&node.name).map(AsRef::as_ref);
+
+    if let Repair::Withheld(why) = health::repair(inputs, it) {
+        why
+    } else if let Some(why) = health::why_kept_unhealthy(inputs, it) {
+        why
+    } else if let Some(objection) = disrupt::objection(claim, node, pods, cause, inputs.now) {
+        objection
+    } else if outdated == Some(Cause::Unhealthy) {
+        format!("it is unhealthy and is to be replaced, but {searched}")
+    } else if outdated.is_some() {
+        format!("it has {} and is to be replaced, but {searched}", cause.as_str().to_lowercase())
+    } else if let Some(replicas) = pool.replicas {
+        format!("pool {} keeps {replicas} node(s), whatever runs on them", pool.id)
+    } else if is_in_use && consolidates {
+        searched.to_owned()
+    } else if is_in_use {
+        format!("it is in use, and pool {} does not consolidate", pool.id)
+    } else {
+        why_empty(inputs, node, pool)
+    }
+}
+
+fn why_empty(inputs @ Inputs { now, .. }: Inputs, node: &Node, pool: &Pool) -> String {
+    let Some(ttl) = pool.empty_ttl else { return format!("it is empty, but pool {} keeps empty nodes", pool.id) };
+    match node.empty_since.unwrap_or(now).checked_add(ttl) {
+        Ok(due) if due > now => format!("it is empty, and goes at {due:.0} if no pod comes"),
+        _ if budgets::allowance(inputs, pool, DisruptionReason::Empty) == 0 => {
+            format!("it is empty, but {BUDGET_IS_SPENT}")
+        }
+        _ => format!("it is empty, and goes after {ttl:#} of that"),
+    }
+}

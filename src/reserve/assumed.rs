@@ -1,0 +1,80 @@
+//! Pods that were let through to a node, and whose binding the watch has not shown yet.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::PodCounts;
+use crate::model::{HostId, Name, Shape, ShapeKey};
+
+const LIFETIME: SignedDuration = SignedDuration::from_secs(10);
+/// The scheduler binds a pod only once its volumes have been provisioned.
+const LIFETIME_WITH_VOLUMES: SignedDuration = SignedDuration::from_mins(2);
+
+#[derive(Clone, Debug)]
+pub struct AssumedPod {
+    pub shape: Arc<Shape>,
+    /// `None` if the scheduler was left a choice of nodes.
+    pub host: Option<HostId>,
+    /// The host whose slot the pod gave up to go to `host`.
+    pub swapped_from: Option<HostId>,
+    /// Whether any node that the pod may go to is spot.
+    pub may_be_spot: bool,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct AssumedPods {
+    by_uid: BTreeMap<Name, AssumedPod>,
+    by_shape: PodCounts,
+    /// When an assumed pod was last seen bound.
+    last_binding: Timestamp,
+    /// When the newest of the pods that have been seen bound was assumed.
+    bound_up_to: Timestamp,
+    /// When a pod was last sent to a particular host.
+    pub(super) last_steered: Timestamp,
+}
+
+impl AssumedPods {
+    pub fn contains(&self, uid: &str) -> bool {
+        self.by_uid.contains_key(uid)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &AssumedPod> {
+        self.by_uid.values()
+    }
+
+    pub fn count(&self, key: ShapeKey) -> u32 {
+        self.by_shape.count(key)
+    }
+
+    pub(super) fn insert(&mut self, uid: Name, pod: AssumedPod) {
+        if pod.host.is_some() {
+            self.last_steered = pod.at;
+        }
+        self.by_shape.add(&pod.shape, 1);
+        self.by_uid.insert(uid, pod);
+    }
+
+    /// `bound_at` is when the pod was seen bound, if that is why it is no longer assumed.
+    pub(super) fn remove(&mut self, uid: &str, bound_at: Option<Timestamp>) -> Option<AssumedPod> {
+        let pod = self.by_uid.remove(uid)?;
+        self.by_shape.remove_one(&pod.shape);
+        if let Some(now) = bound_at {
+            (self.last_binding, self.bound_up_to) = (now, self.bound_up_to.max(pod.at));
+        }
+        Some(pod)
+    }
+
+    /// The UIDs of the pods whose binding is no longer expected. In a burst the scheduler's rate limit delays bindings
+    /// by minutes, in order. So a pod expires only when bindings have stopped, or have passed it by.
+    pub(super) fn expired(&self, now: Timestamp) -> Vec<Name> {
+        let has_expired = |pod: &AssumedPod| {
+            let lifetime = if pod.shape.volume_claims.is_empty() { LIFETIME } else { LIFETIME_WITH_VOLUMES };
+            now.duration_since(pod.at.max(self.last_binding)) > lifetime
+                || self.bound_up_to.duration_since(pod.at) > lifetime
+        };
+        self.by_uid.iter().filter(|(_, pod)| has_expired(pod)).map(|(uid, _)| uid.clone()).collect()
+    }
+}

@@ -1,0 +1,115 @@
+//! When a reservation ends.
+//!
+//! It ends when it is filled, or when its slots have been unused for [`SLOT_IDLE_LIMIT`] without an excuse. A node that
+//! does not work yet, or pods that are still to be evicted, excuse them for as long as that lasts. An undeclared taint,
+//! a busy scheduler, or a spread whose other nodes still boot excuse them for [`SCHEDULER_RETRY`].
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::rescheduling::PodsToReschedule;
+use super::{NodeInfo, Reservations};
+use crate::model::timing::{RESERVATION_LIFETIME, SCHEDULER_RETRY, SLOT_IDLE_LIMIT};
+use crate::model::{HostId, Taint};
+use crate::rules;
+
+/// How long a host counts as awaited between an evicted pod and its successor.
+const SUCCESSOR_WAIT: SignedDuration = SignedDuration::from_secs(5);
+/// How long plans keep a shape off a node where the scheduler left its slots unused.
+const BARRED_FOR: SignedDuration = SCHEDULER_RETRY;
+/// A taint that lasts less than this is not worth a warning.
+const TAINT_GRACE: SignedDuration = SignedDuration::from_secs(5);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Notice {
+    /// The host's open slots have changed for want of pods, or its reservation is over.
+    Changed(HostId),
+    /// The scheduler left this many slots unused, and their pods will be planned elsewhere.
+    Expired(HostId, u32),
+    /// A taint that no plan knew of keeps the reserved pods away.
+    Blocked(HostId, Taint),
+}
+
+/// What one sweep knows of the whole cluster.
+pub(super) struct Expiry {
+    now: Timestamp,
+    last_steered: Timestamp,
+    to_reschedule: Arc<PodsToReschedule>,
+    last_rescheduling: Timestamp,
+    /// Whether any host with open slots does not work yet.
+    has_booting_slots: bool,
+}
+
+impl Expiry {
+    pub fn at(reservations: &Reservations, now: Timestamp) -> Self {
+        let mut reserved = reservations.nodes.reserved();
+        Self {
+            now,
+            last_steered: reservations.assumed.last_steered,
+            to_reschedule: reservations.to_reschedule.clone(),
+            last_rescheduling: reservations.last_rescheduling,
+            has_booting_slots: reserved.any(|(_, info)| !info.node.working && !info.open_slots.is_empty()),
+        }
+    }
+
+    pub fn update(&self, id: &HostId, info: &mut NodeInfo) -> Option<Notice> {
+        info.barred.retain(|_, until| *until > self.now);
+        let slots = || info.open_slots.iter().map(|slots| &slots.shape);
+        let taint = slots().find_map(|shape| rules::untolerated(shape, &info.node.taints)).cloned();
+        let awaits_evictions = slots().any(|shape| self.to_reschedule.all.count(shape.key) > 0);
+        let awaits_other_nodes = self.has_booting_slots && slots().any(|shape| !shape.topology_keys().is_empty());
+
+        let reservation = info.reservation.as_mut()?;
+        if !info.node.working || awaits_evictions {
+            (reservation.usable_since, reservation.excused_at) = (self.now, self.now);
+        } else if self.age(reservation.usable_since) < SCHEDULER_RETRY {
+            // While the scheduler fills other slots, it has only not come to these yet.
+            let excused_at = if taint.is_some() || awaits_other_nodes { self.now } else { self.last_steered };
+            reservation.excused_at = reservation.excused_at.max(excused_at);
+        }
+
+        // A slow drain is not the scheduler's fault, and its pods would only get the same room again.
+        if awaits_evictions && self.age(reservation.since) > RESERVATION_LIFETIME / 2 {
+            reservation.since = self.now;
+            return Some(Notice::Changed(id.clone()));
+        }
+        let is_filled = reservation.targets.iter().all(|(key, target)| info.bound.staying.count(*key) >= *target);
+        if is_filled
+            || self.age(reservation.excused_at) > SLOT_IDLE_LIMIT
+            || self.age(reservation.since) > RESERVATION_LIFETIME
+        {
+            return Some(self.end(id, info));
+        }
+        if let Some(taint) = taint
+            && !reservation.taint_reported
+            && self.age(reservation.usable_since) > TAINT_GRACE
+        {
+            reservation.taint_reported = true;
+            return Some(Notice::Blocked(id.clone(), taint));
+        }
+        self.track_awaited(&mut reservation.awaited_at, !info.open_slots.is_empty())
+            .then(|| Notice::Changed(id.clone()))
+    }
+
+    fn end(&self, id: &HostId, info: &mut NodeInfo) -> Notice {
+        info.reservation = None;
+        info.barred.extend(info.open_slots.iter().map(|slots| (slots.shape.key, self.now + BARRED_FOR)));
+        match info.open_slots.iter().map(|slots| slots.count).sum() {
+            0 => Notice::Changed(id.clone()),
+            unused => Notice::Expired(id.clone(), unused),
+        }
+    }
+
+    /// Returns whether the host has begun or ceased to be awaited.
+    fn track_awaited(&self, awaited_at: &mut Option<Timestamp>, has_open_slots: bool) -> bool {
+        if has_open_slots {
+            return awaited_at.replace(self.now).is_none();
+        }
+        awaited_at.take_if(|at| *at > self.last_rescheduling || self.age(*at) > SUCCESSOR_WAIT).is_some()
+    }
+
+    fn age(&self, since: Timestamp) -> SignedDuration {
+        self.now.duration_since(since)
+    }
+}

@@ -1,0 +1,117 @@
+//! What a call needs to know of every node, in one small table.
+//!
+//! A call may name 5,000 nodes. Their [`NodeInfo`]s lie all over the heap, and visiting each would take ten milliseconds.
+
+use std::collections::HashMap;
+
+use foldhash::fast::RandomState;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::NodeInfo;
+use crate::model::{Effect, Resources, ShapeKey, Split};
+
+/// Stands for a node's name, so that a lookup has no text to compare.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct NodeKey(u64);
+
+impl NodeKey {
+    pub fn of(name: &str) -> Self {
+        Self(xxh3_64(name.as_bytes()))
+    }
+}
+
+pub(super) type Summaries = HashMap<NodeKey, NodeSummary, RandomState>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct NodeSummary {
+    /// The usage that matters to a pod which wants no device.
+    pub usage: Usage,
+    /// No move has chosen the node.
+    pub is_undisrupted: bool,
+    /// The node stays, and nothing on it is kept for a pod that is still to come.
+    pub is_open_to_all: bool,
+    pub may_have_slots: bool,
+    pub is_spot: bool,
+    /// The node has a `PreferNoSchedule` taint.
+    pub has_soft_taint: bool,
+    /// The node has a pod that cannot be evicted.
+    pub is_pinned: bool,
+}
+
+impl NodeSummary {
+    pub fn of(info: &NodeInfo) -> Self {
+        Self {
+            usage: Usage::of(info, &Resources::default()),
+            is_undisrupted: !info.node.is_disrupting(),
+            is_open_to_all: info.node.stays() && !info.is_reserved(),
+            may_have_slots: info.reservation.is_some(),
+            is_spot: Split::is_spot(&info.node.labels),
+            has_soft_taint: info.node.taints.iter().any(|taint| taint.effect == Effect::PreferNoSchedule),
+            is_pinned: info.bound.pinning > 0,
+        }
+    }
+}
+
+/// How much of a node is taken. Idle devices count as waste, which keeps other pods from stranding them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Usage {
+    /// The CPU that is free, and all that there is. Likewise for memory.
+    cpu: (i64, i64),
+    memory: (i64, i64),
+    /// The sum of the shares of devices that are taken, and over how many kinds of device.
+    devices: (f32, u32),
+}
+
+impl Usage {
+    /// The devices in `requests` count as taken.
+    pub fn of(info: &NodeInfo, requests: &Resources) -> Self {
+        let (free, all) = (&info.free, &info.node.allocatable);
+        let shares = devices(all).map(|(name, amount)| taken((free.get(name), amount), requests.get(name)));
+        Self {
+            cpu: (free.cpu, all.cpu),
+            memory: (free.memory, all.memory),
+            devices: shares.fold((0.0, 0), |(sum, kinds), share| (sum + share as f32, kinds + 1)),
+        }
+    }
+
+    /// In thousandths, with the CPU and memory in `requests` taken too.
+    pub fn fullness(&self, requests: &Resources) -> u32 {
+        let (mut sum, mut kinds) = (f64::from(self.devices.0), self.devices.1);
+        for (amounts @ (_, all), wanted) in [(self.cpu, requests.cpu), (self.memory, requests.memory)] {
+            if all != 0 {
+                (sum, kinds) = (sum + taken(amounts, wanted), kinds + 1);
+            }
+        }
+        (1000.0 * sum / f64::from(kinds.max(1))) as u32
+    }
+}
+
+pub fn devices(resources: &Resources) -> impl Iterator<Item = (&str, i64)> {
+    resources.iter().filter(|(name, _)| name.contains('/'))
+}
+
+fn taken((free, all): (i64, i64), wanted: i64) -> f64 {
+    1.0 - (free.saturating_sub(wanted) as f64 / all as f64).clamp(0.0, 1.0)
+}
+
+/// For each shape, how many pods are bound and the sum of their nodes' keys. That tells whether all are on one node.
+#[derive(Clone, Debug, Default)]
+pub(super) struct PodsPerShape(HashMap<ShapeKey, (u64, u64)>);
+
+impl PodsPerShape {
+    pub fn count(&mut self, shape: ShapeKey, NodeKey(node): NodeKey, present: bool) {
+        let (pods, sum) = self.0.remove(&shape).unwrap_or_default();
+        let new = if present { (pods + 1, sum.wrapping_add(node)) } else { (pods - 1, sum.wrapping_sub(node)) };
+        self.0.extend((new.0 > 0).then_some((shape, new)));
+    }
+
+    pub fn contains(&self, shape: ShapeKey) -> bool {
+        self.0.contains_key(&shape)
+    }
+
+    /// Whether a node has every bound pod of this shape, if there is any.
+    pub fn is_wholly_on(&self, shape: ShapeKey) -> impl Fn(NodeKey) -> bool {
+        let bound = self.0.get(&shape).copied();
+        move |NodeKey(node)| bound.is_some_and(|(pods, sum)| node.wrapping_mul(pods) == sum)
+    }
+}

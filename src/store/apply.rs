@@ -1,0 +1,206 @@
+//! Takes in an event in two steps: first the fact, and then every index that depends on what changed.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{Change, Event, Kind, Store, StoredBuffer, WatchState, is_young, put};
+use crate::api::{GENERATIONS, lease};
+use crate::model::{Claim, ClaimId, HostId, Name, Pod, PoolId};
+
+impl Store {
+    pub fn apply(&mut self, event: Event, now: Timestamp) -> Vec<Change> {
+        // Most events are of pods, which cannot make the Store fit to act on.
+        let could_be_acted_on = matches!(event, Event::Pod(_)) || self.can_be_acted_on();
+        let mut changes = Vec::new();
+        self.take_in(event, &mut changes, now);
+        self.update_indexes(&mut changes, now);
+        if !could_be_acted_on && self.can_be_acted_on() {
+            changes.push(Change::Resumed);
+        }
+        changes
+    }
+
+    fn take_in(&mut self, event: Event, changes: &mut Vec<Change>, now: Timestamp) {
+        let mut note = |is_change: bool, change: Change| changes.extend(is_change.then_some(change));
+        match event {
+            Event::Pod(pod) => self.set_pod(&pod.uid.clone(), Some(pod), changes, now),
+            Event::Node(seen) => self.fleet.see_node(seen, changes),
+            Event::Claim(seen) => self.fleet.see_claim(seen, changes),
+            Event::ClaimPlanned(claim) => self.fleet.set_claim(*claim, changes),
+            Event::PlannedClaimsAbandoned => self.fleet.remove_unstored_claims(changes),
+            Event::ClaimGone(id, uid) => self.fleet.see_claim_gone(&id, &uid, changes),
+            Event::Pool(pool) => self.pools.set(&pool.pool.id.clone(), Some(Ok(pool)), changes),
+            Event::InvalidPool(id, invalid) => self.pools.set(&id, Some(Err(invalid)), changes),
+            Event::Overlay(name, overlay) => self.catalogs.set_overlay(&name, Some(*overlay), changes),
+            Event::Catalog(settings, fetched) => self.catalogs.set_fetched(*settings, fetched, changes),
+            Event::ObservedAllocatable(observed) => self.catalogs.observe(observed, changes),
+            Event::Buffer(uid, buffer) => self.set_buffer(&uid, Some(*buffer), changes),
+            Event::DaemonSet(uid, shape) => {
+                if self.daemons.insert(uid, shape.clone()) != Some(shape) {
+                    self.note_daemons_changed(changes, now);
+                }
+            }
+            Event::Deployment(key, wanted) => note(self.workloads.set_deployment(&key, Some(wanted)), Change::Guards),
+            Event::PodOwner(uid, owner) => note(self.workloads.set_pod_owner(&uid, Some(owner)), Change::Guards),
+            Event::PodBudget(key, budget) => note(self.workloads.set_budget(&key, Some(budget)), Change::Guards),
+            Event::Namespace(name, labels) => {
+                if self.namespaces.get(&name) != Some(&labels) {
+                    Arc::make_mut(&mut self.namespaces).insert(name, labels);
+                }
+            }
+            Event::VolumeClaim(key, claim) => note(put(&mut self.storage.claims, &key, Some(claim)), Change::Supply),
+            Event::Volume(name, volume) => note(put(&mut self.storage.volumes, &name, Some(volume)), Change::Supply),
+            Event::StorageClass(name, class) => {
+                note(put(&mut self.storage.classes, &name, Some(class)), Change::Supply)
+            }
+            Event::CsiNode(node, limits) => {
+                note(
+                    put(&mut self.storage.attach_limits, &node, Some(limits)),
+                    Change::Host(self.fleet.host_of(&node)),
+                );
+            }
+            Event::VolumeAttachment(name, attachment) => {
+                _ = put(&mut self.storage.attachments, &name, Some(attachment))
+            }
+            Event::KarpenterLease(namespace, lease) => {
+                self.karpenter_leases.set(&namespace, Some(&lease), self.watches.are_current(), now);
+            }
+            Event::KarpenterLeaseChecked(namespace, answer) => {
+                self.karpenter_leases.note_check(&namespace, answer, now)
+            }
+            Event::SchedulerLease(lease) => self.second_scheduler_until = lease::live_until(&lease, now),
+            Event::SteeringLease(calls) => {
+                self.extender_calls = calls;
+                changes.push(Change::ExtenderCalls);
+            }
+            Event::Deleted(kind, key) => self.delete(kind, &key, changes, now),
+            Event::Watch(kind, state) => self.set_watch(kind, state),
+            Event::Tick => self.tick(changes, now),
+        }
+    }
+
+    fn delete(&mut self, kind: Kind, key: &Name, changes: &mut Vec<Change>, now: Timestamp) {
+        let mut note = |is_change: bool, change: Change| changes.extend(is_change.then_some(change));
+        match kind {
+            Kind::Pod => self.set_pod(key, None, changes, now),
+            Kind::Node => self.fleet.see_node_deleted(key, changes),
+            Kind::Claim(generation) => {
+                self.fleet.see_claim_deleted(&ClaimId { name: key.clone(), generation }, changes)
+            }
+            Kind::Pool(generation) => self.pools.set(&PoolId { name: key.clone(), generation }, None, changes),
+            Kind::Overlay => self.catalogs.set_overlay(key, None, changes),
+            Kind::Buffer => self.set_buffer(key, None, changes),
+            Kind::DaemonSet => {
+                if self.daemons.remove(key).is_some() {
+                    self.note_daemons_changed(changes, now);
+                }
+            }
+            Kind::Deployment => note(self.workloads.set_deployment(key, None), Change::Guards),
+            Kind::ReplicaSet | Kind::StatefulSet | Kind::ReplicationController => {
+                note(self.workloads.set_pod_owner(key, None), Change::Guards);
+            }
+            Kind::PodBudget => note(self.workloads.set_budget(key, None), Change::Guards),
+            Kind::Namespace => drop(Arc::make_mut(&mut self.namespaces).remove(key)),
+            Kind::VolumeClaim => note(put(&mut self.storage.claims, key, None), Change::Supply),
+            Kind::Volume => note(put(&mut self.storage.volumes, key, None), Change::Supply),
+            Kind::StorageClass => note(put(&mut self.storage.classes, key, None), Change::Supply),
+            Kind::CsiNode => {
+                note(put(&mut self.storage.attach_limits, key, None), Change::Host(self.fleet.host_of(key)))
+            }
+            Kind::VolumeAttachment => _ = put(&mut self.storage.attachments, key, None),
+            Kind::KarpenterLease => self.karpenter_leases.set(key, None, self.watches.are_current(), now),
+            Kind::SchedulerLease => self.second_scheduler_until = None,
+            Kind::SteeringLease => self.take_in(Event::SteeringLease(Default::default()), changes, now),
+        }
+    }
+
+    fn set_pod(&mut self, uid: &str, pod: Option<Pod>, changes: &mut Vec<Change>, now: Timestamp) {
+        if self.pods.get(uid) == pod.as_ref() {
+            return;
+        }
+        let (old, new) = (self.pods.remove(uid), pod.map(|pod| self.pods.insert(pod)));
+        let node_at_work = |pod: &Option<Arc<Pod>>| pod.as_ref().filter(|it| it.is_live_workload())?.node().cloned();
+        // The pods of the first list have not just come.
+        if let (Some(node), None) | (None, Some(node)) = (node_at_work(&old), node_at_work(&new))
+            && self.watches.have_been_current
+        {
+            self.fleet.note_pods_changed(&node, now);
+        }
+        changes.push(Change::Pod { old, new });
+    }
+
+    fn set_buffer(&mut self, uid: &Name, new: Option<StoredBuffer>, changes: &mut Vec<Change>) {
+        let old = match new {
+            Some(new) => self.buffers.insert(uid.clone(), new),
+            None => self.buffers.remove(uid),
+        };
+        let is_edit = old.as_ref().map(|old| &old.buffer) != self.buffers.get(uid).map(|new| &new.buffer);
+        changes.push(if is_edit { Change::Buffers } else { Change::Status });
+    }
+
+    fn set_watch(&mut self, kind: Kind, state: WatchState) {
+        self.watches.set(kind, state);
+        if state == WatchState::Behind {
+            self.fleet.forget_versions(kind);
+        }
+        let is_missing = |it: &_| self.watches.is_unlisted(Kind::Claim(*it)) && self.uses_claim_kind(*it);
+        self.watches.missing_claim_kind = GENERATIONS.iter().copied().find(is_missing);
+    }
+
+    fn tick(&mut self, changes: &mut Vec<Change>, now: Timestamp) {
+        // Renewals are missed while a watch is behind, so no Lease lapses then.
+        if self.watches.are_current() {
+            self.karpenter_leases.forget_lapsed(now);
+        }
+        let aged = self.totals.no_longer_young(now).chain(self.unready.newly_dead(now));
+        changes.extend(aged.map(|id| Change::Host(HostId::Claim(id.clone()))));
+        let wanted = self.wanted_catalogs();
+        self.catalogs.retain(|settings| wanted.contains(settings));
+    }
+
+    fn note_daemons_changed(&self, changes: &mut Vec<Change>, now: Timestamp) {
+        changes.extend(self.young_hosts(now).chain([Change::Supply]));
+    }
+
+    /// The room of a young claim is partly an estimate, from its catalog and from the DaemonSets.
+    fn young_hosts(&self, now: Timestamp) -> impl Iterator<Item = Change> {
+        let young = self.totals.unsettled().filter(move |claim| is_young(claim, now));
+        young.map(|claim| Change::Host(HostId::Claim(claim.id.clone())))
+    }
+
+    /// Brings everything that is derived up to date with these changes, and adds the changes that follow from them.
+    fn update_indexes(&mut self, changes: &mut Vec<Change>, now: Timestamp) {
+        let mut follow_ups = Vec::new();
+        for change in &*changes {
+            match change {
+                Change::Host(HostId::Claim(id)) => self.index_claim(id, &mut follow_ups, now),
+                Change::Claim { new: Some(claim), .. } if !self.catalogs.has_answer(&claim.template.settings) => {
+                    follow_ups.push(Change::CatalogWanted);
+                }
+                Change::Pool(_) => {
+                    self.catalogs.invalidate();
+                    follow_ups.extend([Change::CatalogWanted, Change::Supply]);
+                }
+                _ => {}
+            }
+        }
+        if self.catalogs.correct(&self.pools) {
+            follow_ups.extend(self.young_hosts(now));
+        }
+        changes.append(&mut follow_ups);
+    }
+
+    fn index_claim(&mut self, id: &ClaimId, changes: &mut Vec<Change>, now: Timestamp) {
+        let claim = self.fleet.claim(id);
+        let node = claim.and_then(|claim| self.fleet.node_of(claim)).map(AsRef::as_ref);
+        if let Some((claim, node)) = claim.zip(node) {
+            self.catalogs.observe_node(claim, node, changes);
+        }
+        self.totals.set(id, claim, node, now);
+        let is_initialized = |claim: &Arc<Claim>| claim.status.initialized.is_done();
+        if self.unready.track(id, node.filter(|_| claim.is_some_and(is_initialized)), now) {
+            changes.push(Change::NodeDied(id.clone()));
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Every pod, with each shape stored once.
+
+use std::borrow::Borrow;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::model::{CopyOnWrite, Name, Pod, Scheduling, Shape, ShapeKey};
+
+/// One map of all the pods would take milliseconds to copy or to grow, while the scheduler waits. A persistent map would
+/// spare the copy too, but its nodes take more memory for each pod than these tables, and pods are most of the memory.
+const SHARDS: usize = 32;
+
+#[derive(Clone, Debug, Default)]
+pub struct Pods {
+    by_uid: [CopyOnWrite<HashSet<ByUid>>; SHARDS],
+    by_node: Index,
+    by_owner: Index,
+    nominated: CopyOnWrite<BTreeSet<Name>>,
+    /// Each shape, with how many pods have it.
+    shapes: CopyOnWrite<HashMap<ShapeKey, (Arc<Shape>, u32)>>,
+}
+
+fn shard(uid: &str) -> usize {
+    xxh3_64(uid.as_bytes()) as usize % SHARDS
+}
+
+impl Pods {
+    pub fn get(&self, uid: &str) -> Option<&Pod> {
+        self.by_uid[shard(uid)].get(uid).map(|ByUid(pod)| &**pod)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.by_uid.iter().flat_map(|shard| shard.iter()).map(|ByUid(pod)| pod)
+    }
+
+    pub fn on_node(&self, node: &str) -> impl Iterator<Item = &Arc<Pod>> {
+        self.by_node.get(node)
+    }
+
+    pub fn of_owner(&self, owner: &str) -> impl Iterator<Item = &Arc<Pod>> {
+        self.by_owner.get(owner)
+    }
+
+    /// Pods that preemption is making room for, each with its node.
+    pub fn nominated(&self) -> impl Iterator<Item = (&Pod, &Name)> {
+        self.nominated.iter().filter_map(|uid| match self.get(uid)? {
+            pod @ Pod { scheduling: Scheduling::Nominated(node), .. } => Some((pod, node)),
+            _ => None,
+        })
+    }
+
+    /// Returns the pod as it is stored. Any older version must have been removed.
+    pub(super) fn insert(&mut self, mut pod: Pod) -> Arc<Pod> {
+        let (shape, users) = self.shapes.entry(pod.shape.key).or_insert_with(|| (pod.shape.clone(), 0));
+        *users += 1;
+        pod.shape = shape.clone();
+        if let Some(neighbour) = pod.node().and_then(|node| self.by_node.get(node).next()) {
+            // The pods of a node then share one copy of its name.
+            pod.scheduling = neighbour.scheduling.clone();
+        }
+        let sibling = pod.shape.owner.as_ref().and_then(|owner| self.by_owner.get(&owner.uid).next());
+        if let Some(sibling) = sibling.filter(|sibling| sibling.eviction == pod.eviction) {
+            pod.eviction = sibling.eviction.clone();
+        }
+        let pod = Arc::new(pod);
+        match &pod.scheduling {
+            Scheduling::Bound(node) => self.by_node.insert(node, &pod),
+            Scheduling::Nominated(_) => drop(self.nominated.insert(pod.uid.clone())),
+            _ => {}
+        }
+        if let Some(owner) = pod.shape.owner.as_ref().filter(|_| pod.shape.is_recreated()) {
+            self.by_owner.insert(&owner.uid, &pod);
+        }
+        self.by_uid[shard(&pod.uid)].insert(ByUid(pod.clone()));
+        pod
+    }
+
+    pub(super) fn remove(&mut self, uid: &str) -> Option<Arc<Pod>> {
+        let ByUid(pod) = self.by_uid[shard(uid)].take(uid)?;
+        match &pod.scheduling {
+            Scheduling::Bound(node) => self.by_node.remove(node, uid),
+            Scheduling::Nominated(_) => drop(self.nominated.remove(uid)),
+            _ => {}
+        }
+        if let Some(owner) = &pod.shape.owner {
+            self.by_owner.remove(&owner.uid, uid);
+        }
+        if let Some((_, users)) = self.shapes.get_mut(&pod.shape.key) {
+            *users -= 1;
+            if *users == 0 {
+                self.shapes.remove(&pod.shape.key);
+            }
+        }
+        Some(pod)
+    }
+}
+
+/// A pod that is its own key, which takes a quarter of the room of a map's entry.
+#[derive(Clone, Debug)]
+struct ByUid(Arc<Pod>);
+
+impl Borrow<str> for ByUid {
+    fn borrow(&self) -> &str {
+        &self.0.uid
+    }
+}
+
+impl Hash for ByUid {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.uid.as_str().hash(state);
+    }
+}
+
+impl PartialEq for ByUid {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.uid == other.0.uid
+    }
+}
+
+impl Eq for ByUid {}
+
+/// Lists of pods, each in the order of their UIDs.
+#[derive(Clone, Debug, Default)]
+struct Index(CopyOnWrite<HashMap<Name, CopyOnWrite<Vec<Arc<Pod>>>>>);
+
+impl Index {
+    fn get<'a>(&'a self, key: &str) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
+        self.0.get(key).into_iter().flat_map(|pods| pods.iter())
+    }
+
+    fn insert(&mut self, key: &Name, pod: &Arc<Pod>) {
+        let pods = self.0.entry(key.clone()).or_default();
+        let at = pods.partition_point(|other| other.uid < pod.uid);
+        pods.insert(at, pod.clone());
+    }
+
+    fn remove(&mut self, key: &str, uid: &str) {
+        let Some(pods) = self.0.get_mut(key) else { return };
+        if let Ok(at) = pods.binary_search_by(|pod| pod.uid.as_str().cmp(uid)) {
+            pods.remove(at);
+        }
+        if pods.is_empty() {
+            self.0.remove(key);
+        }
+    }
+}
