@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{WorkLimit, provision};
-use crate::model::{Catalog, Host, HostId, LabelSource, Node, Plan, PodSet, PoolId, Price, Resources, Snapshot, keys};
+use crate::model::{Catalog, HostId, LabelSource, Node, Plan, PodSet, PoolId, Price, Resources, Role, Snapshot, keys};
 
 /// How managed node groups mark a spot node: on EKS, GKE and AKS.
 const SPOT_LABELS: [(&str, &str); 3] = [
@@ -18,6 +18,15 @@ pub struct Replaceable {
     pub price: Price,
     /// What it counts against a pool's limits.
     pub charge: Option<(PoolId, Resources)>,
+}
+
+/// Which pods a repacking plans.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Repacked {
+    /// Those that a controller would create again once their hosts had gone.
+    RecreatedPods,
+    /// Also the hosts' pods that have no controller, and the pending ones.
+    AllPods,
 }
 
 pub fn capacity_type(node: &Node) -> &str {
@@ -35,23 +44,28 @@ pub fn price(node: &Node, catalog: &Catalog) -> Option<Price> {
 
 /// Plans these hosts' pods elsewhere. A host whose pods would find no place is taken out of `going`, so that the plan's
 /// price and theirs are for the same running pods.
-pub fn replace(snapshot: &Snapshot, going: &mut BTreeMap<HostId, Replaceable>) -> Plan {
+pub fn replace(snapshot: &Snapshot, going: &mut BTreeMap<HostId, Replaceable>, repacked: Repacked) -> Plan {
     loop {
-        let plan = provision(&without(snapshot, going), WorkLimit::default());
+        let plan = provision(&without(snapshot, going, repacked), WorkLimit::default());
         let stranded: BTreeSet<_> = plan.unplaced.iter().map(|it| it.pods.shape.key).collect();
-        if stranded.is_empty() {
-            return plan;
-        }
+        let before = going.len();
         for host in snapshot.hosts.iter().filter(|host| host.pods.iter().any(|it| stranded.contains(&it.shape.key))) {
             going.remove(&host.id);
+        }
+        // A pending pod may be left over with no host to keep for it.
+        if going.len() == before {
+            return plan;
         }
     }
 }
 
-fn without(snapshot: &Snapshot, going: &BTreeMap<HostId, Replaceable>) -> Snapshot {
+fn without(snapshot: &Snapshot, going: &BTreeMap<HostId, Replaceable>, repacked: Repacked) -> Snapshot {
     let mut rest = snapshot.clone();
-    let gone: Vec<Host> = rest.hosts.extract_if(.., |host| going.contains_key(&host.id)).collect();
-    rest.pending = PodSet::merged(gone.into_iter().flat_map(|host| host.pods).filter(|it| it.shape.is_recreated()));
+    let gone = rest.hosts.extract_if(.., |host| going.contains_key(&host.id)).flat_map(|host| host.pods);
+    rest.pending = match repacked {
+        Repacked::RecreatedPods => PodSet::merged(gone.filter(|it| it.shape.is_recreated())),
+        Repacked::AllPods => PodSet::merged(gone.filter(|it| it.shape.role == Role::Workload).chain(rest.pending)),
+    };
     rest.unsteered.clear();
     for (price, (pool, charge)) in going.values().filter_map(|it| Some((it.price, it.charge.as_ref()?))) {
         rest.pools.iter_mut().filter(|state| state.pool.id == *pool).for_each(|state| state.usage -= charge);

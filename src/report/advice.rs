@@ -36,7 +36,7 @@ pub fn observe(inputs: Inputs) -> Observation {
     let priced =
         nodes.filter_map(|node| Some((node, Asset::at(store, &store.fleet.host_of(&node.name))?.price(store)?)));
     let mut going = what_if::replaceable(store, priced);
-    let repacked = afresh::replace(&snapshot, &mut going);
+    let repacked = afresh::replace(&snapshot, &mut going, afresh::Repacked::RecreatedPods);
     let today: Price = going.values().map(|host| host.price).sum();
     Observation {
         advice: Advice {

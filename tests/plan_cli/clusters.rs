@@ -96,6 +96,25 @@ fn a_pools_nodes_count_against_its_limits() {
 }
 
 #[test]
+fn an_unready_node_of_a_pool_takes_only_pods_that_tolerate_its_taint() {
+    let since = "conditions: [{type: Ready, status: 'False', lastTransitionTime: '2020-01-01T00:00:00Z'}], capacity:";
+    let n1 = node("n1", 4, "taints: [{key: node.kubernetes.io/not-ready, effect: NoSchedule}]");
+    let tolerant = deployment("tolerant", 1, &format!("tolerations: [{{operator: Exists}}], {}", cpu("1")));
+    for n1 in [n1.replace("capacity:", since), n1] {
+        let run = plan(&[&n1, &tolerant, &deployment("web", 1, &cpu("1"))]);
+        assert_eq!(run.pods_on("existingNodes"), ["tolerant-0"], "{n1}");
+    }
+}
+
+#[test]
+fn a_small_node_does_not_change_what_the_catalog_says_of_its_type() {
+    let offering = "node.kubernetes.io/instance-type: small, topology.kubernetes.io/zone: a";
+    let labels = format!("labels: {{{offering}, karpenter.sh/capacity-type: on-demand, ");
+    let n1 = node("n1", 1, "").replace("labels: {", &labels);
+    assert_eq!(plan(&[&n1, &deployment("web", 1, &cpu("2"))]).nodes(), ["small/a"]);
+}
+
+#[test]
 fn pods_that_a_split_keeps_off_spot_still_spread_against_those_on_spot() {
     let labels = "name: n1, labels: {topology.kubernetes.io/zone: a, karpenter.sh/capacity-type: spot}";
     let spot = object("v1", "Node", labels, "status: {capacity: {cpu: 2, pods: 30}}");

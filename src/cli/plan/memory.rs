@@ -15,6 +15,8 @@ const SHAPE_FACTOR: usize = 4;
 const BYTES_PER_CLAIM: usize = 256;
 /// A StatefulSet's replicas have claims of their own, and so a shape each, for which the input has no text.
 const BYTES_PER_REPLICA: usize = 4 << 10;
+/// A DaemonSet has a pod on each node, for which the input may have no text either.
+const BYTES_PER_DAEMON_POD: usize = 256;
 
 #[derive(Default)]
 pub struct Memory {
@@ -31,6 +33,10 @@ impl Memory {
     /// Keeps a replica's own shape, whose first bytes do not count.
     pub fn keep_replica(&mut self, shape: &Shape) -> Result<(), Error> {
         self.keep(size_of_shape(shape).saturating_sub(BYTES_PER_REPLICA))
+    }
+
+    pub fn keep_daemon_pod(&mut self) -> Result<(), Error> {
+        self.keep(BYTES_PER_DAEMON_POD)
     }
 
     pub fn keep_shape(&mut self, shape: &Shape) -> Result<(), Error> {

@@ -1,9 +1,10 @@
 //! `tenon plan`: the planner that `tenon serve` runs, fed from files or from one reading of a cluster.
 //!
-//! Objects are gathered in an [`Inventory`], its controllers are turned into pods, and the resulting [`Scenario`]
-//! is planned and reported.
+//! Objects are gathered in an [`Inventory`], and its controllers are turned into pods. All that is fed as events to
+//! the same `Cluster` that a server keeps, whose snapshot is planned and reported.
 
 mod cluster;
+mod events;
 mod inventory;
 mod memory;
 mod notes;
@@ -11,11 +12,11 @@ mod pods;
 mod pools;
 mod repack;
 mod report;
-mod scenario;
+mod snapshot;
 mod table;
 mod volumes;
 
-use std::collections::BTreeSet;
+use std::mem::take;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -24,11 +25,12 @@ use itertools::Itertools;
 
 use self::inventory::Inventory;
 use self::notes::Notes;
-use self::scenario::Scenario;
+use self::report::Report;
 use super::output::Format;
 use super::settings::PolicyArgs;
 use crate::api::files;
 use crate::cloud::aws;
+use crate::plan::{WorkLimit, provision};
 use crate::sim;
 
 #[derive(clap::Args)]
@@ -66,8 +68,15 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.catalog.is_none() {
         inventory.pools.values_mut().for_each(aws::defaults::apply);
     }
-    let scenario = Scenario::new(inventory, catalog, args.policy.to_model(), &mut notes)?;
-    let report = if args.from_cluster { repack::plan(&scenario, &mut notes) } else { scenario.plan(&BTreeSet::new()) };
+    let pods = pods::gather(&mut inventory, &mut notes)?;
+    let storage = take(&mut inventory.storage);
+    let cluster = events::feed(inventory, &pods, &catalog, args.policy.to_model(), &mut notes)?;
+    let snapshot = snapshot::take(cluster.inputs(), &pods, storage, &mut notes);
+    let report = if args.from_cluster {
+        repack::plan(&cluster.view.store, &snapshot, &pods, &catalog, &mut notes)
+    } else {
+        Report::new(provision(&snapshot, WorkLimit::default()), &pods, None)
+    };
     eprint!("{notes}");
     args.output.print(&report, table::write)?;
     Ok(ExitCode::from(u8::from(!report.unschedulable.is_empty())))

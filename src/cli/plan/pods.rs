@@ -5,6 +5,7 @@ use std::mem::take;
 use std::sync::Arc;
 
 use anyhow::Context;
+use itertools::Itertools;
 use smol_str::format_smolstr;
 
 use super::inventory::{Inventory, Key, PodEntry};
@@ -16,20 +17,31 @@ use crate::api::{Error, pool};
 use crate::model::{Name, Pod, Role, Scheduling, Shape};
 
 /// A pod that holds room, or needs it.
-pub struct Member {
+pub struct ExpectedPod {
     pub name: Name,
     pub shape: Arc<Shape>,
-    /// A node of the input.
+    /// A node of the input. Only a workload's pod that is not leaving can have none.
     pub node: Option<Name>,
     pub leaving: bool,
 }
 
 #[derive(Default)]
-pub struct Population {
-    pub members: Vec<Member>,
+pub struct ExpectedPods {
+    pub admitted: Vec<ExpectedPod>,
     pub daemons: Vec<Arc<Shape>>,
     /// Pods that admission would refuse, with the reason.
     pub refused: Vec<(Key, String)>,
+}
+
+impl ExpectedPods {
+    pub fn pending(&self) -> impl Iterator<Item = &ExpectedPod> {
+        self.admitted.iter().filter(|pod| pod.node.is_none())
+    }
+
+    /// Each shape once, those of DaemonSets included.
+    pub fn shapes(&self) -> impl Iterator<Item = &Arc<Shape>> {
+        self.admitted.iter().map(|pod| &pod.shape).chain(&self.daemons).unique_by(|shape| shape.key)
+    }
 }
 
 /// What a controller has made so far.
@@ -43,14 +55,14 @@ struct Progress {
 struct Builder<'a> {
     inventory: &'a mut Inventory,
     notes: &'a mut Notes,
-    population: Population,
+    pods: ExpectedPods,
     /// By the controller's kind and name.
     progress: BTreeMap<(Name, Key), Progress>,
 }
 
 /// Takes the pods, controllers and DaemonSets out of the inventory, and adds the claims that they create.
-pub fn populate(inventory: &mut Inventory, notes: &mut Notes) -> anyhow::Result<Population> {
-    let mut builder = Builder { inventory, notes, population: Population::default(), progress: BTreeMap::new() };
+pub fn gather(inventory: &mut Inventory, notes: &mut Notes) -> anyhow::Result<ExpectedPods> {
+    let mut builder = Builder { inventory, notes, pods: ExpectedPods::default(), progress: BTreeMap::new() };
     builder.add_daemons()?;
     for (key, entry) in take(&mut builder.inventory.pods) {
         builder.add_listed(&key, entry).with_context(|| format!("Pod {key}"))?;
@@ -66,7 +78,7 @@ pub fn populate(inventory: &mut Inventory, notes: &mut Notes) -> anyhow::Result<
     for (id, controller) in independent {
         builder.add_missing(id, controller).with_context(|| format!("{} {}", id.0, id.1))?;
     }
-    Ok(builder.population)
+    Ok(builder.pods)
 }
 
 fn deployment(namespace: &Name, name: &str) -> (Name, Key) {
@@ -81,7 +93,7 @@ impl Builder<'_> {
             }
             daemon_set.metadata.uid.get_or_insert_with(|| key.to_string());
             match self.apply_defaults(&key.namespace, daemon_set.template_mut()) {
-                Ok(()) => self.population.daemons.push(Arc::new(daemon_set.to_model()?)),
+                Ok(()) => self.pods.daemons.push(Arc::new(daemon_set.to_model()?)),
                 Err(reason) => self
                     .notes
                     .about(format_args!("{key} ({reason})"), "left out DaemonSets whose pods would be refused"),
@@ -96,7 +108,7 @@ impl Builder<'_> {
             PodEntry::Manifest(json) => {
                 let mut manifest: PodObject = serde_json::from_str(&json)?;
                 if let Err(reason) = self.admit(&key.namespace, &mut manifest) {
-                    self.population.refused.push((key.clone(), reason));
+                    self.pods.refused.push((key.clone(), reason));
                     return Ok(());
                 }
                 self.create(key, &manifest, Memory::keep_shape)?
@@ -145,7 +157,7 @@ impl Builder<'_> {
 
         let mut template = controller.template(newest.as_ref().map(|(_, hash)| hash.as_str()));
         if let Err(reason) = self.admit(&key.namespace, &mut template) {
-            self.population.refused.extend(names.map(|(_, name)| (named(name), reason.clone())));
+            self.pods.refused.extend(names.map(|(_, name)| (named(name), reason.clone())));
             return Ok(());
         }
         let mut pod = self.create(key, &template, Memory::keep_shape)?;
@@ -208,12 +220,12 @@ impl Builder<'_> {
             Scheduling::Queued | Scheduling::Unschedulable | Scheduling::Nominated(_) => None,
         };
         self.note_unknown_daemon(&pod.shape);
-        self.population.members.push(Member { name, shape: Arc::clone(&pod.shape), node, leaving });
+        self.pods.admitted.push(ExpectedPod { name, shape: Arc::clone(&pod.shape), node, leaving });
     }
 
     fn note_unknown_daemon(&mut self, shape: &Shape) {
         if let Some(owner) = shape.owner.as_ref().filter(|_| shape.role == Role::Daemon)
-            && !self.population.daemons.iter().any(|daemon| is_pod_of(daemon, shape))
+            && !self.pods.daemons.iter().any(|daemon| is_pod_of(daemon, shape))
         {
             let daemon_set = format_args!("{}/{}", shape.namespace, owner.name);
             self.notes.about(daemon_set, "these DaemonSets are not in the input, so new nodes keep no room for them");

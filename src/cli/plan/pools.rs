@@ -1,31 +1,21 @@
-//! Pools as the planner needs them, with no provider to ask.
+//! The pools to plan with, and their catalogs, with no provider to ask.
 
-use std::sync::Arc;
-
-use anyhow::Context;
 use itertools::Itertools;
+use serde_json::Value;
 
 use super::notes::Notes;
 use crate::cloud::kubelet::KubeletSettings;
-use crate::model::{
-    Catalog, LabelSource, Labels, Node, NodeTemplate, Pool, PoolId, PoolState, Requirement, Requirements, Resources,
-    keys,
-};
-use crate::plan::afresh;
+use crate::model::{Catalog, LabelSource, Labels, Node, NodeTemplate, Pool, PoolId, Requirement, Requirements, keys};
 
 const AWS_CATEGORY: &str = "karpenter.k8s.aws/instance-category";
 
-pub fn states(mut pools: Vec<Pool>, catalog: &Arc<Catalog>, notes: &mut Notes) -> anyhow::Result<Vec<PoolState>> {
+/// The pools that are not being deleted, or else a default one.
+pub fn usable(mut pools: Vec<Pool>, catalog: &Catalog, notes: &mut Notes) -> Vec<Pool> {
     pools.retain(|pool| !pool.deleting);
     if pools.is_empty() {
         pools.push(default_pool(catalog, notes));
     }
-    let states = pools.into_iter().map(|pool| {
-        let catalog =
-            catalog_for(&pool, catalog).with_context(|| format!("the kubelet settings of pool {}", pool.id))?;
-        Ok(PoolState { pool: Arc::new(pool), catalog, usage: Resources::default() })
-    });
-    states.collect()
+    pools
 }
 
 /// Keeps to the usual choices, as far as the catalog leaves a choice.
@@ -59,29 +49,12 @@ fn default_pool(catalog: &Catalog, notes: &mut Notes) -> Pool {
 }
 
 /// A provider would do this when it is asked for its instance types.
-fn catalog_for(pool: &Pool, listed: &Arc<Catalog>) -> anyhow::Result<Arc<Catalog>> {
-    let Some(kubelet) = &pool.template.settings.kubelet else { return Ok(Arc::clone(listed)) };
+pub fn catalog_for(kubelet: Option<&Value>, listed: &Catalog) -> anyhow::Result<Catalog> {
+    let Some(kubelet) = kubelet else { return Ok(listed.clone()) };
     let settings = KubeletSettings::read(Some(kubelet))?;
-    Ok(Arc::new(Catalog {
-        types: listed.types.iter().map(|it| settings.apply(it)).try_collect()?,
-        most_instances: None,
-    }))
+    Ok(Catalog { types: listed.types.iter().map(|it| settings.apply(it)).try_collect()?, most_instances: None })
 }
 
 pub fn owns(pool: &Pool, node: &Node) -> bool {
     node.labels.get(&pool.name_label) == Some(&pool.id.name)
-}
-
-/// The pool's nodes count against its limits.
-pub fn with_usage(state: &PoolState, nodes: &[&Node]) -> PoolState {
-    let one_node = Resources::from_iter([(keys::NODES, 1)]);
-    let owned = nodes.iter().filter(|node| owns(&state.pool, node));
-    PoolState { usage: owned.map(|node| node.capacity.clone() + &one_node).sum(), ..state.clone() }
-}
-
-/// What a pool's node counts against the cluster's limits.
-pub fn charge(pools: &[PoolState], node: &Node) -> Option<Resources> {
-    let state = pools.iter().find(|state| owns(&state.pool, node))?;
-    let price = afresh::price(node, &state.catalog).unwrap_or_default();
-    Some(node.capacity.clone() + &Resources::from_iter([(keys::NODES, 1), (keys::COST, price.amount())]))
 }

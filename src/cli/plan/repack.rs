@@ -1,56 +1,56 @@
 //! What a cluster's pods would cost on nodes chosen afresh, beside what their nodes cost today.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use itertools::Itertools;
 
 use super::notes::Notes;
-use super::pools;
+use super::pods::ExpectedPods;
 use super::report::{Report, Today};
-use super::scenario::Scenario;
-use crate::model::{LabelSource, Name, Node, Price, keys};
-use crate::plan::afresh::price;
+use crate::decide::planning::what_if;
+use crate::model::{Catalog, LabelSource, Node, Price, Snapshot, keys};
+use crate::plan::afresh::{self, Repacked};
+use crate::store::Store;
 
-/// A node stays if any of its pods would find no place, so that both costs are for the same running pods.
-pub fn plan(scenario: &Scenario, notes: &mut Notes) -> Report {
-    let members = &scenario.population.members;
-    let waiting = members.iter().filter(|member| member.node.is_none()).count();
-    if waiting > 0 {
-        notes.about(waiting, "pods that have no node today, and that the repacking also pays for");
+/// `catalog` prices the nodes that have no pool.
+pub fn plan(store: &Store, snapshot: &Snapshot, pods: &ExpectedPods, catalog: &Catalog, notes: &mut Notes) -> Report {
+    let pending = pods.pending().count();
+    if pending > 0 {
+        notes.about(pending, "pods that have no node today, and that the repacking also pays for");
     }
-    let mut replaced = replaceable(scenario, notes);
-    loop {
-        let gone: BTreeSet<Name> = replaced.keys().cloned().collect();
-        let report = scenario.plan(&gone);
-        let stranded = members.iter().filter(|member| report.unplaced_shapes.contains(&member.shape.key));
-        let needed =
-            stranded.filter_map(|member| member.node.as_ref()).filter(|node| gone.contains(*node)).collect_vec();
-        if needed.is_empty() {
-            let today = Today { cost_per_hour: replaced.into_values().sum(), nodes: gone.into_iter().collect() };
-            return Report { today: Some(today), ..report };
-        }
-        for node in needed {
-            replaced.remove(node);
-            notes.about(node, "kept nodes with a pod that no pool can take");
+    let priced = priced_nodes(store, catalog, notes);
+    let mut going = what_if::replaceable(store, priced.iter().copied());
+    let plan = afresh::replace(snapshot, &mut going, Repacked::AllPods);
+    let mut nodes = BTreeSet::new();
+    for (node, _) in priced {
+        if going.contains_key(&store.fleet.host_of(&node.name)) {
+            nodes.insert(node.name.clone());
+        } else {
+            notes.about(&node.name, "kept nodes with a pod that no pool can take");
         }
     }
+    let today = Today { cost_per_hour: going.values().map(|host| host.price).sum(), nodes };
+    Report::new(plan, pods, Some(today))
 }
 
-/// The pools' nodes with their prices or, in a cluster that has none yet, every worker.
-fn replaceable(scenario: &Scenario, notes: &mut Notes) -> BTreeMap<Name, Price> {
-    let pool_of = |node: &Node| scenario.pools.iter().find(|state| pools::owns(&state.pool, node));
-    let is_pooled = |node: &Node| pool_of(node).is_some();
-    let has_pooled = scenario.nodes.values().any(is_pooled);
-    let mut prices = BTreeMap::new();
-    for node in scenario.nodes.values() {
-        if node.labels.contains_key(keys::CONTROL_PLANE) || (has_pooled && !is_pooled(node)) {
+/// The nodes that a repacking may replace. Any other is noted.
+fn priced_nodes<'a>(store: &'a Store, catalog: &Catalog, notes: &mut Notes) -> Vec<(&'a Arc<Node>, Price)> {
+    let managed: BTreeSet<_> = what_if::managed_nodes(store).map(|node| &node.name).collect();
+    let price = |node: &Node| match store.fleet.claim_of(node) {
+        Some(claim) => store.price(claim),
+        None => afresh::price(node, catalog),
+    };
+    let mut priced = Vec::new();
+    for node in store.fleet.nodes().sorted_by_key(|node| &node.name) {
+        if !managed.contains(&node.name) {
             notes.about(&node.name, "kept nodes that no pool manages");
-        } else if let Some(price) = price(node, pool_of(node).map_or(&scenario.catalog, |state| &state.catalog)) {
-            prices.insert(node.name.clone(), price);
+        } else if let Some(price) = price(node) {
+            priced.push((node, price));
         } else {
             let instance_type = node.labels.label(keys::INSTANCE_TYPE).unwrap_or("(no instance type)");
             notes.about(instance_type, "kept nodes of types that have no price in the catalog");
         }
     }
-    prices
+    priced
 }

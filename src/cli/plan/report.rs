@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use itertools::Itertools;
 use serde::{Serialize, Serializer};
 
-use super::inventory::Key;
-use super::pods::Member;
+use super::pods::{ExpectedPod, ExpectedPods};
 use crate::model::{Launch, Name, Plan, PodSet, Price, Resources, ShapeKey};
 
 #[derive(Serialize)]
@@ -20,8 +19,6 @@ pub struct Report {
     pub unschedulable: Vec<Unschedulable>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub today: Option<Today>,
-    #[serde(skip)]
-    pub unplaced_shapes: BTreeSet<ShapeKey>,
 }
 
 #[derive(Serialize)]
@@ -58,7 +55,7 @@ pub struct Unschedulable {
 pub struct Today {
     #[serde(serialize_with = "hourly")]
     pub cost_per_hour: Price,
-    pub nodes: Vec<Name>,
+    pub nodes: BTreeSet<Name>,
 }
 
 fn hourly<S: Serializer>(price: &Price, serializer: S) -> Result<S::Ok, S::Error> {
@@ -66,17 +63,17 @@ fn hourly<S: Serializer>(price: &Price, serializer: S) -> Result<S::Ok, S::Error
 }
 
 /// A plan counts pods by shape; this deals out their names in order.
-struct Names<'a>(BTreeMap<ShapeKey, VecDeque<&'a Member>>);
+struct Names<'a>(BTreeMap<ShapeKey, VecDeque<&'a ExpectedPod>>);
 
 impl Names<'_> {
-    fn take(&mut self, demands: &[PodSet]) -> Vec<String> {
-        let mut members = Vec::new();
-        for demand in demands {
-            let queue = self.0.entry(demand.shape.key).or_default();
-            members.extend((0..demand.count).map_while(|_| queue.pop_front()));
+    fn take(&mut self, sets: &[PodSet]) -> Vec<String> {
+        let mut pods = Vec::new();
+        for set in sets {
+            let queue = self.0.entry(set.shape.key).or_default();
+            pods.extend((0..set.count).map_while(|_| queue.pop_front()));
         }
-        members.sort_by_key(|it| (&it.shape.namespace, natural_order(&it.name)));
-        members.into_iter().map(|member| format!("{}/{}", member.shape.namespace, member.name)).collect()
+        pods.sort_by_key(|it| (&it.shape.namespace, natural_order(&it.name)));
+        pods.into_iter().map(|pod| format!("{}/{}", pod.shape.namespace, pod.name)).collect()
     }
 }
 
@@ -86,10 +83,11 @@ fn natural_order(name: &str) -> (&str, usize, &str) {
 }
 
 impl Report {
-    pub fn new(mut plan: Plan, pending: &[&Member], refused: &[(Key, String)]) -> Self {
+    pub fn new(mut plan: Plan, pods: &ExpectedPods, today: Option<Today>) -> Self {
+        let is_replaced = |node| today.as_ref().is_some_and(|today| today.nodes.contains(node));
         let mut names = Names(BTreeMap::new());
-        for member in pending {
-            names.0.entry(member.shape.key).or_default().push_back(member);
+        for pod in pods.admitted.iter().filter(|pod| !pod.leaving && pod.node.as_ref().is_none_or(is_replaced)) {
+            names.0.entry(pod.shape.key).or_default().push_back(pod);
         }
         plan.launches
             .sort_by(|a, b| (&a.pool, b.price, a.candidates.first()).cmp(&(&b.pool, a.price, b.candidates.first())));
@@ -103,7 +101,7 @@ impl Report {
             let pods = names.take(std::slice::from_ref(&unplaced.pods));
             pods.into_iter().map(|pod| Unschedulable { pod, reason: unplaced.reason.clone() })
         });
-        let refused = refused.iter().map(|(pod, reason)| Unschedulable {
+        let refused = pods.refused.iter().map(|(pod, reason)| Unschedulable {
             pod: pod.to_string(),
             reason: format!("the pod would be refused: {reason}"),
         });
@@ -115,8 +113,7 @@ impl Report {
                 .chain(refused)
                 .sorted_by(|a, b| natural_order(&a.pod).cmp(&natural_order(&b.pod)))
                 .collect(),
-            today: None,
-            unplaced_shapes: plan.unplaced.iter().map(|unplaced| unplaced.pods.shape.key).collect(),
+            today,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! `tenon uninstall`: stops Tenon, and leaves nothing behind that only Tenon could finish. It may be repeated.
 
-mod estate;
 mod nodes;
+mod objects;
 mod stop;
 
 use std::process::ExitCode;
@@ -13,7 +13,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
-use self::estate::Estate;
+use self::objects::{ApiObject, OwnObjects};
 use super::provider::ProviderKind;
 use crate::api::lease;
 use crate::control::may_run_karpenter;
@@ -47,13 +47,13 @@ pub async fn run(Args { provider, nodes, yes }: Args) -> anyhow::Result<ExitCode
         !karpenter_runs(&client).await?,
         "Karpenter is running, so the pools and nodes are its own; delete just Tenon's chart or manifests"
     );
-    let (estate, is_running) = (Estate::read(&client, provider).await?, is_held(&client, lease::LEADER).await?);
+    let (own, is_running) = (OwnObjects::read(&client, provider).await?, is_held(&client, lease::LEADER).await?);
     ensure!(
-        nodes == Nodes::Release || estate.claims.is_empty() || is_running,
+        nodes == Nodes::Release || own.claims.is_empty() || is_running,
         "Tenon must be running to drain the nodes and end their instances; start it, or use --nodes release"
     );
     if !yes {
-        describe(&estate, nodes, is_running);
+        describe(&own, nodes, is_running);
         return Ok(ExitCode::FAILURE);
     }
 
@@ -65,7 +65,7 @@ pub async fn run(Args { provider, nodes, yes }: Args) -> anyhow::Result<ExitCode
     stop::everything(&client).await?;
     nodes::release(&client, provider).await?;
     println!("Done. Now delete the chart or the manifests.");
-    if estate.foreign.is_empty() {
+    if own.foreign.is_empty() {
         println!("The CRDs can go too: no node goes with them.");
         if nodes == Nodes::Release {
             println!("But without its claims, a new Tenon with this cluster name would remove the released nodes.");
@@ -74,9 +74,9 @@ pub async fn run(Args { provider, nodes, yes }: Args) -> anyhow::Result<ExitCode
     Ok(ExitCode::SUCCESS)
 }
 
-fn describe(estate: &Estate, nodes: Nodes, is_running: bool) {
-    let (pools, leaving) = (estate.pools.iter().map(estate::Held::name).join(", "), estate.leaving());
-    let (all, staying) = (estate.claims.len(), estate.claims.iter().filter(|it| !it.is_deleted()).count());
+fn describe(own: &OwnObjects, nodes: Nodes, is_running: bool) {
+    let (pools, leaving) = (own.pools.iter().map(ApiObject::name).join(", "), own.leaving());
+    let (all, staying) = (own.claims.len(), own.claims.iter().filter(|it| !it.is_deleted()).count());
     match nodes {
         Nodes::Remove => {
             println!("This would delete the pools ({pools}), drain and end {all} node(s), and stop Tenon.")
@@ -88,8 +88,8 @@ fn describe(estate: &Estate, nodes: Nodes, is_running: bool) {
     if !leaving.is_empty() && !is_running {
         println!("These are being deleted, and would go at once with their pods: {}", leaving.join(", "));
     }
-    if !estate.foreign.is_empty() {
-        println!("These are another provider's, and are left alone: {}", estate.foreign.join(", "));
+    if !own.foreign.is_empty() {
+        println!("These are another provider's, and are left alone: {}", own.foreign.join(", "));
     }
     println!("Add --yes to do it.");
 }

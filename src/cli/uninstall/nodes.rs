@@ -7,8 +7,8 @@ use k8s_openapi::api::core::v1::Node;
 use kube::api::{DeleteParams, DynamicObject};
 use kube::{Api, Client, ResourceExt};
 
-use super::estate::{Estate, Held};
 use super::is_held;
+use super::objects::{ApiObject, OwnObjects};
 use crate::api::{ec2, keys, lease, node_edit};
 use crate::cli::provider::ProviderKind;
 use crate::control::{edit, unless_gone};
@@ -20,14 +20,14 @@ const POLLS_WITHOUT_A_LEADER: u32 = 10;
 pub async fn remove(client: &Client, provider: ProviderKind) -> anyhow::Result<()> {
     // A plan that was under way when its pool went may still create a claim, so this ends only on a quiet round.
     loop {
-        let Estate { pools, claims, .. } = Estate::read(client, provider).await?;
-        if claims.is_empty() && pools.iter().all(Held::is_deleted) {
+        let OwnObjects { pools, claims, .. } = OwnObjects::read(client, provider).await?;
+        if claims.is_empty() && pools.iter().all(ApiObject::is_deleted) {
             return Ok(());
         }
         // Pools first, or their pods would get new nodes.
-        for held in pools.iter().chain(&claims).filter(|it| !it.is_deleted()) {
-            let deleted = held.api.delete(&held.name(), &DeleteParams::background()).await;
-            unless_gone(deleted).with_context(|| format!("cannot delete {}", held.name()))?;
+        for target in pools.iter().chain(&claims).filter(|it| !it.is_deleted()) {
+            let deleted = target.api.delete(&target.name(), &DeleteParams::background()).await;
+            unless_gone(deleted).with_context(|| format!("cannot delete {}", target.name()))?;
         }
         finish_drains(client, provider).await?;
         tokio::time::sleep(POLL).await;
@@ -38,7 +38,7 @@ pub async fn remove(client: &Client, provider: ProviderKind) -> anyhow::Result<(
 pub async fn finish_drains(client: &Client, provider: ProviderKind) -> anyhow::Result<()> {
     let (mut said, mut leaderless) = (0, 0);
     loop {
-        let leaving = Estate::read(client, provider).await?.leaving();
+        let leaving = OwnObjects::read(client, provider).await?.leaving();
         let Some(first) = leaving.first() else { return Ok(()) };
         leaderless = if is_held(client, lease::LEADER).await? { 0 } else { leaderless + 1 };
         ensure!(leaderless < POLLS_WITHOUT_A_LEADER, "Tenon has stopped; start it, and run this again");
@@ -51,7 +51,8 @@ pub async fn finish_drains(client: &Client, provider: ProviderKind) -> anyhow::R
 
 /// Nodes come first, since one that still has its owner would go with its claim.
 pub async fn release(client: &Client, provider: ProviderKind) -> anyhow::Result<()> {
-    let (Estate { nodes, claims, .. }, api) = (Estate::read(client, provider).await?, Api::<Node>::all(client.clone()));
+    let (OwnObjects { nodes, claims, .. }, api) =
+        (OwnObjects::read(client, provider).await?, Api::<Node>::all(client.clone()));
     for node in &nodes {
         let (name, uid) = (node.name_any(), node.uid().unwrap_or_default());
         edit(&api, &name, &uid, node_edit::release).await.with_context(|| format!("cannot release node {name}"))?;
@@ -68,17 +69,17 @@ pub async fn release(client: &Client, provider: ProviderKind) -> anyhow::Result<
         }
     }
     if provider == ProviderKind::Aws {
-        for class in Held::all(client, &ec2::Kind::NodeClass.resource()).await? {
+        for class in ApiObject::all(client, &ec2::Kind::NodeClass.resource()).await? {
             let_go(&class, ec2::KARPENTER_FINALIZER).await?;
         }
     }
     Ok(())
 }
 
-async fn let_go(held: &Held, finalizer: &str) -> anyhow::Result<()> {
+async fn let_go(target: &ApiObject, finalizer: &str) -> anyhow::Result<()> {
     let remove = |object: &mut DynamicObject| {
         object.metadata.finalizers.iter_mut().for_each(|all| all.retain(|it| it != finalizer))
     };
-    let edited = edit(&held.api, &held.name(), &held.object.uid().unwrap_or_default(), remove).await;
-    edited.map(drop).with_context(|| format!("cannot release {}", held.name()))
+    let edited = edit(&target.api, &target.name(), &target.object.uid().unwrap_or_default(), remove).await;
+    edited.map(drop).with_context(|| format!("cannot release {}", target.name()))
 }

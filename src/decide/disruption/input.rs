@@ -35,7 +35,7 @@ pub fn input(inputs: Inputs, pool: &Arc<Pool>) -> Option<DisruptionInput> {
     let reasons = [DisruptionReason::Underutilized, DisruptionReason::Drifted, DisruptionReason::Unhealthy];
     let mut workloads = Workloads::new(inputs);
     Some(DisruptionInput {
-        members: own().filter_map(|it| candidate(inputs, &it, &mut workloads)).collect(),
+        candidates: own().filter_map(|it| candidate(inputs, &it, &mut workloads)).collect(),
         allowed: reasons.into_iter().map(|reason| (reason, budgets::allowance(inputs, pool, reason))).collect(),
         idle: idle.filter_map(|it| Some((host(it), store.price(&it.claim)?))).collect(),
         pool: pool.clone(),

@@ -147,7 +147,7 @@ struct CostModel {
 
 impl CostModel {
     fn new(input: &DisruptionInput) -> Self {
-        let candidates = input.members.iter().collect_vec();
+        let candidates = input.candidates.iter().collect_vec();
         let pods = candidates.iter().flat_map(|candidate| candidate.reschedulable_pods()).count().max(1) as f64;
         let fair = FairPrices::new(input);
         let usual = EVICTION_SHARE * candidates.iter().map(|candidate| fair.of(candidate)).sum::<f64>() / pods;

@@ -33,7 +33,7 @@ pub struct DisruptionInput {
     pub snapshot: Snapshot,
     pub pool: Arc<Pool>,
     /// The pool's initialized nodes that are not on their way out.
-    pub members: Vec<Candidate>,
+    pub candidates: Vec<Candidate>,
     /// How many more nodes the budgets let go at this moment, for each reason but emptiness.
     pub allowed: BTreeMap<DisruptionReason, u32>,
     /// The empty hosts, with their prices. They would be deleted, so putting pods on one costs as much as launching it.
@@ -174,7 +174,7 @@ impl Candidate {
 pub fn decide(input: &DisruptionInput) -> Decision {
     let mut stays = BTreeMap::<ClaimId, String>::new();
     let mut candidates = |cause_of: &dyn Fn(&Candidate) -> Option<Cause>| {
-        let judged = input.members.iter().filter_map(|candidate| Some((candidate, cause_of(candidate)?)));
+        let judged = input.candidates.iter().filter_map(|candidate| Some((candidate, cause_of(candidate)?)));
         let eligible = judged.filter(|(candidate, cause)| {
             let why = guards::why_not(input, candidate, *cause);
             why.map(|why| stays.insert(candidate.claim.id.clone(), why)).is_none()
@@ -200,7 +200,7 @@ pub fn decide(input: &DisruptionInput) -> Decision {
 
 /// Plans a command again on newer input, and returns the result if the command still stands.
 pub fn confirm(input: &DisruptionInput, chosen: &Command) -> Option<Command> {
-    let find = |id: &ClaimId| input.members.iter().find(|candidate| candidate.claim.id == *id);
+    let find = |id: &ClaimId| input.candidates.iter().find(|candidate| candidate.claim.id == *id);
     let victims: Vec<_> = chosen.victims.iter().map(find).collect::<Option<_>>()?;
     if victims.iter().any(|candidate| guards::why_not(input, candidate, chosen.cause).is_some()) {
         return None;

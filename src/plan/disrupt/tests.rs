@@ -51,7 +51,7 @@ fn fleet(types: Vec<InstanceType>, nodes: &Nodes) -> DisruptionInput {
             ..Candidate::default()
         };
         input.snapshot.hosts.push(host_of(&candidate, labels, listed));
-        input.members.push(candidate);
+        input.candidates.push(candidate);
     }
     let catalog = Arc::new(Catalog::from(types));
     input.snapshot.pools = vec![PoolState { pool: input.pool.clone(), catalog, ..PoolState::default() }];
@@ -103,7 +103,7 @@ fn consolidation_reaches_the_cheapest_fleet() {
 fn gaps_on_nodes_that_stay_are_filled_before_any_is_bought() {
     let gaps: [&[(i64, i64)]; 2] = [&[(4000, 512)], &[(8000, 512); 1]];
     let mut input = fleet(types(), &[("large", gaps[0]), ("huge", gaps[1]), ("huge", &[(3000, 512); 4])]);
-    input.members[..2]
+    input.candidates[..2]
         .iter_mut()
         .for_each(|candidate| Arc::make_mut(&mut candidate.node).protected_by = Some("karpenter.sh/do-not-disrupt"));
     assert_eq!(outcome(&input), "2 -> medium");
@@ -137,7 +137,7 @@ fn dear_evictions_outweigh_a_saving() {
     assert_eq!(outcome(&input()), "0 -> medium");
 
     let mut costly = input();
-    costly.members[0].pods.iter_mut().for_each(|it| Arc::make_mut(&mut it.pod).eviction.deletion_cost = i32::MAX);
+    costly.candidates[0].pods.iter_mut().for_each(|it| Arc::make_mut(&mut it.pod).eviction.deletion_cost = i32::MAX);
     assert_eq!(outcome(&costly), "stay");
 
     let mut balanced = input();
@@ -160,19 +160,19 @@ fn spot_replaces_spot_only_with_enough_types_to_fall_back_on() {
 #[test]
 fn each_guard_keeps_the_node_and_is_named() {
     fn first_pod(input: &mut DisruptionInput) -> &mut Pod {
-        Arc::make_mut(&mut input.members[0].pods[0].pod)
+        Arc::make_mut(&mut input.candidates[0].pods[0].pod)
     }
     fn heed_legacy_marks(input: &mut DisruptionInput) -> &mut DisruptionInput {
-        Arc::make_mut(&mut input.members[0].claim).template.termination.honors_legacy_marks = true;
+        Arc::make_mut(&mut input.candidates[0].claim).template.termination.honors_legacy_marks = true;
         input
     }
     type Guard = fn(&mut DisruptionInput);
     let cases: [(&str, Guard); 16] = [
         ("node is annotated karpenter.sh/do-not-disrupt", |it| {
-            Arc::make_mut(&mut it.members[0].node).protected_by = Some("karpenter.sh/do-not-disrupt")
+            Arc::make_mut(&mut it.candidates[0].node).protected_by = Some("karpenter.sh/do-not-disrupt")
         }),
         ("do-not-consolidate", |it| {
-            Arc::make_mut(&mut heed_legacy_marks(it).members[0].node).do_not_consolidate = true
+            Arc::make_mut(&mut heed_legacy_marks(it).candidates[0].node).do_not_consolidate = true
         }),
         ("do-not-evict", |it| first_pod(heed_legacy_marks(it)).eviction.do_not_evict = true),
         ("app-0-0 is annotated", |it| first_pod(it).eviction.do_not_disrupt = Protection::Always),
@@ -182,16 +182,16 @@ fn each_guard_keeps_the_node_and_is_named() {
             let spec = Spec { tolerations: vec![Toleration::default()], ..first_pod(it).shape.spec().clone() };
             first_pod(it).shape = Arc::new(Shape::new(spec));
         }),
-        ("under a budget", |it| it.members[0].pods[0].budget_objection = Some("is under a budget".to_owned())),
+        ("under a budget", |it| it.candidates[0].pods[0].budget_objection = Some("is under a budget".to_owned())),
         ("1 of 2 replicas ready", |it| {
-            it.members[0].pods[0].exit = Exit::Blocked(Shortfall::TooFewReady { ready: 1, wanted: 2 })
+            it.candidates[0].pods[0].exit = Exit::Blocked(Shortfall::TooFewReady { ready: 1, wanted: 2 })
         }),
-        ("single replica", |it| it.members[0].pods[0].exit = Exit::Downtime),
+        ("single replica", |it| it.candidates[0].pods[0].exit = Exit::Downtime),
         ("runs once", |it| first_pod(it).eviction.runs_once = true),
         ("annotated cluster-autoscaler.kubernetes.io/safe-to-evict", |it| {
             first_pod(it).eviction.safe_to_evict = Some(false)
         }),
-        ("reserved", |it| it.members[0].awaited = true),
+        ("reserved", |it| it.candidates[0].awaited = true),
         ("disruption budget", |it| it.allowed.values_mut().for_each(|allowed| *allowed = 0)),
         ("nowhere to go", |it| it.snapshot.pools.clear()),
         ("consolidateAfter", |it| {
@@ -212,19 +212,20 @@ fn each_guard_keeps_the_node_and_is_named() {
 #[test]
 fn marks_that_have_ended_or_belong_to_the_other_api_keep_nothing() {
     let mut input = fleet(types(), &[("large", &[CPU; 2])]);
-    Arc::make_mut(&mut input.members[0].pods[0].pod).eviction.do_not_evict = true;
-    Arc::make_mut(&mut input.members[0].pods[1].pod).eviction.do_not_disrupt = Protection::Until(input.now);
+    Arc::make_mut(&mut input.candidates[0].pods[0].pod).eviction.do_not_evict = true;
+    Arc::make_mut(&mut input.candidates[0].pods[1].pod).eviction.do_not_disrupt = Protection::Until(input.now);
     assert_eq!(outcome(&input), "0 -> small");
 }
 
 #[test]
 fn outdated_nodes_go_whatever_it_costs_and_a_deadline_overrides_their_pods() {
     let mut input = fleet(types(), &[("small", &[CPU; 2])]);
-    input.members[0].outdated = Some(Cause::Drifted);
+    input.candidates[0].outdated = Some(Cause::Drifted);
     assert_eq!(outcome(&input), "0 -> small");
-    Arc::make_mut(&mut input.members[0].pods[0].pod).eviction.do_not_disrupt = Protection::Always;
+    Arc::make_mut(&mut input.candidates[0].pods[0].pod).eviction.do_not_disrupt = Protection::Always;
     assert_eq!(outcome(&input), "stay");
-    Arc::make_mut(&mut input.members[0].claim).template.termination.grace_period = Some(SignedDuration::from_hours(1));
+    Arc::make_mut(&mut input.candidates[0].claim).template.termination.grace_period =
+        Some(SignedDuration::from_hours(1));
     assert_eq!(outcome(&input), "0 -> small");
     Arc::make_mut(&mut input.pool).disruption.terminates_first = true;
     assert_eq!(outcome(&input), "0 ->");
@@ -235,10 +236,10 @@ fn outdated_nodes_go_whatever_it_costs_and_a_deadline_overrides_their_pods() {
 #[test]
 fn a_run_once_pod_keeps_a_drifted_node_for_a_day() {
     let mut input = fleet(types(), &[("small", &[CPU; 2])]);
-    input.members[0].outdated = Some(Cause::Drifted);
-    Arc::make_mut(&mut input.members[0].claim).status.drifted =
+    input.candidates[0].outdated = Some(Cause::Drifted);
+    Arc::make_mut(&mut input.candidates[0].claim).status.drifted =
         Some(TrueCondition { since: input.now, ..TrueCondition::default() });
-    Arc::make_mut(&mut input.members[0].pods[0].pod).eviction.runs_once = true;
+    Arc::make_mut(&mut input.candidates[0].pods[0].pod).eviction.runs_once = true;
     input.now += SignedDuration::from_hours(24);
     assert_eq!(outcome(&input), "stay");
     input.now += SignedDuration::from_secs(1);
@@ -248,8 +249,8 @@ fn a_run_once_pod_keeps_a_drifted_node_for_a_day() {
 /// A pool at its limit, with one full node that is to be replaced for this cause.
 fn at_limit(cause: Cause) -> DisruptionInput {
     let mut input = fleet(types(), &[("small", &[CPU; 2])]);
-    input.members[0].outdated = Some(cause);
-    Arc::make_mut(&mut input.members[0].claim).status.capacity.set(keys::CPU, 2000);
+    input.candidates[0].outdated = Some(cause);
+    Arc::make_mut(&mut input.candidates[0].claim).status.capacity.set(keys::CPU, 2000);
     input.allowed.insert(DisruptionReason::Unhealthy, 1);
     Arc::make_mut(&mut input.pool).limits.insert(keys::CPU.into(), 2000);
     input.snapshot.pools[0].pool = input.pool.clone();
@@ -283,6 +284,6 @@ fn an_expired_node_stays_if_its_room_would_not_be_enough_or_its_drain_would_not_
     assert_eq!(outcome(&only_larger_types), "stay");
 
     let mut needs_a_successor = at_limit(Cause::ExpiredByForce);
-    needs_a_successor.members[0].pods[0].exit = Exit::Surge;
+    needs_a_successor.candidates[0].pods[0].exit = Exit::Surge;
     assert_eq!(outcome(&needs_a_successor), "stay");
 }

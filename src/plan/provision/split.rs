@@ -7,7 +7,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use crate::model::{
-    Host, Plan, PodSet, Requirement, Shape, ShapeKey, Snapshot, Spec, Split, Unplaced, WorkloadId, keys,
+    Host, Plan, PodSet, Requirement, Shape, ShapeKey, Snapshot, Spec, Split, SpotShare, Unplaced, WorkloadId, keys,
 };
 
 /// The real shape behind each copy that was made to rule spot out, by the key of the copy.
@@ -42,24 +42,24 @@ pub fn divide(snapshot: &Snapshot) -> (Cow<'_, Snapshot>, OnDemandShapes) {
 
 /// How many more pods of each workload with a split must go to nodes that are not spot.
 fn owed_to_on_demand(snapshot: &Snapshot) -> BTreeMap<WorkloadId<'_>, u32> {
-    // For each workload: its split, its replicas, and how many of those are on nodes that are not spot.
-    let mut counts = BTreeMap::new();
+    let mut shares = BTreeMap::new();
     for PodSet { shape, count } in &snapshot.pending {
         if let Some(split) = shape.split {
-            counts.entry(WorkloadId::of(shape)).or_insert((split, 0, 0)).1 += count;
+            shares.entry(WorkloadId::of(shape)).or_insert(SpotShare::new(split)).add_unplaced(*count);
         }
     }
     for host in snapshot.hosts.iter().filter(|host| host.open) {
         for PodSet { shape, count } in host.pods.iter().filter(|pods| pods.shape.split.is_some()) {
-            if let Some((_, replicas, safe)) = counts.get_mut(&WorkloadId::of(shape)) {
-                *replicas += count;
-                *safe += if may_be_spot(host) { 0 } else { *count };
+            if let Some(share) = shares.get_mut(&WorkloadId::of(shape)) {
+                share.add_placed(*count, may_be_spot(host));
             }
         }
     }
-    let owed =
-        |(split, replicas, safe): (Split, u32, u32)| (replicas - split.most_on_spot(replicas)).saturating_sub(safe);
-    counts.into_iter().map(|(workload, counts)| (workload, owed(counts))).filter(|(_, owed)| *owed > 0).collect()
+    shares
+        .into_iter()
+        .map(|(workload, share)| (workload, share.owed_off_spot()))
+        .filter(|(_, owed)| *owed > 0)
+        .collect()
 }
 
 fn may_be_spot(host: &Host) -> bool {

@@ -10,21 +10,21 @@ use crate::cli::provider::ProviderKind;
 use crate::control::unless_gone;
 
 #[derive(Default)]
-pub struct Estate {
-    pub pools: Vec<Held>,
-    pub claims: Vec<Held>,
+pub struct OwnObjects {
+    pub pools: Vec<ApiObject>,
+    pub claims: Vec<ApiObject>,
     pub nodes: Vec<Node>,
     /// The names of the pools and claims that Tenon ignores.
     pub foreign: Vec<String>,
 }
 
 /// An object, with the way to write to it.
-pub struct Held {
+pub struct ApiObject {
     pub api: Api<DynamicObject>,
     pub object: DynamicObject,
 }
 
-impl Held {
+impl ApiObject {
     /// None if the kind is not installed.
     pub async fn all(client: &Client, kind: &ApiResource) -> anyhow::Result<Vec<Self>> {
         let api = Api::all_with(client.clone(), kind);
@@ -42,41 +42,41 @@ impl Held {
     }
 }
 
-impl Estate {
+impl OwnObjects {
     pub async fn read(client: &Client, provider: ProviderKind) -> anyhow::Result<Self> {
-        let mut estate = Self::default();
+        let mut own = Self::default();
         for &generation in api::GENERATIONS {
-            for pool in Held::all(client, &api::pool::resource(generation)).await? {
+            for pool in ApiObject::all(client, &api::pool::resource(generation)).await? {
                 let read = api::pool::read(generation, &pool.object);
                 let class = read.map_or_else(|_| api::pool::class_of(&pool.object), |it| it.template.settings.class);
                 match class {
-                    Some(class) if !provider.serves(&class) => estate.foreign.push(pool.name()),
-                    _ => estate.pools.push(pool),
+                    Some(class) if !provider.serves(&class) => own.foreign.push(pool.name()),
+                    _ => own.pools.push(pool),
                 }
             }
-            for claim in Held::all(client, &api::claim::resource(generation)).await? {
+            for claim in ApiObject::all(client, &api::claim::resource(generation)).await? {
                 let read = api::claim::read(generation, &claim.object);
                 if read.is_ok_and(|it| it.template.settings.class.is_none_or(|class| provider.serves(&class))) {
-                    estate.claims.push(claim);
+                    own.claims.push(claim);
                 } else {
-                    estate.foreign.push(claim.name());
+                    own.foreign.push(claim.name());
                 }
             }
         }
-        let provider_ids: Vec<_> = estate.claims.iter().map(|it| &it.object.data["status"]["providerID"]).collect();
+        let provider_ids: Vec<_> = own.claims.iter().map(|it| &it.object.data["status"]["providerID"]).collect();
         let is_own = |node: &Node| {
             let provider_id = node.spec.as_ref().and_then(|spec| spec.provider_id.as_deref());
             node.annotations().contains_key(keys::INSTANCE_ID)
                 || provider_id.is_some_and(|id| provider_ids.iter().any(|claimed| *claimed == id))
         };
         let nodes = Api::all(client.clone()).list(&ListParams::default()).await.context("cannot list nodes")?;
-        estate.nodes = nodes.into_iter().filter(is_own).collect();
-        Ok(estate)
+        own.nodes = nodes.into_iter().filter(is_own).collect();
+        Ok(own)
     }
 
     /// The claims that are being deleted or, where none is yet, the nodes.
     pub fn leaving(&self) -> Vec<String> {
-        let claims: Vec<_> = self.claims.iter().filter(|it| it.is_deleted()).map(Held::name).collect();
+        let claims: Vec<_> = self.claims.iter().filter(|it| it.is_deleted()).map(ApiObject::name).collect();
         let nodes = self.nodes.iter().filter(|it| it.metadata.deletion_timestamp.is_some()).map(ResourceExt::name_any);
         if claims.is_empty() { nodes.collect() } else { claims }
     }
