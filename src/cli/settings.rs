@@ -45,6 +45,7 @@ enum Preferences {
 impl PolicyArgs {
     pub fn to_model(&self) -> Policy {
         Policy {
+            most_steps: None,
             limits: self.limits.iter().cloned().collect(),
             relaxes_min_values: self.min_values_policy == MinValues::BestEffort,
             ignores_preferences: self.preference_policy == Preferences::Ignore,

@@ -43,11 +43,6 @@ impl Computation {
         Self { work, view, memory, now }
     }
 
-    /// Whether this runs the planner, which takes far longer than the other computations.
-    pub fn plans(&self) -> bool {
-        matches!(self.work, Work::Plan(_) | Work::Search(_))
-    }
-
     /// The copy is dropped before the planner runs, since changes to the original copy whatever the two still share.
     pub fn run(self) -> Computed {
         let Self { work, view, memory, now } = self;

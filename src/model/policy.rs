@@ -14,6 +14,8 @@ pub struct Policy {
     pub relaxes_min_values: bool,
     /// Plan as if pods had no preferred affinity and no soft spread.
     pub ignores_preferences: bool,
+    /// Caps the work that goes into making any one plan cheaper, for a simulation that makes millions.
+    pub most_steps: Option<u64>,
 }
 
 /// How many of a workload's pods must not be on spot nodes.

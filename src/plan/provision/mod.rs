@@ -32,6 +32,7 @@ use crate::rules::{Dimensions, Topology};
 
 /// Finds room for the snapshot's pending pods.
 pub fn provision(snapshot: &Snapshot, mut work_limit: WorkLimit) -> Plan {
+    work_limit.steps = work_limit.steps.min(snapshot.policy.most_steps.unwrap_or(u64::MAX));
     pod_groups::whole_or_not_at_all(snapshot, |snapshot| {
         let (snapshot, on_demand_shapes) = split::divide(snapshot);
         on_demand_shapes.restore(place(&snapshot, &mut work_limit))

@@ -1,0 +1,86 @@
+//! Tenon's nine promises, as `docs/architecture.md` numbers them, checked against the world as it really is.
+//!
+//! `acts` looks at each action before it takes effect, and `waits` at everything that must not last. Neither calls any
+//! of Tenon's decisions.
+
+mod acts;
+mod waits;
+
+use jiff::Timestamp;
+use tenon::cluster::Job;
+use tenon::decide::Action;
+use tenon::model::Name;
+
+use self::waits::Waits;
+use crate::replica::Replica;
+use crate::world::World;
+
+/// More decisions than this at one instant are a busy loop.
+const MOST_JOBS_AT_AN_INSTANT: u32 = 2000;
+/// Enough to replace every node and then consolidate, with nothing changing meanwhile.
+const MOST_LAUNCHES_FOR_ONE_CHANGE: u32 = 80;
+
+#[derive(Default)]
+pub struct Promises {
+    waits: Waits,
+    jobs_at: (Timestamp, u32),
+    claims_since_change: u32,
+    must_stand_still: bool,
+}
+
+pub struct Broken {
+    pub promise: u8,
+    pub what: String,
+    /// The names that pick the lines of the trace.
+    pub subjects: Vec<Name>,
+}
+
+type Kept = Result<(), Broken>;
+
+fn broken<S: Into<Name>>(promise: u8, what: String, subjects: impl IntoIterator<Item = S>) -> Kept {
+    Err(Broken { promise, what, subjects: subjects.into_iter().map(Into::into).collect() })
+}
+
+impl Promises {
+    /// A workload has changed, or a disturbance has begun.
+    pub fn note_change(&mut self) {
+        self.claims_since_change = 0;
+    }
+
+    pub fn check_job(&mut self, world: &World, job: &Job) -> Kept {
+        self.jobs_at = (world.now, if self.jobs_at.0 == world.now { self.jobs_at.1 + 1 } else { 0 });
+        if self.jobs_at.1 > MOST_JOBS_AT_AN_INSTANT {
+            return broken::<Name>(6, format!("the task to {} is decided again and again", job.task), []);
+        }
+        acts::check_job(world, job)
+    }
+
+    pub fn check_action(&mut self, world: &World, action: &Action) -> Kept {
+        let Action::Write(write) = action else { return Ok(()) };
+        self.claims_since_change += u32::from(matches!(write, tenon::decide::Write::CreateClaim(..)));
+        if self.claims_since_change > MOST_LAUNCHES_FOR_ONE_CHANGE {
+            return broken::<Name>(6, "claim after claim is created, although nothing changes".into(), []);
+        }
+        if self.must_stand_still {
+            return broken::<Name>(8, format!("a settled cluster is written to: {:.200}", format!("{write:?}")), []);
+        }
+        acts::check_write(world, write)
+    }
+
+    /// `leader` is `None` while no replica leads.
+    pub fn check_second(&mut self, world: &World, leader: Option<&Replica>) -> Kept {
+        acts::check_instances(world)?;
+        self.waits.check(world, leader)
+    }
+
+    /// The faults have stopped long ago. From now on nothing may be written.
+    pub fn expect_stillness(&mut self, world: &World) -> Kept {
+        self.must_stand_still = true;
+        waits::check_is_settled(world)
+    }
+}
+
+/// Whether the pool's limit may be what keeps a node from being launched.
+fn is_near_limit(world: &World) -> bool {
+    acts::cpus_of_pool(world) + 8 > world.setup.cpu_limit
+}

@@ -1,0 +1,184 @@
+//! What may not last. Time counts against Tenon only while it has a leader, and nothing that it cannot help stands in
+//! its way.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use jiff::{SignedDuration, Timestamp};
+use kube::ResourceExt;
+use tenon::model::Name;
+use tenon::report;
+
+use super::acts::is_outdated;
+use super::{Kept, broken, is_near_limit};
+use crate::mins;
+use crate::replica::Replica;
+use crate::world::api_server::is_deleted;
+use crate::world::pods::Pod;
+use crate::world::workloads::Controller;
+use crate::world::{FOREIGN, Fault, HAND_WRITTEN, World, nodes};
+
+/// A boot, a backoff and a second try.
+const PENDING_LIMIT: SignedDuration = mins(10);
+/// A node that will never work shows only by the registration timeout, which is followed by a backoff.
+const DUD_SHOWS_AFTER: SignedDuration = mins(20);
+const CLOSED_LIMIT: SignedDuration = mins(1);
+const LEAK_LIMIT: SignedDuration = mins(3);
+const DETACHED_LIMIT: SignedDuration = mins(30);
+const IDLE_LIMIT: SignedDuration = mins(30);
+/// The wait for pods that run once, and then a slow drain.
+const DRAIN_LIMIT: SignedDuration = mins(120);
+const UNEXPLAINED_LIMIT: SignedDuration = mins(2);
+
+#[derive(Default)]
+pub struct Waits {
+    /// By promise and subject: since when that has been amiss without an excuse.
+    since: BTreeMap<(u8, String), Timestamp>,
+    /// When Tenon was last unable to act.
+    hindered_at: Timestamp,
+}
+
+struct Wait {
+    promise: u8,
+    what: String,
+    limit: SignedDuration,
+    subjects: Vec<Name>,
+}
+
+impl Waits {
+    pub fn check(&mut self, world: &World, leader: Option<&Replica>) -> Kept {
+        let now = world.now;
+        let hinders = |fault| {
+            matches!(fault, Fault::Throttling | Fault::LostAnswers | Fault::FailingWrites | Fault::ClaimsUnserved)
+        };
+        let leader = leader.filter(|it| it.cluster.view().store.watches.are_current());
+        if leader.is_none() || now < world.faults.end_of(hinders) {
+            self.hindered_at = now;
+        }
+        let Some(leader) = leader.filter(|_| now.as_second() % 15 == 0) else { return Ok(()) };
+        let mut earlier = std::mem::take(&mut self.since);
+        for Wait { promise, what, limit, subjects } in of_pods(world, leader).into_iter().chain(of_nodes(world)) {
+            let key = (promise, what);
+            let since = earlier.remove(&key).unwrap_or(now).max(self.hindered_at);
+            if now.duration_since(since) > limit {
+                let (cluster, name) = (leader.cluster.copy(now), key.1.split(' ').next().unwrap());
+                let explained = report::explain_pod(&cluster, &leader.journal, "default", name)
+                    .or_else(|| report::explain_node(&cluster, &leader.journal, name));
+                let reason = explained.map(|it| it.reason).unwrap_or_default();
+                let subjects = subjects.into_iter().chain(world.api.nodes.keys().filter(|node| reason.contains(node.as_str())).cloned());
+                return broken(promise, format!("for over {limit:#}, {}; Tenon says: {reason}", key.1), subjects);
+            }
+            self.since.insert(key, since);
+        }
+        Ok(())
+    }
+}
+
+/// Whether a node that is launched for the pod now would come to work.
+fn could_be_served(world: &World, pod: &Pod) -> bool {
+    let zone = world.apps[pod.app].zone;
+    let is_open = |zone| !world.has(Fault::DryZone(zone)) && !world.has(Fault::DeadZone(zone));
+    zone.map_or_else(|| (0..3).any(is_open), is_open)
+        && !world.has(Fault::NoOfferings)
+        && !world.has(Fault::SlowScheduler)
+        && !is_near_limit(world)
+        && world.cloud.last_dud_at.is_none_or(|at| at + DUD_SHOWS_AFTER < world.now)
+}
+
+/// Whether a disturbance keeps the app's pods from being replaced by ready ones.
+fn is_stuck(world: &World, app: usize) -> bool {
+    [Fault::NeverReady(app), Fault::NoNewPods(app), Fault::SlowStart(app)].into_iter().any(|fault| world.has(fault))
+}
+
+fn of_pods(world: &World, leader: &Replica) -> Vec<Wait> {
+    let mut waits = Vec::new();
+    for pod in world.api.pods.values() {
+        let (name, app) = (&pod.seen.name, world.apps[pod.app].name);
+        let mut wait = |promise, what: &str, limit| {
+            let subjects = [app].into_iter().chain(pod.node().map(Name::as_str)).map_into().collect();
+            waits.push(Wait { promise, what: format!("{name} ({}) {what}", pod.seen.uid), limit, subjects });
+        };
+        if pod.node().is_none() {
+            if world.scheduler.refused_since.contains_key(&pod.seen.uid) && could_be_served(world, pod) {
+                wait(1, "is refused the nodes that it fits on", PENDING_LIMIT);
+            }
+            if could_be_served(world, pod) {
+                wait(2, "is pending", PENDING_LIMIT);
+            }
+            if pod.created_at + UNEXPLAINED_LIMIT < world.now {
+                let explained = report::explain_pod(&leader.cluster.copy(world.now), &leader.journal, "default", name);
+                if explained.is_none_or(|it| it.reason.contains("waits for the next plan")) {
+                    wait(9, "is pending with no reason given", UNEXPLAINED_LIMIT);
+                }
+            }
+        } else if pod.detached_at.is_some() && pod.is_live() && !is_stuck(world, pod.app) && could_be_served(world, pod)
+        {
+            wait(3, "is out of its ReplicaSet", DETACHED_LIMIT);
+        }
+    }
+    waits
+}
+
+fn of_nodes(world: &World) -> Vec<Wait> {
+    let mut waits = Vec::new();
+    let workload_pods = world.api.pods.values().filter(|pod| world.apps[pod.app].controller != Controller::DaemonSet);
+    let by_node = workload_pods.filter_map(|pod| Some((pod.node()?, pod))).into_group_map();
+    // Nodes that are unready or drain for a good reason use up the pool's budget for a good reason.
+    let has_unready = !world.api.nodes.values().all(nodes::is_ready);
+    for (id, machine) in
+        world.cloud.machines.iter().filter(|(id, it)| *id != FOREIGN && it.instance.claim != HAND_WRITTEN)
+    {
+        let mut wait = |promise, what: &str, limit| {
+            waits.push(Wait {
+                promise,
+                what: format!("{id} {what}"),
+                limit,
+                subjects: vec![id.clone(), machine.instance.claim.clone()],
+            });
+        };
+        let (node, pods) = (world.api.nodes.get(id), by_node.get(id).map_or(&[][..], Vec::as_slice));
+        let is_held =
+            |pod: &&Pod| world.apps[pod.app].is_protected || is_stuck(world, pod.app) || !could_be_served(world, pod);
+        match world.api.claims.get(&machine.instance.claim) {
+            None if pods.is_empty() => wait(4, "runs without a claim", LEAK_LIMIT),
+            None => {}
+            Some(claim) if is_deleted(claim) => {
+                if !pods.iter().any(is_held) && !world.has(Fault::ZeroBudget) {
+                    wait(6, "is being removed", DRAIN_LIMIT);
+                }
+            }
+            Some(_) => {
+                if node
+                    .is_some_and(|node| nodes::taints(node).iter().any(|taint| taint.key == "karpenter.sh/disrupted"))
+                {
+                    wait(1, "is closed, and not being drained", CLOSED_LIMIT);
+                }
+                if pods.is_empty() && node.is_some_and(nodes::is_ready) && !has_unready {
+                    wait(6, "stands empty", IDLE_LIMIT);
+                }
+            }
+        }
+    }
+    waits
+}
+
+pub fn check_is_settled(world: &World) -> Kept {
+    let is_full = is_near_limit(world);
+    if let Some(pod) = world.api.pods.values().find(|pod| (!pod.is_serving() || pod.detached_at.is_some()) && !is_full)
+    {
+        return broken(2, format!("{} does not serve in the end", pod.seen.name), [world.apps[pod.app].name]);
+    }
+    for (name, claim) in &world.api.claims {
+        let machine = world.cloud.machines.values().find(|machine| machine.instance.token == claim.uid().unwrap());
+        let is_hand_written = name == HAND_WRITTEN;
+        let is_in_order = machine.is_some_and(|machine| {
+            let is_recent = machine.down.is_some() || !is_outdated(world, machine);
+            machine.is_up(world.now) && (is_recent || is_hand_written || is_full)
+        });
+        if is_deleted(claim) || !is_in_order && !is_hand_written {
+            let subjects = [name].into_iter().chain(machine.map(|it| &it.instance.id)).cloned();
+            return broken(6, format!("{name} is still to be removed or replaced in the end"), subjects);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,173 @@
+//! What a seed stands for: how the cluster is set up, and what befalls it in a day.
+
+use fastrand::Rng;
+use jiff::{SignedDuration, Timestamp};
+
+use crate::world::workloads::{App, Controller};
+use crate::world::{Fault, ZONES};
+use crate::{mins, secs};
+
+pub const MIDNIGHT: Timestamp = Timestamp::constant(20_089 * 86_400, 0);
+pub const DAY: SignedDuration = SignedDuration::from_hours(24);
+const WORKLOAD_CHANGES: usize = 110;
+const DISTURBANCES: usize = 30;
+
+/// The disturbances under which Tenon is known to break a promise. A day has them only on request.
+const LEFT_OUT: &[&str] = &[];
+
+pub struct Script {
+    pub seed: u64,
+    pub rng: Rng,
+    pub setup: Setup,
+    pub apps: Vec<App>,
+    pub events: Vec<(Timestamp, Event)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Setup {
+    pub scheduler_calls_extender: bool,
+    pub capacity_types: &'static [&'static str],
+    pub consolidate_after: &'static str,
+    pub expire_after_hours: Option<i64>,
+    pub budget: &'static str,
+    pub cpu_limit: i64,
+    /// How much of the memory that the catalog lists a node really has allocatable.
+    pub delivered_percent: i64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Event {
+    Scale {
+        app: usize,
+        replicas: usize,
+    },
+    RollOut {
+        app: usize,
+    },
+    Begin(Fault, SignedDuration),
+    /// Changes a label of the pool's nodes, so that all drift.
+    EditPool,
+    Interrupt,
+    KillNode,
+    FlapNode(SignedDuration),
+    DeleteNode,
+    /// One watch of each replica breaks, and lists again.
+    Relist,
+    /// The leader is killed right after this many more of its writes, and is down for this long.
+    Crash {
+        after_writes: u32,
+        down_for: SignedDuration,
+    },
+    RestartBoth,
+    LoseLease,
+    /// The day is over: nodes stop expiring, and the protected pod ends.
+    Midnight,
+}
+
+impl Script {
+    /// `also` is `all`, or names disturbances that are otherwise left out.
+    pub fn new(seed: u64, also: &str) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let is_on = |name: &str| !LEFT_OUT.contains(&name) || also == "all" || also.split(',').any(|it| it == name);
+        let setup = Setup {
+            scheduler_calls_extender: rng.u32(..4) > 0 || !is_on("NoExtender"),
+            capacity_types: rng.choice([&["on-demand"][..], &["on-demand", "spot"]]).unwrap(),
+            consolidate_after: rng.choice(["0s", "30s", "5m"]).unwrap(),
+            expire_after_hours: rng.choice([None, Some(7), Some(15)]).unwrap(),
+            budget: rng.choice(["10%", "10%", "30%"]).unwrap(),
+            cpu_limit: if rng.u32(..4) == 0 && is_on("TightLimit") { 130 } else { 600 },
+            delivered_percent: if rng.bool() && is_on("SmallNodes") { 90 } else { 100 },
+        };
+        let mut apps = apps(&mut rng);
+        apps.retain(|app| app.controller != Controller::Operator || is_on("Operator"));
+        let mut events = workload_changes(&apps, &mut rng);
+        while events.len() < WORKLOAD_CHANGES + DISTURBANCES {
+            // Soon after a change, so that it strikes in the middle of a launch, a move or a drain.
+            let at = events[rng.usize(..WORKLOAD_CHANGES)].0 + secs(rng.i64(0..150));
+            let (name, disturbance) = disturbance(&apps, &mut rng);
+            events.extend(is_on(name).then_some((at, disturbance)));
+            if name == "ClaimsUnserved" && rng.bool() {
+                events.push((at + secs(20), Event::RestartBoth));
+            }
+        }
+        events.push((MIDNIGHT + DAY, Event::Midnight));
+        Self { seed, rng, setup, apps, events }
+    }
+}
+
+fn apps(rng: &mut Rng) -> Vec<App> {
+    let mut app = |name: &'static str, controller, peak: usize| {
+        let millicpus = 250 * rng.i64(2..8);
+        App::new(name, controller, peak, millicpus, millicpus * rng.i64(1..6), secs(rng.i64(3..40)))
+    };
+    vec![
+        app("web", Controller::Deployment, 40),
+        app("api", Controller::Deployment, 16),
+        App { priority: 1000, ..app("urgent", Controller::Deployment, 8) },
+        App { priority: -10, ..app("filler", Controller::Deployment, 10) },
+        App { has_budget: true, ..app("budgeted", Controller::Deployment, 12) },
+        App { is_one_per_node: true, ..app("proxy", Controller::Deployment, 14) },
+        App { zone: Some(0), ..app("zonal", Controller::Deployment, 4) },
+        app("single", Controller::Deployment, 1),
+        App { has_budget: true, ..app("lonely", Controller::Deployment, 1) },
+        app("recreated", Controller::RecreateDeployment, 1),
+        App { is_protected: true, ..app("notebook", Controller::Deployment, 1) },
+        app("database", Controller::StatefulSet, 12),
+        app("batch", Controller::Job, 6),
+        app("operated", Controller::Operator, 5),
+        App::new("agent", Controller::DaemonSet, 0, 100, 128, secs(3)),
+    ]
+}
+
+/// The load follows the sun, give or take.
+fn workload_changes(apps: &[App], rng: &mut Rng) -> Vec<(Timestamp, Event)> {
+    let change = |index: usize| {
+        let (is_first, last) = (index + 1 < apps.len(), apps.len() - 1);
+        let (app, second) = if is_first { (index, 0) } else { (rng.usize(..last), rng.i64(0..DAY.as_secs())) };
+        let load =
+            0.7 - 0.25 * (second as f64 / DAY.as_secs_f64() * std::f64::consts::TAU).cos() + 0.6 * (rng.f64() - 0.5);
+        let rolls_out = !matches!(apps[app].controller, Controller::Job | Controller::Operator);
+        let event = match rng.u32(..12) {
+            0..3 if rolls_out && !is_first => Event::RollOut { app },
+            3 if !is_first => Event::Scale { app, replicas: 0 },
+            _ => Event::Scale { app, replicas: ((apps[app].peak as f64 * load).ceil() as usize).min(apps[app].peak) },
+        };
+        (MIDNIGHT + secs(second), event)
+    };
+    (0..WORKLOAD_CHANGES).map(change).collect()
+}
+
+fn disturbance(apps: &[App], rng: &mut Rng) -> (&'static str, Event) {
+    let (app, zone) = (rng.usize(..apps.len() - 1), rng.usize(..ZONES.len()));
+    let (short, long) = (secs(rng.i64(20..400)), mins(rng.i64(20..90)));
+    let crash = Event::Crash { after_writes: rng.u32(..12), down_for: secs(rng.i64(2..60)) };
+    let all = [
+        ("SlowScheduler", Event::Begin(Fault::SlowScheduler, short * 2)),
+        ("SlowStart", Event::Begin(Fault::SlowStart(app), long)),
+        ("SlowStop", Event::Begin(Fault::SlowStop(app), long)),
+        ("NeverReady", Event::Begin(Fault::NeverReady(app), long)),
+        ("NoNewPods", Event::Begin(Fault::NoNewPods(app), long)),
+        ("FullQuota", Event::Begin(Fault::FullQuota(app), long)),
+        ("ZeroBudget", Event::Begin(Fault::ZeroBudget, long)),
+        ("Throttling", Event::Begin(Fault::Throttling, short)),
+        ("LostAnswers", Event::Begin(Fault::LostAnswers, short)),
+        ("DryZone", Event::Begin(Fault::DryZone(zone), long)),
+        ("DeadZone", Event::Begin(Fault::DeadZone(zone), long)),
+        ("Duds", Event::Begin(Fault::Duds, short)),
+        ("NoOfferings", Event::Begin(Fault::NoOfferings, long)),
+        ("WatchLag", Event::Begin(Fault::WatchLag, short * 2)),
+        ("FailingWrites", Event::Begin(Fault::FailingWrites, short)),
+        ("ClaimsUnserved", Event::Begin(Fault::ClaimsUnserved, short + mins(2))),
+        ("EditPool", Event::EditPool),
+        ("Interrupt", Event::Interrupt),
+        ("KillNode", Event::KillNode),
+        ("FlapNode", Event::FlapNode(short / 2)),
+        ("DeleteNode", Event::DeleteNode),
+        ("Relist", Event::Relist),
+        ("Crash", crash),
+        ("Crash", crash),
+        ("Crash", crash),
+        ("LoseLease", Event::LoseLease),
+    ];
+    rng.choice(all).unwrap()
+}

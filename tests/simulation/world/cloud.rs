@@ -1,0 +1,180 @@
+//! A provider with a dozen instance types in three zones.
+
+use std::collections::BTreeMap;
+
+use itertools::iproduct;
+use jiff::Timestamp;
+use tenon::cloud::{Error, LaunchRequest};
+use tenon::model::{
+    Catalog, Instance, InstanceState, InstanceType, Labels, Name, Offering, OfferingId, Price, Resources, Taint,
+};
+
+use super::{FOREIGN, Fault, World, ZONES};
+use crate::script::MIDNIGHT;
+use crate::secs;
+
+/// Each with its GiB and its price for one CPU.
+const FAMILIES: [(&str, i64, f64); 4] = [("c", 2, 0.042), ("g", 3, 0.046), ("m", 4, 0.048), ("r", 8, 0.063)];
+
+pub struct Cloud {
+    /// By instance ID, which is also the name of the node.
+    pub machines: BTreeMap<Name, Machine>,
+    /// When an instance was last launched that would never work.
+    pub last_dud_at: Option<Timestamp>,
+    catalog: Catalog,
+    launches: u32,
+}
+
+#[derive(Clone)]
+pub struct Machine {
+    pub instance: Instance,
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    pub zone: usize,
+    pub capacity: Resources,
+    pub allocatable: Resources,
+    /// When its kubelet registers the node. `None` once it has, or if it never will.
+    pub registers_at: Option<Timestamp>,
+    /// The time in which its kubelet last did not run.
+    pub down: Option<(Timestamp, Timestamp)>,
+    pub ends_at: Option<Timestamp>,
+    /// Whether somebody other than Tenon has decided that the machine goes.
+    pub is_doomed: bool,
+}
+
+impl Machine {
+    pub fn is_up(&self, now: Timestamp) -> bool {
+        self.down.is_none_or(|(from, until)| !(from..until).contains(&now))
+    }
+
+    pub fn go_down(&mut self, until: Timestamp, now: Timestamp) {
+        let (from, earlier) = self.down.filter(|_| !self.is_up(now)).unwrap_or((now, now));
+        self.down = Some((from, until.max(earlier)));
+    }
+}
+
+impl Default for Cloud {
+    fn default() -> Self {
+        let instance_type = |((family, gib, price), cpus): ((&str, i64, f64), i64)| {
+            let offering = |((index, zone), (capacity_type, share)): ((usize, &str), (&str, f64))| Offering {
+                zone: zone.into(),
+                capacity_type: capacity_type.into(),
+                price: Price::from_hourly((price * cpus as f64 + 0.004) * (share + 0.01 * index as f64)).unwrap(),
+                available: true,
+                ..Offering::default()
+            };
+            let amounts = |less_cpu, less_mib: i64| {
+                [("cpu", 1000 * cpus - less_cpu), ("memory", ((cpus * gib) << 30) - (less_mib << 20)), ("pods", 30)]
+            };
+            InstanceType {
+                name: format!("{family}{cpus}").into(),
+                capacity: amounts(0, 0).into_iter().collect(),
+                allocatable: amounts(80, 400).into_iter().collect(),
+                offerings: iproduct!(ZONES.into_iter().enumerate(), [("on-demand", 1.0), ("spot", 0.4)])
+                    .map(offering)
+                    .collect(),
+                ..InstanceType::default()
+            }
+        };
+        let catalog = Catalog::from(iproduct!(FAMILIES, [2, 4, 8]).map(instance_type).collect::<Vec<_>>());
+        Self { machines: BTreeMap::new(), last_dud_at: None, catalog, launches: 0 }
+    }
+}
+
+impl Cloud {
+    pub fn price(&self, offering: &OfferingId) -> Price {
+        self.catalog.find(offering).unwrap().1.price
+    }
+}
+
+/// Makes a call, which may be throttled or lose its answer.
+pub fn call<T>(world: &mut World, call: impl FnOnce(&mut World) -> Result<T, Error>) -> Result<T, Error> {
+    if world.has(Fault::Throttling) && world.rng.u32(..4) > 0 {
+        return Err(Error::Unavailable("throttled".into()));
+    }
+    let answer = call(world);
+    if world.has(Fault::LostAnswers) && world.rng.bool() { Err(Error::Unavailable("timed out".into())) } else { answer }
+}
+
+pub fn catalog(world: &World) -> Catalog {
+    let mut catalog = world.cloud.catalog.clone();
+    let offerings = catalog.types.iter_mut().flat_map(|it| &mut it.offerings);
+    offerings.for_each(|offering| offering.available = !world.has(Fault::NoOfferings));
+    catalog
+}
+
+/// A second launch with the same token gives the same instance.
+pub fn launch(world: &mut World, request: &LaunchRequest) -> Result<Instance, Error> {
+    if let Some(machine) = world.cloud.machines.values().find(|it| it.instance.token == request.token) {
+        return Ok(machine.instance.clone());
+    }
+    let has_room = |it: &&OfferingId| !world.has(Fault::DryZone(zone_of(it))) && !world.has(Fault::NoOfferings);
+    let offering =
+        request.candidates.iter().find(has_room).ok_or_else(|| Error::InsufficientCapacity("none left".into()))?;
+    world.cloud.launches += 1;
+    let mut machine = machine(world, format!("node{:04}", world.cloud.launches).into(), offering);
+    (machine.instance.token, machine.instance.claim) = (request.token.clone(), request.claim.clone());
+    machine.labels.extend(request.labels.clone());
+    machine.taints = request.all_taints().cloned().collect();
+    if world.has(Fault::DeadZone(machine.zone)) || world.has(Fault::Duds) && world.rng.bool() {
+        // Some never register, and some never turn ready.
+        machine.registers_at = machine.registers_at.filter(|_| world.rng.bool());
+        machine.go_down(Timestamp::MAX, world.now);
+        world.cloud.last_dud_at = Some(world.now);
+    }
+    let (instance, dud) = (machine.instance.clone(), if machine.down.is_some() { ", a dud" } else { "" });
+    world.note(format!("the cloud launches {} ({offering}{dud}) for {}", instance.id, request.claim));
+    world.cloud.machines.insert(instance.id.clone(), machine);
+    Ok(instance)
+}
+
+pub fn terminate(world: &mut World, id: &str) {
+    let (now, takes) = (world.now, secs(world.rng.i64(3..40)));
+    if let Some(machine) = world.cloud.machines.get_mut(id).filter(|it| it.instance.state != InstanceState::Terminating)
+    {
+        (machine.instance.state, machine.ends_at, machine.registers_at) =
+            (InstanceState::Terminating, Some(now + takes), None);
+        machine.go_down(Timestamp::MAX, now);
+    }
+}
+
+pub fn add_foreign_instance(world: &mut World) {
+    let offering = OfferingId { instance_type: "m2".into(), zone: ZONES[1].into(), capacity_type: "on-demand".into() };
+    let machine = Machine { registers_at: Some(MIDNIGHT), ..machine(world, FOREIGN.into(), &offering) };
+    world.cloud.machines.insert(FOREIGN.into(), machine);
+}
+
+fn machine(world: &mut World, id: Name, offering: &OfferingId) -> Machine {
+    let (listed, _) = world.cloud.catalog.find(offering).unwrap();
+    let mut labels = offering.labels();
+    labels.insert("kubernetes.io/hostname".into(), id.clone());
+    let mut allocatable = listed.allocatable.clone();
+    allocatable.memory = allocatable.memory / 100 * world.setup.delivered_percent;
+    Machine {
+        instance: Instance {
+            provider_id: Some(format!("sim://{id}").into()),
+            state: InstanceState::Running,
+            launched_at: world.now,
+            token: Name::default(),
+            claim: Name::default(),
+            offering: offering.clone(),
+            drifted: None,
+            failure: None,
+            inherited: false,
+            id,
+        },
+        labels,
+        taints: Vec::new(),
+        zone: zone_of(offering),
+        capacity: listed.capacity.clone(),
+        allocatable,
+        registers_at: Some(world.now + secs(world.rng.i64(30..90))),
+        down: None,
+        ends_at: None,
+        is_doomed: false,
+    }
+}
+
+fn zone_of(offering: &OfferingId) -> usize {
+    ZONES.iter().position(|zone| *zone == offering.zone).unwrap()
+}

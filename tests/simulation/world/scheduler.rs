@@ -1,0 +1,164 @@
+//! kube-scheduler: it filters, asks the extender, scores, binds, and preempts for a pod that fits nowhere.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, VecDeque};
+
+use itertools::Itertools;
+use jiff::{SignedDuration, Timestamp};
+use tenon::cluster::Cluster;
+use tenon::model::{Name, Scheduling};
+use tenon::steer;
+use tenon::store::{Event, Kind};
+
+use super::pods::{self, Pod};
+use super::workloads::Controller;
+use super::{Fault, World, nodes};
+use crate::{mins, secs};
+
+/// A pod that found no node is tried again after this long, even if nothing has changed.
+const RETRY_ANYWAY: SignedDuration = mins(5);
+const BACKOFF: SignedDuration = secs(4);
+/// How long a slow scheduler takes for each binding.
+const SLOW_BINDING: SignedDuration = secs(12);
+
+#[derive(Default)]
+pub struct Scheduler {
+    /// By pod UID: when the pod last found no node, and whether anything has happened since that might help it.
+    failed: BTreeMap<Name, (Timestamp, bool)>,
+    /// Pods that have been given a node, each with the time at which its binding lands.
+    binding: VecDeque<(Name, Name, Timestamp)>,
+    /// By pod UID: since when the extender has refused the pod all of the nodes that it fits on.
+    pub refused_since: BTreeMap<Name, Timestamp>,
+}
+
+impl Scheduler {
+    pub fn note(&mut self, event: &Event) {
+        if matches!(event, Event::Node(_) | Event::Deleted(Kind::Pod | Kind::Node, _)) {
+            self.failed.values_mut().for_each(|(_, may_succeed)| *may_succeed = true);
+        }
+    }
+
+    /// For a pod that has been edited.
+    pub fn retry(&mut self, uid: &str) {
+        self.failed.remove(uid);
+    }
+}
+
+/// `extender` is `None` if the scheduler calls none, or no replica answers.
+pub fn step(world: &mut World, mut extender: Option<&mut Cluster>) {
+    let (scheduler, pods, now) = (&mut world.scheduler, &world.api.pods, world.now);
+    scheduler.failed.retain(|uid, _| pods.contains_key(uid));
+    scheduler.refused_since.retain(|uid, _| pods.contains_key(uid));
+    scheduler.binding.retain(|(uid, ..)| pods.contains_key(uid));
+    let is_due = |pod: &&Pod| {
+        let failed = scheduler.failed.get(&pod.seen.uid);
+        failed.is_none_or(|(at, may_succeed)| *at + if *may_succeed { BACKOFF } else { RETRY_ANYWAY } <= now)
+            && scheduler.binding.iter().all(|(uid, ..)| *uid != pod.seen.uid)
+    };
+    let queue = pods.values().filter(|pod| pod.node().is_none()).filter(is_due).cloned();
+    for pod in queue.sorted_by_key(|pod| (Reverse(world.apps[pod.app].priority), pod.created_at)) {
+        schedule(world, &pod, extender.as_deref_mut());
+    }
+    while let Some((uid, node, _)) = world.scheduler.binding.pop_front_if(|(.., at)| *at <= now) {
+        world.note(format!("{} is bound to {node}", world.api.pods[&uid].seen.name));
+        pods::bind(world, &uid, &node);
+    }
+}
+
+fn schedule(world: &mut World, pod: &Pod, mut extender: Option<&mut Cluster>) {
+    let (uid, now, by_node) = (&pod.seen.uid, world.now, pods_by_node(world, pod));
+    let fitting = by_node
+        .iter()
+        .filter_map(|(node, others)| Some((node.clone(), free_share(world, pod, node, others)?)))
+        .collect_vec();
+    let mut passed = fitting.iter().map(|(node, _)| node.as_str()).collect_vec();
+    let mut scores = vec![0; passed.len()];
+    if let Some(cluster) = extender.as_mut().filter(|_| !passed.is_empty()) {
+        passed = cluster.filter(&pod.seen, passed, now).passed;
+        if cluster.view().may_act() {
+            scores = steer::prioritize(&cluster.view().reservations.nodes, &pod.seen, &passed);
+        }
+    }
+    // The scheduler's own score prefers the emptiest node, and the extender's weight outvotes it.
+    let own_score = |node: &str| fitting.iter().find(|(name, _)| name == node).unwrap().1;
+    let best = passed
+        .iter()
+        .zip(scores)
+        .max_by_key(|(node, score)| (*score, own_score(node)))
+        .map(|(node, _)| Name::from(*node));
+    if let Some(node) = best {
+        let after = world.scheduler.binding.back().map_or(now, |(.., at)| now.max(*at));
+        let at = if world.has(Fault::SlowScheduler) { after + SLOW_BINDING } else { after };
+        world.scheduler.binding.push_back((uid.clone(), node, at));
+        world.scheduler.refused_since.remove(uid);
+        return;
+    }
+    world.scheduler.failed.insert(uid.clone(), (now, false));
+    if fitting.is_empty() {
+        world.scheduler.refused_since.remove(uid);
+    } else {
+        world.scheduler.refused_since.entry(uid.clone()).or_insert(now);
+    }
+    let is_vetoed = extender.is_some_and(|cluster| cluster.vetoes_preemption(&pod.seen, now));
+    let nominated = if is_vetoed { None } else { preempt(world, pod) };
+    let scheduling = nominated.map_or(Scheduling::Unschedulable, Scheduling::Nominated);
+    if pod.seen.scheduling != scheduling {
+        world.note(format!("{} is {scheduling:?}", pod.seen.name));
+        world.api.edit_pod(uid, |pod| pod.seen.scheduling = scheduling);
+    }
+}
+
+/// Deletes the fewest pods of lower priority that make room, and returns their node.
+fn preempt(world: &mut World, pod: &Pod) -> Option<Name> {
+    let priority = |pod: &Pod| world.apps[pod.app].priority;
+    let victims_on = |(node, mut others): (Name, Vec<&Pod>)| {
+        let mut victims = Vec::new();
+        others.retain(|other| other.is_live() || priority(other) >= priority(pod));
+        others
+            .sort_by_key(|other| Reverse((world.apps[other.app].controller == Controller::DaemonSet, priority(other))));
+        while free_share(world, pod, &node, &others).is_none() {
+            let is_lower = |other: &&Pod| {
+                priority(other) < priority(pod) && world.apps[other.app].controller != Controller::DaemonSet
+            };
+            victims.push(others.pop().filter(|other| is_lower(other) && other.node().is_some())?.seen.uid.clone());
+        }
+        Some((node, victims))
+    };
+    let by_node = pods_by_node(world, pod).into_iter();
+    let is_nominated = |node: &Name| pod.seen.scheduling == Scheduling::Nominated(node.clone());
+    let useful = by_node.filter_map(victims_on).filter(|(node, victims)| !victims.is_empty() || is_nominated(node));
+    let (node, victims) = useful.min_by_key(|(_, victims)| victims.len())?;
+    victims.iter().for_each(|uid| pods::delete_by_others(world, uid));
+    Some(node)
+}
+
+/// For every node, the pods that take room there as far as this pod is concerned.
+fn pods_by_node<'a>(world: &'a World, pod: &Pod) -> BTreeMap<Name, Vec<&'a Pod>> {
+    let mut by_node: BTreeMap<_, _> = world.api.nodes.keys().map(|node| (node.clone(), Vec::new())).collect();
+    for other in world.api.pods.values().filter(|other| other.seen.uid != pod.seen.uid) {
+        let binding =
+            || world.scheduler.binding.iter().find(|(uid, ..)| *uid == other.seen.uid).map(|(_, node, _)| node);
+        let nominated = match &other.seen.scheduling {
+            Scheduling::Nominated(node) if world.apps[other.app].priority >= world.apps[pod.app].priority => Some(node),
+            _ => None,
+        };
+        if let Some(pods) = other.node().or_else(binding).or(nominated).and_then(|node| by_node.get_mut(node)) {
+            pods.push(other);
+        }
+    }
+    by_node
+}
+
+/// The percentage of the node's CPU that is left with the pod on it. `None` if the pod cannot go there.
+fn free_share(world: &World, pod: &Pod, node: &str, others: &[&Pod]) -> Option<i64> {
+    let (app, machine) = (&world.apps[pod.app], world.cloud.machines.get(node)?);
+    let apps = || others.iter().map(|other| &world.apps[other.app]).chain([app]);
+    let free = machine.allocatable.cpu - apps().map(|it| it.millicpus).sum::<i64>();
+    let fits = free >= 0
+        && apps().map(|it| it.mib << 20).sum::<i64>() <= machine.allocatable.memory
+        && (others.len() as i64) < machine.allocatable.pods
+        && nodes::taints(&world.api.nodes[node]).is_empty()
+        && app.zone.is_none_or(|zone| zone == machine.zone)
+        && !(app.is_one_per_node && others.iter().any(|other| other.app == pod.app));
+    fits.then_some(100 * free / machine.allocatable.cpu)
+}
