@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{Change, Event, Kind, Store, StoredBuffer, WatchState, is_young, put};
 use crate::api::{GENERATIONS, lease};
-use crate::model::{Claim, ClaimId, HostId, Name, Pod, PoolId};
+use crate::model::{ClaimId, HostId, Name, Pod, PoolId};
 
 impl Store {
     pub fn apply(&mut self, event: Event, now: Timestamp) -> Vec<Change> {
@@ -198,8 +198,7 @@ impl Store {
             self.catalogs.observe_node(claim, node, changes);
         }
         self.totals.set(id, claim, node, now);
-        let is_initialized = |claim: &Arc<Claim>| claim.status.initialized.is_done();
-        if self.unready.track(id, node.filter(|_| claim.is_some_and(is_initialized)), now) {
+        if self.unready.track(id, claim.map(AsRef::as_ref).zip(node), now) {
             changes.push(Change::NodeDied(id.clone()));
         }
     }

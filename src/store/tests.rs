@@ -87,3 +87,18 @@ fn indexes_depend_on_what_exists_and_not_on_how_it_came_about() {
         assert_eq!(derived(after(history)), derived(after(last.into_values())), "seed {seed}");
     }
 }
+
+#[test]
+fn an_unready_node_stops_counting_soon_if_it_has_worked_and_in_the_end_if_it_never_has() {
+    for (initialized, minutes) in [(Condition::Done(NOW), 2), (Condition::Unknown, 15)] {
+        let mut claim = claim("a");
+        claim.status.initialized = initialized;
+        let node = Node { name: "a".into(), provider_id: Some("a".into()), ..Node::default() };
+        let mut store = after([Event::Claim(seen(claim, 1)), Event::Node(seen(node, 1))]);
+        let first_dead = (0..60).find(|minute| {
+            store.apply(Event::Tick, NOW + SignedDuration::from_mins(*minute));
+            store.unready.is_dead(&id("a"))
+        });
+        assert_eq!(first_dead, Some(minutes));
+    }
+}

@@ -1,10 +1,11 @@
-//! Nodes that have worked and no longer do, and since when.
+//! Tenon's nodes that do not work, since when, and whether that has lasted too long for them to count as capacity.
 
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::model::{ClaimId, CopyOnWrite, Node};
+use crate::model::timing::REGISTRATION_TIMEOUT;
+use crate::model::{Claim, ClaimId, CopyOnWrite, Node};
 
 #[derive(Clone, Debug, Default)]
 pub struct UnreadyNodes {
@@ -16,6 +17,7 @@ pub struct UnreadyNodes {
 struct Unready {
     /// The node's own record will not do, since it starts anew between NotReady and Unknown.
     since: Timestamp,
+    dies_at: Timestamp,
     is_dead: bool,
 }
 
@@ -38,24 +40,30 @@ impl UnreadyNodes {
     }
 
     pub(super) fn newly_dead(&self, now: Timestamp) -> impl Iterator<Item = &ClaimId> {
-        let has_died =
-            move |unready: &Unready| !unready.is_dead && now.duration_since(unready.since) >= self.dead_after;
+        let has_died = move |unready: &Unready| !unready.is_dead && now >= unready.dies_at;
         self.by_claim.iter().filter(move |(_, unready)| has_died(unready)).map(|(id, _)| id)
     }
 
-    /// Without an initialized node, the claim is forgotten. Returns whether the node has just come to count as dead.
-    pub(super) fn track(&mut self, id: &ClaimId, initialized_node: Option<&Node>, now: Timestamp) -> bool {
+    /// Without a node, the claim is forgotten. Returns whether a node that has worked has just come to count as dead.
+    ///
+    /// A node that has yet to initialize has as long as it had to register. Repair normally removes it then, but may be
+    /// withheld, and pods must not wait for such a node for good.
+    pub(super) fn track(&mut self, id: &ClaimId, claim_and_node: Option<(&Claim, &Node)>, now: Timestamp) -> bool {
         let old = self.by_claim.get(id).copied();
-        let new = initialized_node.filter(|node| !node.is_working()).map(|node| {
+        let has_worked = claim_and_node.is_some_and(|(claim, _)| claim.status.initialized.is_done());
+        let node = claim_and_node.map(|(_, node)| node);
+        let new = node.filter(|node| if has_worked { !node.is_working() } else { !node.ready }).map(|node| {
             let reported = node.ready_changed_at.filter(|_| !node.ready);
             let since = old.map(|old| old.since).into_iter().chain(reported).fold(now, Timestamp::min);
-            Unready { since, is_dead: now.duration_since(since) >= self.dead_after }
+            let dies_at =
+                since.saturating_add(if has_worked { self.dead_after } else { REGISTRATION_TIMEOUT }).unwrap_or(now);
+            Unready { since, dies_at, is_dead: now >= dies_at }
         });
         match new {
             _ if new == old => {}
             Some(new) => drop(self.by_claim.insert(id.clone(), new)),
             None => drop(self.by_claim.remove(id)),
         }
-        new.is_some_and(|new| new.is_dead) && old.is_none_or(|old| !old.is_dead)
+        has_worked && new.is_some_and(|new| new.is_dead) && old.is_none_or(|old| !old.is_dead)
     }
 }

@@ -65,7 +65,9 @@ impl Waits {
                 let explained = report::explain_pod(&cluster, &leader.journal, "default", name)
                     .or_else(|| report::explain_node(&cluster, &leader.journal, name));
                 let reason = explained.map(|it| it.reason).unwrap_or_default();
-                let subjects = subjects.into_iter().chain(world.api.nodes.keys().filter(|node| reason.contains(node.as_str())).cloned());
+                let subjects = subjects
+                    .into_iter()
+                    .chain(world.api.nodes.keys().filter(|node| reason.contains(node.as_str())).cloned());
                 return broken(promise, format!("for over {limit:#}, {}; Tenon says: {reason}", key.1), subjects);
             }
             self.since.insert(key, since);
