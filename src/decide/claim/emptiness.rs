@@ -8,12 +8,14 @@ use super::removal::{self, LastLook, Reason};
 use crate::decide::disruption::{budgets, health};
 use crate::decide::planning::headroom;
 use crate::decide::{Flow, Inputs, NodeEdit, Pass, Report, Requeue};
-use crate::model::{DisruptionReason, HostId, Node, Pool};
+use crate::model::{Claim, DisruptionReason, HostId, Node, Pool};
 use crate::plan::disrupt::{self, BUDGET_IS_SPENT, Cause};
-use crate::store::ClaimWithNode;
+use crate::store::{ClaimWithNode, is_young};
 
 /// How often to ask again while a budget or a protected DaemonSet pod keeps an empty node.
 const HELD_POLL: SignedDuration = SignedDuration::from_millis(500);
+/// A condition's time is stored in whole seconds.
+const STORED_PRECISION: SignedDuration = SignedDuration::from_secs(1);
 
 /// Starts, restarts or stops the timer, which is an annotation on the node. Returns since when it runs.
 pub(super) fn keep_timer(pass: &mut Pass, it: &ClaimWithNode, node: &Arc<Node>) -> Option<Timestamp> {
@@ -72,5 +74,20 @@ fn objection(
         .or_else(|| {
             headroom::is_being_placed(inputs).then(|| "headroom is being placed, and may come to it".to_owned())
         })
+        .or_else(|| {
+            let why = "the last leader may have launched it for a move, which the next search would take up";
+            may_be_a_replacement(inputs, claim, pool).then(|| why.to_owned())
+        })
         .or_else(|| is_over_budget().then(|| BUDGET_IS_SPENT.to_owned()))
+}
+
+/// Whether the claim is one of the last leader's newest, and no search has seen all of those at work.
+fn may_be_a_replacement(Inputs { store, memory, now, .. }: Inputs, claim: &Claim, pool: &Pool) -> bool {
+    let is_inherited =
+        |claim: &Claim| claim.created_at < memory.began && claim.deleted_at.is_none() && is_young(claim, now);
+    let inherited =
+        store.totals.unsettled().filter(|other| other.pool.as_ref() == Some(&pool.id) && is_inherited(other));
+    let mut initialized = inherited.map(|other| other.status.initialized.done_at());
+    is_inherited(claim)
+        && !initialized.all(|at| at.is_some_and(|at| memory.search.has_searched_since(at + STORED_PRECISION)))
 }

@@ -26,6 +26,8 @@ pub struct Search {
     /// Whether anything has changed since the last search began.
     has_changed: bool,
     changed_at: Timestamp,
+    /// When the last search began that has ended.
+    last_began: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug)]
@@ -59,6 +61,10 @@ struct Round {
 impl Search {
     pub fn note_change(&mut self, now: Timestamp) {
         (self.has_changed, self.changed_at) = (true, now);
+    }
+
+    pub fn has_searched_since(&self, time: Timestamp) -> bool {
+        self.last_began.is_some_and(|began| began >= time)
     }
 
     pub fn is_under_way(&self) -> bool {
@@ -98,7 +104,7 @@ fn search_next_pool(pass: &mut Pass, mut round: Round) -> Flow {
         let took = now.duration_since(round.began);
         let pauses_end = pass.store.pools.valid().filter_map(|pool| pass.memory.moves.paused_until(pool, now));
         let until = pauses_end.fold(now + SEARCH_AGAIN.max(took * IDLE_PAUSE_FACTOR), Timestamp::min);
-        pass.memory.search.phase = Phase::Idle { until };
+        (pass.memory.search.phase, pass.memory.search.last_began) = (Phase::Idle { until }, Some(round.began));
         return Ok(pass.after(LONGEST_WAIT.min(took * PAUSE_FACTOR)));
     };
     // The arrival of a catalog is a change, and so brings another search.

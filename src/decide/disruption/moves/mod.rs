@@ -1,7 +1,7 @@
 //! Moves in progress. A move's nodes are approved for removal a few at a time, once all of its new room works.
 //!
 //! Only the leader knows its moves. Its successor finds no chosen nodes and takes the conditions off their claims,
-//! which undoes the moves. The replacements then stand empty, and go unless a new plan uses them first.
+//! which undoes the moves. The replacements stay until it has searched, and so its own move can use them.
 
 mod advance;
 
