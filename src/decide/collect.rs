@@ -87,9 +87,11 @@ impl ClaimList {
         }
     }
 
-    /// A 404 says only that claims of that kind cannot be seen.
+    /// A 404 says only that claims of that kind cannot be seen. A pool may have some whose nodes have yet to come.
     fn is_in_doubt(&self, store: &Store) -> bool {
-        self.unserved.len() == GENERATIONS.len() || self.unserved.iter().any(|it| store.uses_claim_kind(*it))
+        let has_pool = |generation| store.pools.all().any(|(id, _)| id.generation == generation);
+        self.unserved.len() == GENERATIONS.len()
+            || self.unserved.iter().any(|it| store.uses_claim_kind(*it) || has_pool(*it))
     }
 }
 
