@@ -141,7 +141,7 @@ impl Store {
 
     fn set_watch(&mut self, kind: Kind, state: WatchState) {
         self.watches.set(kind, state);
-        if state == WatchState::Behind {
+        if state != WatchState::Current {
             self.fleet.forget_versions(kind);
         }
         let is_missing = |it: &_| self.watches.is_unlisted(Kind::Claim(*it)) && self.uses_claim_kind(*it);

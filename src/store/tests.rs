@@ -39,6 +39,8 @@ fn the_newest_version_of_a_claim_stands_whether_the_watch_or_an_answer_comes_fir
         (vec![watched(1), deleted(), answered(2)], None),
         (vec![watched(1), gone(), watched(2)], None),
         (vec![watched(1), gone(), deleted(), watched(3)], Some(false)),
+        // A write is answered with 404 also while the kind is not served.
+        (vec![watched(1), gone(), Event::Watch(CLAIMS, WatchState::Unlisted), watched(1)], Some(false)),
         // Versions go back when etcd is restored.
         (vec![watched(2), Event::Watch(CLAIMS, WatchState::Behind), watched(1)], Some(false)),
     ];

@@ -39,8 +39,12 @@ pub fn perform(world: &mut World, journal: &mut Journal, action: Action) -> Opti
         Action::Reach(milestone) => Answer::Reached(milestone),
         Action::Report(report) => {
             describe::report(&report).into_iter().for_each(|text| world.note(format!("Tenon says: {text}")));
-            if let Report::PodsPlanned(summary) = report {
-                journal.refusals = summary.unplaced.into_iter().map(|(pods, why)| (pods.shape.key, why)).collect();
+            match report {
+                Report::PodsPlanned(it) => {
+                    journal.refusals = it.unplaced.into_iter().map(|(pods, why)| (pods.shape.key, why)).collect()
+                }
+                Report::Searched { pool, stays, .. } => drop(journal.stays.insert(pool.id.clone(), stays)),
+                _ => {}
             }
             return None;
         }

@@ -44,10 +44,14 @@ impl Day {
         let outcome = self.run_until(MIDNIGHT + SETTLED_AT).and_then(|()| self.promises.expect_stillness(&self.world));
         match outcome.and_then(|()| self.run_until(MIDNIGHT + SETTLED_AT + STILL_FOR)) {
             Ok(()) => Ok(self.tally),
-            Err(Broken { promise, what, subjects }) => {
-                let (seed, World { now, setup, trace, .. }) = (self.seed, &self.world);
+            Err(Broken { promise, what, mut subjects }) => {
+                let (seed, World { now, setup, trace, api, .. }) = (self.seed, &self.world);
+                let reasons = self.replicas.leader().map(|leader| leader.explain(&subjects, *now)).unwrap_or_default();
+                subjects.extend(api.nodes.keys().filter(|node| reasons.contains(node.as_str())).cloned());
                 let (time, trace) = (now.strftime("%dT%T"), trace.about(&subjects, *now));
-                Err(format!("seed {seed} broke promise {promise} at {time}: {what}\n  {setup:?}\n{trace}"))
+                Err(format!(
+                    "seed {seed} broke promise {promise} at {time}: {what}\n  Tenon explains: {reasons}\n  {setup:?}\n{trace}"
+                ))
             }
         }
     }

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use std::sync::Arc;
 use tenon::cluster::Cluster;
 use tenon::decide::{Batching, Config};
 use tenon::model::{Generation, Name, Policy, Pool};
-use tenon::report::Journal;
+use tenon::report::{self, Journal};
 use tenon::reserve::Notice;
 use tenon::store::{Event, Kind, WatchState};
 
@@ -98,6 +99,16 @@ impl Replica {
                 }
             }
         }
+    }
+
+    /// What `tenon explain` says of those of the names that are a pod's, a node's or a claim's.
+    pub fn explain(&self, names: &[Name], now: Timestamp) -> String {
+        let (cluster, journal) = (&self.cluster.copy(now), &self.journal);
+        let explain = |name: &Name| {
+            report::explain_pod(cluster, journal, "default", name)
+                .or_else(|| report::explain_node(cluster, journal, name))
+        };
+        names.iter().filter_map(explain).map(|it| it.reason).dedup().join("; ")
     }
 
     /// What the replica does by itself as time passes.

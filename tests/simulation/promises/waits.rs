@@ -61,14 +61,7 @@ impl Waits {
             let key = (promise, what);
             let since = earlier.remove(&key).unwrap_or(now).max(self.hindered_at);
             if now.duration_since(since) > limit {
-                let (cluster, name) = (leader.cluster.copy(now), key.1.split(' ').next().unwrap());
-                let explained = report::explain_pod(&cluster, &leader.journal, "default", name)
-                    .or_else(|| report::explain_node(&cluster, &leader.journal, name));
-                let reason = explained.map(|it| it.reason).unwrap_or_default();
-                let subjects = subjects
-                    .into_iter()
-                    .chain(world.api.nodes.keys().filter(|node| reason.contains(node.as_str())).cloned());
-                return broken(promise, format!("for over {limit:#}, {}; Tenon says: {reason}", key.1), subjects);
+                return broken(promise, format!("for over {limit:#}, {}", key.1), subjects);
             }
             self.since.insert(key, since);
         }
@@ -97,7 +90,7 @@ fn of_pods(world: &World, leader: &Replica) -> Vec<Wait> {
     for pod in world.api.pods.values() {
         let (name, app) = (&pod.seen.name, world.apps[pod.app].name);
         let mut wait = |promise, what: &str, limit| {
-            let subjects = [app].into_iter().chain(pod.node().map(Name::as_str)).map_into().collect();
+            let subjects = [app, name].into_iter().chain(pod.node().map(Name::as_str)).map_into().collect();
             waits.push(Wait { promise, what: format!("{name} ({}) {what}", pod.seen.uid), limit, subjects });
         };
         if pod.node().is_none() {

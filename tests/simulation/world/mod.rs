@@ -15,12 +15,13 @@ use serde_json::json;
 use tenon::model::InstanceState;
 
 use self::api_server::ApiServer;
-use self::cloud::Cloud;
+use self::cloud::{Cloud, Machine};
 use self::scheduler::Scheduler;
 use self::workloads::App;
 use crate::script::{Event, MIDNIGHT, Setup};
 use crate::trace::Trace;
 use crate::{describe, mins};
+use kube::ResourceExt;
 
 pub const ZONES: [&str; 3] = ["zone-a", "zone-b", "zone-c"];
 /// A node that is not Tenon's, and the ID of its instance.
@@ -157,6 +158,13 @@ impl World {
                 self.api.edit_node(&machine.instance.id, api_server::delete(now));
             }
             _ => {}
+        }
+        // A machine that is lost before its node has initialized is a dud like any other.
+        let is_initialized =
+            |id| self.api.nodes.get(id).is_some_and(|node| node.labels().contains_key("karpenter.sh/initialized"));
+        let is_lost = |machine: &Machine| machine.is_doomed || machine.down.is_some_and(|(from, _)| from == now);
+        if self.cloud.machines.iter().any(|(id, machine)| is_lost(machine) && id != FOREIGN && !is_initialized(id)) {
+            self.cloud.last_dud_at = Some(now);
         }
     }
 

@@ -232,11 +232,14 @@ fn reconcile_deployment(app: &mut App, pods: &[&Pod], now: Timestamp) -> Orders 
         newest = wanted.min(newest.max((wanted + wanted.div_ceil(4)).saturating_sub(sets.values().sum())));
         let ready = |of: u32| own().filter(|pod| pod.revision == of && pod.is_serving()).count();
         let ready_in_all = ready(revision) + sets.iter().map(|(of, replicas)| ready(*of).min(*replicas)).sum::<usize>();
-        let mut spare = ready_in_all.saturating_sub(wanted - wanted / 4);
+        let least_ready = wanted - wanted / 4;
+        // Old pods that are not ready go first, but only as far as new ones make up for them.
+        let mut unready = (sets.values().sum::<usize>() + ready(revision).min(newest)).saturating_sub(least_ready);
+        let mut spare = ready_in_all.saturating_sub(least_ready);
         for (of, replicas) in sets.iter_mut() {
-            let serving = ready(*of).min(*replicas);
-            *replicas = serving.saturating_sub(spare);
-            spare -= serving - *replicas;
+            let cleaned = replicas.saturating_sub(ready(*of)).min(unready);
+            let scaled_down = (*replicas - cleaned).min(spare);
+            (*replicas, unready, spare) = (*replicas - cleaned - scaled_down, unready - cleaned, spare - scaled_down);
         }
     }
     let is_recreated = app.controller == Controller::RecreateDeployment;
