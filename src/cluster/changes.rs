@@ -23,6 +23,7 @@ impl Cluster {
                     self.view.reservations.set_node(&HostId::Claim(old.id.clone()), None);
                 }
                 Change::Host(host) => self.refresh_host(host, now),
+                Change::Resumed => self.view.reservations.excuse_unused_slots(now),
                 Change::ExtenderCalls => {
                     self.view.extender.detection.note_shared(self.view.store.extender_calls.clone())
                 }

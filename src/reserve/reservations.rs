@@ -209,6 +209,15 @@ impl Reservations {
         }
     }
 
+    /// For after a time in which no node was registered and no pod steered, which is no fault of the slots'.
+    pub fn excuse_unused_slots(&mut self, now: Timestamp) {
+        for id in self.nodes.reserved().map(|(id, _)| id.clone()).collect_vec() {
+            self.nodes.edit(&id, |info| {
+                info.reservation.iter_mut().for_each(|it| (it.usable_since, it.excused_at) = (now, now))
+            });
+        }
+    }
+
     /// Ends what time and vanished pods have made pointless. To be called about once a second.
     pub fn sweep(&mut self, now: Timestamp) -> Vec<Notice> {
         for uid in self.assumed.expired(now) {
