@@ -34,6 +34,8 @@ struct Entry {
     /// The task is in [`WorkQueue::due`] under this time, unless it has a job.
     due: Option<Timestamp>,
     not_before: Option<Timestamp>,
+    /// A wake that came during the present pass, whose answers may be older than that.
+    woken: Option<Timestamp>,
     job: Option<Box<JobState>>,
     answers: Vec<Answer>,
     /// How many passes in a row have failed, and how the last one did.
@@ -140,7 +142,8 @@ impl WorkQueue {
         let mut entry = self.entries.remove(task)?;
         let JobState { is_routine, requeue, is_answered, failure } = *entry.job.take().unwrap_or_default();
         self.routine_jobs -= usize::from(is_routine);
-        let (woken, has_asked) = (entry.due.take(), requeue.is_none() && is_answered);
+        let (woken, has_asked) = (chain(entry.due.take(), entry.woken.take()).min(), requeue.is_none() && is_answered);
+        entry.woken = woken.filter(|_| has_asked);
         let failed = failure.map(|failure| entry.count(failure));
         let requeue = match (&entry.failures, requeue) {
             _ if has_asked => Requeue::by(Timestamp::MIN),
@@ -216,6 +219,19 @@ mod tests {
         queue.note_time(at(3));
         queue.note_time(at(-3600));
         assert_eq!(queue.next_due(), Some(at(-3600)));
+    }
+
+    #[test]
+    fn a_wake_during_a_question_brings_another_pass_after_the_one_that_asked() {
+        let mut queue = WorkQueue::new(0);
+        queue.wake(Task::Statuses, at(0));
+        decide(&mut queue, 0, Err(Stop::Asked));
+        queue.wake(Task::Statuses, at(1));
+        queue.note_answer(&Task::Statuses, Answer::Reached(Milestone::NodeClosed("a".into())));
+        for (now, answers) in [(2, Some(1)), (3, Some(0)), (4, None)] {
+            queue.finish(&Task::Statuses, at(now));
+            assert_eq!(decide(&mut queue, now, Ok(Requeue::ON_CHANGE)), answers);
+        }
     }
 
     #[test]

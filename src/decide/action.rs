@@ -96,8 +96,9 @@ pub enum Read {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Milestone {
-    /// With the node's UID.
+    /// With the node's UID, like the next.
     NodeClosed(Name),
+    DrainBegun(Name),
     InstanceDeleted(Name),
     AllocatableStored(CopyOnWrite<ObservedAllocatable>),
 }

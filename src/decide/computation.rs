@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::collect::{self, Comparison};
-use super::planning::{Demand, Planned, Problem};
+use super::planning::{Demand, Planned, Problem, static_nodes};
 use super::{Memory, StatusOf, View, disruption, status};
 use crate::model::{Instance, Pool};
 use crate::plan::disrupt;
@@ -25,6 +25,7 @@ pub(super) enum Work {
     Search(Arc<Pool>),
     /// Compares the provider's list of instances with the claims.
     Compare(Arc<[Instance]>),
+    StaticNodes,
     Statuses,
 }
 
@@ -35,6 +36,7 @@ pub enum Computed {
     /// `None` if no move could come of searching the pool.
     Search(Option<disrupt::Decision>),
     Compare(Comparison),
+    StaticNodes(Vec<static_nodes::Difference>),
     Statuses(Vec<(StatusOf, Value)>),
 }
 
@@ -59,6 +61,7 @@ impl Computation {
                 Computed::Search(input.as_ref().map(disrupt::decide))
             }
             Work::Compare(instances) => Computed::Compare(collect::compare(inputs, &instances)),
+            Work::StaticNodes => Computed::StaticNodes(static_nodes::compare(inputs)),
             Work::Statuses => Computed::Statuses(status::patches(inputs)),
         }
     }

@@ -98,9 +98,9 @@ impl Task {
     /// Whether the slots must be matched to the pods before the task is decided.
     pub fn reads_slots(&self, memory: &Memory) -> bool {
         match self {
-            Self::PendingPods => !memory.pending_pods.is_batching(),
+            Self::PendingPods => !memory.pending_pods.is_batching() && !memory.plans.has_pending_pods(),
             Self::Plan => memory.plans.is_busy(),
-            Self::Search => memory.search.is_under_way(),
+            Self::Search => memory.search.is_under_way() && !memory.plans.has_move(),
             Self::Moves => !memory.moves.is_empty(),
             _ => false,
         }

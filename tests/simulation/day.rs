@@ -65,13 +65,13 @@ impl Day {
             match task_at.is_none().then(|| self.timers.pop()) {
                 None => self.decide()?,
                 Some(Timer::Second) => self.pass_second()?,
-                Some(Timer::Perform(sequence)) => self.perform(sequence)?,
+                Some(Timer::Perform(sequence)) => self.perform(*sequence)?,
                 Some(Timer::Script(event)) => self.befall(event),
                 Some(Timer::Start(index)) => {
                     _ = self.replicas.all[index].get_or_insert_with(|| Replica::start(&mut self.world))
                 }
                 Some(Timer::Deliver(index, message)) => {
-                    self.replicas.all[index].as_mut().unwrap().receive(message, self.world.now)
+                    self.replicas.all[index].as_mut().unwrap().receive(*message, self.world.now)
                 }
             }
             for (kind, event) in std::mem::take(&mut self.world.api.news) {
@@ -128,7 +128,7 @@ impl Day {
         };
         self.timers.set(
             self.world.now + SignedDuration::from_millis(self.world.rng.i64(1..longest)),
-            Timer::Perform(sequence),
+            Timer::Perform(Box::new(sequence)),
         );
     }
 

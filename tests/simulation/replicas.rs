@@ -55,7 +55,7 @@ impl Replicas {
             replica
                 .iter_mut()
                 .flat_map(&mut messages)
-                .for_each(|(at, message)| timers.set(at, Timer::Deliver(index, message)));
+                .for_each(|(at, message)| timers.set(at, Timer::Deliver(index, Box::new(message))));
         }
     }
 

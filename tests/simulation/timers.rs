@@ -13,8 +13,8 @@ pub enum Timer {
     Script(Event),
     /// A replica's process starts.
     Start(usize),
-    Deliver(usize, Message),
-    Perform(Sequence),
+    Deliver(usize, Box<Message>),
+    Perform(Box<Sequence>),
 }
 
 /// What is left of one sequence of the leader's actions.

@@ -35,6 +35,14 @@ pub(super) enum Reason {
     },
 }
 
+impl LastLook {
+    /// The move may have been called off, or the pool edited, while the look could not be taken.
+    pub fn is_wanted(&self, pass: &Pass, ClaimWithNode { claim, pool, .. }: &ClaimWithNode) -> bool {
+        let is_due = |ttl| pool.as_ref().is_some_and(|pool| pool.empty_ttl == Some(ttl));
+        pass.memory.moves.is_approved(&claim.id) && !matches!(self.reason, Reason::Empty { ttl, .. } if !is_due(ttl))
+    }
+}
+
 pub(super) fn close(
     pass: &mut Pass,
     ClaimWithNode { claim, .. }: &ClaimWithNode,
@@ -71,19 +79,16 @@ pub(super) fn look_last(
         Reason::Empty { .. } if has_pods() => Some("a pod has come to it".to_owned()),
         _ => disrupt::objection(claim, node, pods.iter(), cause, pass.now),
     };
-    match objection {
-        None if pass.memory.moves.is_approved(&claim.id) => {
-            let (cause, why) = match reason {
-                Reason::Move { cause, summary } => (cause, summary),
-                Reason::Empty { ttl, .. } => (Cause::Empty, format!("it has been empty for {ttl:#}")),
-            };
-            pass.remove(claim, why);
-            pass.report(Report::Disrupted(claim.clone(), cause));
-            return Ok(Requeue::ON_CHANGE);
-        }
-        None => {}
-        Some(objection) => pass.report(Report::Staying(node.clone(), objection)),
-    }
+    let Some(objection) = objection else {
+        let (cause, why) = match reason {
+            Reason::Move { cause, summary } => (cause, summary),
+            Reason::Empty { ttl, .. } => (Cause::Empty, format!("it has been empty for {ttl:#}")),
+        };
+        pass.remove(claim, why);
+        pass.report(Report::Disrupted(claim.clone(), cause));
+        return Ok(Requeue::ON_CHANGE);
+    };
+    pass.report(Report::Staying(node.clone(), objection));
     // The node's move, if it has one, then finds the objection too and is called off.
     pass.memory.moves.withdraw_approval(&claim.id);
     pass.edit_node(node, NodeEdit::Reopen(claim.template.termination.taint.clone()));

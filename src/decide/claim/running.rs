@@ -19,6 +19,8 @@ const POD_EVENT_PRECISION: SignedDuration = SignedDuration::from_secs(10);
 
 pub(super) fn decide(pass: &mut Pass, it: &ClaimWithNode, node: &Arc<Node>, last_look: &mut Option<LastLook>) -> Flow {
     let id = &it.claim.id;
+    // What follows opens the node again.
+    last_look.take_if(|look| !look.is_wanted(pass, it));
     if last_look.is_some() {
         return removal::look_last(pass, it, node, last_look);
     }

@@ -100,7 +100,7 @@ impl Termination {
             _ => None,
         };
         if let Some(node) = node.filter(|_| !self.is_node_closed) {
-            pass.confirm(Milestone::NodeClosed(node.uid.clone()), |pass| {
+            pass.confirm(Milestone::DrainBegun(node.uid.clone()), |pass| {
                 pass.edit_node(node, NodeEdit::BeginDrain(terms.policy.taint.clone()));
                 pass.write(Write::DeleteNode(node.clone()));
             })?;

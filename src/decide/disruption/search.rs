@@ -97,7 +97,7 @@ pub fn decide(pass: &mut Pass) -> Flow {
 fn search_next_pool(pass: &mut Pass, mut round: Round) -> Flow {
     let now = pass.now;
     // The next pool's search has to see the last one's move. The task that plans wakes this one.
-    if pass.memory.plans.has(|demand| matches!(demand, Demand::Move { .. })) {
+    if pass.memory.plans.has_move() {
         return Ok(Requeue::ON_CHANGE);
     }
     let Some(id) = round.pools_left.pop_front() else {

@@ -57,6 +57,19 @@ impl Plans {
         !self.queue.is_empty()
     }
 
+    /// Whether a snapshot has been taken whose plan is still to come.
+    pub fn is_planning(&self) -> bool {
+        matches!(self.step, Step::Planning { .. })
+    }
+
+    pub fn has_pending_pods(&self) -> bool {
+        self.has(|demand| matches!(demand, Demand::PendingPods))
+    }
+
+    pub fn has_move(&self) -> bool {
+        self.has(|demand| matches!(demand, Demand::Move { .. }))
+    }
+
     /// Whether such a demand waits, or is being planned for.
     pub fn has(&self, is_such: impl Fn(&Demand) -> bool) -> bool {
         self.queue.iter().any(is_such)

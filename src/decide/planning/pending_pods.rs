@@ -81,7 +81,7 @@ pub fn decide(pass: &mut Pass) -> Flow {
         return Ok(gather(pass, batch));
     }
     // The task that plans wakes this one when it is done.
-    if pass.memory.plans.has(|demand| matches!(demand, Demand::PendingPods)) {
+    if pass.memory.plans.has_pending_pods() {
         return Ok(Requeue::ON_CHANGE);
     }
     let pending = snapshot::pending(pass.inputs());

@@ -7,28 +7,50 @@ use itertools::Itertools;
 
 use super::Demand;
 use super::pending_pods::CHECK_EVERY;
-use crate::decide::{Flow, Inputs, Pass, Report, Requeue, Subject};
+use crate::decide::computation::Work;
+use crate::decide::{Computed, Flow, Inputs, Pass, Report, Requeue, Subject};
 use crate::model::{Claim, HostId, Plan, Pool};
 use crate::plan::disrupt;
 
 /// The rest follow in later plans, between which pending pods get their turn.
 const LAUNCHES_PER_PLAN: usize = 100;
 
+/// How one static pool differs from its count.
+#[derive(Debug)]
+pub struct Difference {
+    pool: Arc<Pool>,
+    lacks_nodes: bool,
+    surplus: Vec<Arc<Claim>>,
+}
+
 pub fn decide(pass: &mut Pass) -> Flow {
-    let (store, mut next) = (pass.store, Requeue::ON_CHANGE);
-    for (pool, replicas) in
-        store.pools.valid().filter(|pool| !pool.deleting).filter_map(|pool| Some((pool, pool.replicas?)))
+    if pass.store.pools.valid().all(|pool| pool.replicas.is_none()) {
+        return Ok(Requeue::ON_CHANGE);
+    }
+    let Some(Computed::StaticNodes(differences)) = pass.take_computed() else { return pass.compute(Work::StaticNodes) };
+    let store = pass.store;
+    for Difference { pool, lacks_nodes, surplus } in
+        differences.into_iter().filter(|it| store.pools.get(&it.pool.id) == Some(&it.pool))
     {
-        next = pass.within(CHECK_EVERY);
         let is_queued = pass.memory.plans.has(|demand| matches!(demand, Demand::StaticNodes(it) if it.id == pool.id));
-        if !is_queued && store.has_all_catalogs() && to_launch(pass.inputs(), pool) > 0 {
+        if lacks_nodes && !is_queued && store.has_all_catalogs() {
             super::submit(pass, Demand::StaticNodes(pool.clone()));
         }
-        for claim in surplus(pass.inputs(), pool, replicas as usize) {
-            pass.independently(|pass| pass.remove(&claim, format!("its pool keeps {replicas} nodes")));
+        for claim in surplus {
+            pass.independently(|pass| {
+                pass.remove(&claim, format!("its pool keeps {} nodes", pool.replicas.unwrap_or(0)))
+            });
         }
     }
-    Ok(next)
+    Ok(pass.within(CHECK_EVERY))
+}
+
+pub fn compare(inputs: Inputs) -> Vec<Difference> {
+    let difference = |pool: &Arc<Pool>| {
+        let surplus = surplus(inputs, pool, pool.replicas? as usize);
+        Some(Difference { pool: pool.clone(), lacks_nodes: to_launch(inputs, pool) > 0, surplus })
+    };
+    inputs.store.pools.valid().filter(|pool| !pool.deleting).filter_map(difference).collect()
 }
 
 /// A node that a move has chosen goes anyway, and needs its replacement first unless the pool says otherwise.

@@ -137,11 +137,8 @@ fn of_nodes(world: &World) -> Vec<Wait> {
         match world.api.claims.get(&machine.instance.claim) {
             None if pods.is_empty() => wait(4, "runs without a claim", LEAK_LIMIT),
             None => {}
-            Some(claim) if is_deleted(claim) => {
-                if !pods.iter().any(is_held) && !world.has(Fault::ZeroBudget) {
-                    wait(6, "is being removed", DRAIN_LIMIT);
-                }
-            }
+            Some(claim) if is_deleted(claim) && (pods.iter().any(is_held) || world.has(Fault::ZeroBudget)) => {}
+            Some(claim) if is_deleted(claim) => wait(6, "is being removed", DRAIN_LIMIT),
             Some(_) => {
                 if node
                     .is_some_and(|node| nodes::taints(node).iter().any(|taint| taint.key == "karpenter.sh/disrupted"))

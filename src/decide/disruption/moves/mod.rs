@@ -209,8 +209,8 @@ fn make(pass: &mut Pass, id: &PoolId, moving: &Move, transition: Transition) {
 
 fn remove_unused_replacements(pass: &mut Pass, id: &PoolId, moving: &Move, why: &str) {
     let replacements = moving.replacements.iter().filter_map(|id| pass.store.fleet.claim(id)).collect_vec();
-    // A claim that is still being created has no UID to delete it by.
-    if replacements.iter().all(|claim| claim.is_stored()) {
+    // A claim that is still being created has no UID to delete it by, and a plan that is being made may use one.
+    if !pass.memory.plans.is_planning() && replacements.iter().all(|claim| claim.is_stored()) {
         for claim in replacements {
             if claim.deleted_at.is_none() && !pass.reservations.is_in_use(&HostId::Claim(claim.id.clone())) {
                 pass.independently(|pass| pass.remove(claim, why));
