@@ -40,7 +40,7 @@ pub fn deployment_of(shape: &Shape) -> Option<Name> {
 
 /// A strategic merge patch that takes the pod out of its ReplicaSet, which then starts another. The pod keeps its other
 /// labels, and so goes on serving.
-pub fn release_patch(pod: &Pod) -> Option<Value> {
+pub fn detach_patch(pod: &Pod) -> Option<Value> {
     let owner = &pod.shape.owner.as_ref()?.uid;
     Some(json!({"metadata": {
         "uid": pod.uid,

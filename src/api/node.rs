@@ -72,7 +72,7 @@ impl NodeObject {
             finalized: meta::is_finalized(&self.metadata),
             instance_id: meta::non_empty(annotation(keys::INSTANCE_ID)),
             empty_since: annotation(keys::EMPTINESS_TIMESTAMP).and_then(|time| time.parse().ok()),
-            retiring: annotation(keys::RETIRING).is_some(),
+            closed_for_removal: annotation(keys::RETIRING).is_some(),
             protected_by: [keys::DO_NOT_DISRUPT, keys::SCALE_DOWN_DISABLED].into_iter().find(is_set),
             do_not_consolidate: annotation(keys::DO_NOT_CONSOLIDATE) == Some("true"),
             do_not_repair: is_set(&keys::DO_NOT_REPAIR),
@@ -121,7 +121,7 @@ mod tests {
                 {"type": "Ready", "status": "Unknown", "lastTransitionTime": "1970-01-01T00:00:09Z"}]},
         }));
         assert_eq!((node.capacity.cpu, node.allocatable.cpu, node.provider_id), (4000, 3920, None));
-        assert_eq!((node.ready, node.finalized, node.retiring), (false, true, false));
+        assert_eq!((node.ready, node.finalized, node.closed_for_removal), (false, true, false));
         assert_eq!(node.protected_by, Some(keys::DO_NOT_DISRUPT));
         assert_eq!([node.empty_since, node.ready_changed_at].map(|time| time.unwrap().as_second()), [5, 9]);
     }

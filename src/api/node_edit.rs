@@ -60,7 +60,7 @@ pub fn release(node: &mut Node) {
         owners.retain(|owner| super::claim::generation_of(&owner.api_version, &owner.kind).is_none());
     }
     let is_disrupted = has_taint(node, |taint| taint.key == DISRUPTED_TAINT);
-    reinstate(node, is_disrupted.then(|| Taint::new(DISRUPTED_TAINT, Effect::NoSchedule)).as_ref());
+    reopen(node, is_disrupted.then(|| Taint::new(DISRUPTED_TAINT, Effect::NoSchedule)).as_ref());
     remove_taint(node, UNREGISTERED_TAINT);
 }
 
@@ -96,14 +96,14 @@ fn close(node: &mut Node, taint: Option<&Taint>) -> bool {
     }
 }
 
-/// Closes the node in a way that [`reinstate`] undoes. Somebody else's cordon stays theirs.
-pub fn retire(node: &mut Node, taint: Option<&Taint>) {
+/// Closes the node in a way that [`reopen`] undoes. Somebody else's cordon stays theirs.
+pub fn close_for_removal(node: &mut Node, taint: Option<&Taint>) {
     if close(node, taint) {
         node.annotations_mut().insert(keys::RETIRING.into(), "true".into());
     }
 }
 
-pub fn reinstate(node: &mut Node, taint: Option<&Taint>) {
+pub fn reopen(node: &mut Node, taint: Option<&Taint>) {
     if node.metadata.annotations.as_mut().and_then(|all| all.remove(keys::RETIRING)).is_some() {
         match taint {
             Some(taint) => remove_taint(node, &taint.key),

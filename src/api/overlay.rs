@@ -67,12 +67,12 @@ pub fn read(object: &DynamicObject) -> Result<Overlay, Error> {
     Ok(Overlay { name: meta::name(&object.metadata), ..overlay })
 }
 
-/// `rival` is the overlay that it clashes with. `None` if `stored` says all this already.
-pub fn status_patch(stored: &Value, error: Option<&Error>, rival: Option<&Name>) -> Option<Value> {
-    let (truth, reason, message) = match (error, rival) {
+/// `clashing` is the overlay that it clashes with. `None` if `stored` says all this already.
+pub fn status_patch(stored: &Value, error: Option<&Error>, clashing: Option<&Name>) -> Option<Value> {
+    let (truth, reason, message) = match (error, clashing) {
         (Some(error), _) => (Truth::False, "RuntimeValidation", error.to_string()),
-        (_, Some(rival)) => {
-            (Truth::False, "Conflict", format!("overlay {rival} has the same weight and sets the same thing"))
+        (_, Some(clashing)) => {
+            (Truth::False, "Conflict", format!("overlay {clashing} has the same weight and sets the same thing"))
         }
         _ => (Truth::True, "", String::new()),
     };

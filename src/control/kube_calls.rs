@@ -12,6 +12,7 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 
 use crate::api;
+use crate::decide::Failure;
 use crate::model::Generation;
 
 /// Each call in flight is a connection, so a plan of a thousand nodes must not make all of its calls at once.
@@ -40,6 +41,18 @@ pub fn unless_gone<T>(outcome: kube::Result<T>) -> kube::Result<Option<T>> {
 /// Deletes only the object that was meant, and not a new one of the same name.
 pub fn only_uid(uid: &str) -> DeleteParams {
     DeleteParams::background().preconditions(Preconditions { uid: Some(uid.into()), resource_version: None })
+}
+
+impl From<kube::Error> for Failure {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Api { code: status.code, message: status.message },
+            kube::Error::HyperError(_) | kube::Error::Service(_) => {
+                Self::Unreachable(format!("{:#}", anyhow::Error::from(error)))
+            }
+            other => Self::Other(format!("{:#}", anyhow::Error::from(other))),
+        }
+    }
 }
 
 impl KubeCalls {

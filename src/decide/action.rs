@@ -142,18 +142,6 @@ pub enum Failure {
     Other(String),
 }
 
-impl From<kube::Error> for Failure {
-    fn from(error: kube::Error) -> Self {
-        match error {
-            kube::Error::Api(status) => Self::Api { code: status.code, message: status.message },
-            kube::Error::HyperError(_) | kube::Error::Service(_) => {
-                Self::Unreachable(format!("{:#}", anyhow::Error::from(error)))
-            }
-            other => Self::Other(format!("{:#}", anyhow::Error::from(other))),
-        }
-    }
-}
-
 /// What came of one action.
 #[derive(Debug)]
 pub enum Outcome {
@@ -195,8 +183,8 @@ impl NodeEdit {
                 instance_id.iter().for_each(|id| node_edit::take_charge(node, id));
             }
             Self::SetEmptySince(since) => node_edit::set_empty_since(node, *since),
-            Self::Close(taint) => node_edit::retire(node, taint.as_ref()),
-            Self::Reopen(taint) => node_edit::reinstate(node, taint.as_ref()),
+            Self::Close(taint) => node_edit::close_for_removal(node, taint.as_ref()),
+            Self::Reopen(taint) => node_edit::reopen(node, taint.as_ref()),
             Self::BeginDrain(taint) => {
                 node_edit::add_finalizer(node);
                 node_edit::begin_drain(node, taint.as_ref());

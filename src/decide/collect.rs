@@ -286,3 +286,21 @@ fn condition_reason(text: &str) -> Name {
         && text.chars().all(|c| c.is_ascii_alphanumeric());
     if is_word { text } else { "ProviderDrifted" }.into()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Pool, PoolId};
+    use crate::store::{Event, StoredPool};
+
+    #[test]
+    fn a_list_without_the_kind_of_claim_that_a_pool_makes_proves_nothing() {
+        let live = ClaimList { unserved: vec![Generation::V1], ..ClaimList::default() };
+        for (generation, is_in_doubt) in [(Generation::V1, true), (Generation::V1Alpha5, false)] {
+            let pool = Arc::new(Pool { id: PoolId { name: "a".into(), generation }, ..Pool::default() });
+            let mut store = Store::default();
+            store.apply(Event::Pool(StoredPool { pool, status: Default::default() }), Default::default());
+            assert_eq!(live.is_in_doubt(&store), is_in_doubt);
+        }
+    }
+}

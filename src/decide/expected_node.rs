@@ -40,7 +40,7 @@ fn as_it_is(store: &Store, node: &Node) -> ExpectedNode {
         allocatable: node.allocatable.clone(),
         attach_limits: store.storage.attach_limits(&node.name).cloned().unwrap_or_default(),
         working: true,
-        open: !node.deleting && !node.retiring,
+        open: !node.deleting && !node.closed_for_removal,
         ..ExpectedNode::default()
     }
 }
@@ -69,7 +69,9 @@ fn of_claim(store: &Store, claim: &Claim, node: Option<&Node>, now: Timestamp) -
         attach_limits: reported_limits.cloned().unwrap_or_else(|| least_attach_limits(&outcomes)),
         daemons: daemons.cloned().collect(),
         working: initialized && node.is_some_and(Node::is_working),
-        open: claim.deleted_at.is_none() && !has_failed && node.is_none_or(|node| !node.deleting && !node.retiring),
+        open: claim.deleted_at.is_none()
+            && !has_failed
+            && node.is_none_or(|node| !node.deleting && !node.closed_for_removal),
         disruption: DisruptionPhase::Undisrupted,
         dead,
         node_name,

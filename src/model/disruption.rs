@@ -99,7 +99,7 @@ pub struct Eviction {
     /// Its owner would rather have it evicted than have its successor start beside it.
     pub refuses_surge: bool,
     /// The UID of the ReplicaSet that Tenon took it out of, so that a successor would start.
-    pub released_from: Option<Name>,
+    pub detached_from: Option<Name>,
     /// Its `restartPolicy` is not `Always`, so an eviction throws its work away and may fail its Job.
     pub runs_once: bool,
     /// cluster-autoscaler's `safe-to-evict` annotation, where `on-completion` counts as false.

@@ -28,7 +28,7 @@ pub struct Node {
     /// When the emptiness timer started.
     pub empty_since: Option<Timestamp>,
     /// Tenon cordoned it to remove it, and may still change its mind.
-    pub retiring: bool,
+    pub closed_for_removal: bool,
     /// The annotation, if it has one, that keeps it out of all voluntary disruption.
     pub protected_by: Option<&'static str>,
     /// Annotated against consolidation only; see `TerminationPolicy::honors_legacy_marks`.

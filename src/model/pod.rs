@@ -78,7 +78,7 @@ impl Pod {
 
     /// The UID of the pod's controller, also if Tenon has taken the pod out of it.
     pub fn controller(&self) -> Option<&Name> {
-        self.eviction.released_from.as_ref().or(self.shape.owner.as_ref().map(|owner| &owner.uid))
+        self.eviction.detached_from.as_ref().or(self.shape.owner.as_ref().map(|owner| &owner.uid))
     }
 
     /// The node whose room it holds.

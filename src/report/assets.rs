@@ -48,7 +48,7 @@ impl<'a> Asset<'a> {
     }
 
     pub fn state(&self) -> NodeState {
-        let is_leaving = self.node.as_ref().is_some_and(|node| node.deleting || node.retiring);
+        let is_leaving = self.node.as_ref().is_some_and(|node| node.deleting || node.closed_for_removal);
         match (&self.claim, &self.node) {
             (claim, _) if is_leaving || claim.as_ref().is_some_and(|it| it.deleted_at.is_some()) => NodeState::Removing,
             (Some(claim), _) if !claim.status.launched.is_done() => NodeState::Launching,

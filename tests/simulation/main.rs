@@ -42,8 +42,8 @@ const fn mins(minutes: i64) -> SignedDuration {
 }
 
 fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("TENON_TEST_SEEDS") else { return CI_SEEDS };
-    let (from, to) = text.split_once("..").expect("TENON_TEST_SEEDS is a range, such as 0..1000");
+    let Ok(text) = std::env::var("TENON_TEST_DAYS") else { return CI_SEEDS };
+    let (from, to) = text.split_once("..").expect("TENON_TEST_DAYS is a range of seeds, such as 0..1000");
     from.parse().unwrap()..to.parse().unwrap()
 }
 
@@ -54,7 +54,7 @@ fn every_promise_holds_for_a_day_and_then_the_cluster_stands_still() {
     let live_days = || {
         while let Some(seed) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| seeds.contains(seed)) {
             let outcome = Day::new(Script::new(seed, &also)).run();
-            outcome.as_ref().inspect_err(|failure| eprintln!("{failure}\n")).ok();
+            outcome.as_ref().inspect_err(|failure| eprintln!("\n{failure}")).ok();
             outcomes.lock().unwrap().push(outcome.map_err(|_| seed));
         }
     };

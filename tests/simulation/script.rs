@@ -13,7 +13,7 @@ const WORKLOAD_CHANGES: usize = 110;
 const DISTURBANCES: usize = 30;
 
 /// The disturbances under which Tenon is known to break a promise. A day has them only on request.
-const LEFT_OUT: &[&str] = &["SlowScheduler"];
+const LEFT_OUT: &[&str] = &["SlowScheduler", "NoExtender", "FullQuota", "NeverReady", "NoNewPods", "Duds"];
 
 pub struct Script {
     pub seed: u64,

@@ -187,7 +187,7 @@ impl Leader {
         let news = json!({"metadata": {"name": name, "uid": uid}, "spec": {"nodeName": null}, "status": null});
         json_patch::merge(&mut successor, &news);
 
-        let mut patch = availability::release_patch(pod).unwrap();
+        let mut patch = availability::detach_patch(pod).unwrap();
         // A merge patch cannot take one entry out of a list.
         patch["metadata"]["ownerReferences"] = Value::Null;
         self.edit(&pod.uid, |object| json_patch::merge(object, &patch));

@@ -70,7 +70,11 @@ fn every_node_is_known_as_tenons_and_belongs_to_its_claim() {
     for (name, nodes, closed) in [("launch", 2, 0), ("move-chosen", 2, 0), ("move-closed", 4, 2), ("surge", 4, 2)] {
         let leader = leader_of(name);
         let fleet = &leader.store().fleet;
-        assert_eq!((fleet.nodes().len(), fleet.nodes().filter(|it| it.retiring).count()), (nodes, closed), "{name}");
+        assert_eq!(
+            (fleet.nodes().len(), fleet.nodes().filter(|it| it.closed_for_removal).count()),
+            (nodes, closed),
+            "{name}"
+        );
         for node in fleet.nodes() {
             let claim = fleet.claim_of(node).unwrap();
             assert!(node.finalized && node.instance_id.is_some(), "{} in {name}", node.name);
@@ -165,7 +169,7 @@ fn a_move_whose_replacements_are_booting_takes_nothing_away() {
     assert_eq!(leader.store().fleet.claims().filter(|claim| claim.status.disrupted.is_some()).count(), 2);
     leader.lead_for(A_WHILE);
     assert_eq!(leader.steps, []);
-    assert!(leader.store().fleet.nodes().all(|node| !node.retiring && node.taints.is_empty()));
+    assert!(leader.store().fleet.nodes().all(|node| !node.closed_for_removal && node.taints.is_empty()));
 }
 
 #[test]
@@ -180,7 +184,7 @@ fn a_move_that_has_closed_its_nodes_stops_no_pod_and_leaves_no_node_closed_for_n
         let claim = fleet.claim_of(node).unwrap();
         assert!(pods.get(&pod.uid).is_some(), "{:?}", leader.steps);
         assert!(!leader.steps.contains(&Step::DeleteInstance(claim.instance_id.clone().unwrap().into())));
-        let is_open = !node.retiring && node.taints.is_empty() && claim.status.disrupted.is_none();
+        let is_open = !node.closed_for_removal && node.taints.is_empty() && claim.status.disrupted.is_none();
         assert!(is_open || claim.deleted_at.is_some(), "{} is neither open nor being drained", node.name);
     }
 }
@@ -202,7 +206,7 @@ fn a_move_that_has_closed_its_nodes_goes_on_with_the_same_replacements() {
 #[test]
 fn a_detached_pod_is_evicted_once_its_successor_is_ready_and_no_sooner() {
     let mut leader = leader_of("surge");
-    let detached = pods(&leader, |pod| pod.eviction.released_from.is_some());
+    let detached = pods(&leader, |pod| pod.eviction.detached_from.is_some());
     assert_eq!(detached.len(), 2);
     leader.lead_for(A_WHILE);
     assert_eq!(leader.steps, []);

@@ -185,7 +185,7 @@ impl PodObject {
             deletion_cost: annotation(DELETION_COST).and_then(|cost| cost.parse().ok()).unwrap_or(0),
             grace_period: duration::from_seconds(grace_seconds),
             refuses_surge: annotation(keys::SURGE) == Some("false"),
-            released_from: meta::non_empty(annotation(keys::RELEASED_FROM)),
+            detached_from: meta::non_empty(annotation(keys::RELEASED_FROM)),
             runs_once: matches!(self.spec.restart_policy.as_deref(), Some("Never" | "OnFailure")),
             safe_to_evict: match annotation(keys::SAFE_TO_EVICT) {
                 Some("true") => Some(true),

@@ -58,8 +58,8 @@ pub fn feed(
 }
 
 fn note_unused(store: &Store, notes: &mut Notes) {
-    for (overlay, rival) in store.catalogs.conflicts() {
-        notes.about(format_args!("{overlay} (with {rival})"), "left out overlays that clash at the same weight");
+    for (overlay, clashing) in store.catalogs.conflicts() {
+        notes.about(format_args!("{overlay} (with {clashing})"), "left out overlays that clash at the same weight");
     }
     for pool in store.pools.valid().filter(|pool| pool.replicas.is_some()) {
         notes.about(&pool.id, "these pools are static, so only their nodes in the input take pods");
@@ -175,7 +175,7 @@ impl Feed {
             self.apply(Event::Claim(seen(claim)));
         }
         // Only its taints keep pods off an unready or cordoned node, so that no plan depends on the clock.
-        self.apply(Event::Node(seen(Node { provider_id, ready_changed_at: None, retiring: false, ..node })));
+        self.apply(Event::Node(seen(Node { provider_id, ready_changed_at: None, closed_for_removal: false, ..node })));
     }
 }
 

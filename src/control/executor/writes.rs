@@ -44,7 +44,7 @@ pub(super) async fn perform(Context { kube, provider, .. }: &Context, write: &Wr
         }
         Write::DetachPod(pod) => {
             let patch =
-                availability::release_patch(pod).ok_or_else(|| Failure::Other("the pod has no ReplicaSet".into()))?;
+                availability::detach_patch(pod).ok_or_else(|| Failure::Other("the pod has no ReplicaSet".into()))?;
             kube.call(pods_beside(pod).patch_metadata(&pod.name, &PatchParams::default(), &Patch::Strategic(patch)))
                 .await?;
         }

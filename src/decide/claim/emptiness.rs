@@ -52,7 +52,7 @@ pub(super) fn remove_if_due(
     }
     // A removal that was cut short, by a restart or an error, is no longer called for.
     pass.memory.moves.withdraw_approval(&it.claim.id);
-    if node.retiring {
+    if node.closed_for_removal {
         pass.edit_node(node, NodeEdit::Reopen(it.claim.template.termination.taint.clone()));
     }
     Ok(Requeue::ON_CHANGE.or_by(next))

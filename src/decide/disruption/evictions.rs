@@ -132,7 +132,7 @@ pub fn next_drain_step(inputs: Inputs, pod: &Pod, policy: &TerminationPolicy, pa
     let beside = siblings.filter(is_beside).filter(|other| other.deleted_at.is_none() && !other.ready).count() as u32;
 
     let allows_downtime = allows_downtime(pod, &store.workloads.budgets_over(pod));
-    match &pod.eviction.released_from {
+    match &pod.eviction.detached_from {
         Some(_) if beside > 0 => Step::Evict,
         Some(replica_set) if pace != Pace::Prompt => step_of_detached(inputs, pod, replica_set, allows_downtime),
         _ => {

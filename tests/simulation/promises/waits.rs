@@ -18,8 +18,8 @@ use crate::world::pods::Pod;
 use crate::world::workloads::Controller;
 use crate::world::{FOREIGN, Fault, HAND_WRITTEN, World, nodes};
 
-/// A boot, a backoff and a second try.
-const PENDING_LIMIT: SignedDuration = mins(10);
+/// The time for which an offering is avoided, and then two boots.
+const PENDING_LIMIT: SignedDuration = mins(7);
 /// A node that will never work shows only by the registration timeout, which is followed by a backoff.
 const DUD_SHOWS_AFTER: SignedDuration = mins(20);
 const CLOSED_LIMIT: SignedDuration = mins(1);

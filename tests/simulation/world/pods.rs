@@ -80,7 +80,7 @@ pub fn detach(world: &mut World, uid: &str) {
     world.api.edit_pod(uid, |pod| {
         let mut spec = pod.seen.shape.spec().clone();
         spec.labels.remove("pod-template-hash");
-        pod.seen.eviction.released_from = spec.owner.take().map(|owner| owner.uid);
+        pod.seen.eviction.detached_from = spec.owner.take().map(|owner| owner.uid);
         (pod.seen.shape, pod.detached_at) = (Arc::new(Shape::new(spec)), Some(now));
     });
 }

@@ -1,3 +1,5 @@
+mod expiry;
+
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -214,30 +216,6 @@ fn a_pod_whose_slot_no_sample_holds_is_woken_only_so_often_and_preempts_nobody()
 }
 
 #[test]
-fn a_deleted_pod_frees_its_slot_and_the_refused_pod_is_woken_once() {
-    let mut fixture = Fixture::with([node("a", 4)]);
-    let planned = fixture.planned(&shape("web", 3), "a");
-    let stranger = fixture.pending(&shape("stranger", 3));
-    assert!(fixture.filter(&stranger, &["a"]).is_empty());
-    assert_eq!(fixture.wake(1), []);
-    fixture.reservations.update_pod(Some(&planned), None, at(1));
-    assert_eq!(fixture.sweep(1..2), [Notice::Changed(host("a"))]);
-    assert!(!fixture.reservations.is_in_use(&host("a")));
-    assert_eq!(fixture.wake(2), [stranger.reference()]);
-    assert_eq!(fixture.wake(3), []);
-}
-
-#[test]
-fn a_pod_does_not_wait_for_its_booting_node_while_room_is_free() {
-    let mut fixture = Fixture::with([ExpectedNode { working: false, ..node("booting", 4) }, node("free", 4)]);
-    let pod = fixture.planned(&shape("web", 1), "booting");
-    assert_eq!(fixture.filter(&pod, &["free"]), ["free"]);
-    fixture.bind(&pod, "free", 0);
-    fixture.sweep(1..2);
-    assert!(!fixture.reservations.is_in_use(&host("booting")));
-}
-
-#[test]
 fn a_spread_pod_trades_its_slot_only_within_its_zone_and_waits_only_so_long() {
     let booting = |name, zone| in_zone(zone, ExpectedNode { working: false, ..node(name, 4) });
     let mut fixture = Fixture::with([booting("new-1", "one"), booting("new-2", "two"), in_zone("one", node("old", 4))]);
@@ -246,55 +224,6 @@ fn a_spread_pod_trades_its_slot_only_within_its_zone_and_waits_only_so_long() {
     assert_eq!(fixture.filter(&first, &["old"]), ["old"]);
     assert_eq!(fixture.ask(&second, &["old"], 1).refused, [("old", Refusal::OffPlan)]);
     assert_eq!(fixture.ask(&second, &["old"], 301).passed, ["old"]);
-}
-
-#[test]
-fn an_unused_slot_expires_from_when_the_node_works_and_bars_its_shape() {
-    let mut fixture = Fixture::with([ExpectedNode { working: false, ..node("a", 4) }]);
-    let pod = fixture.planned(&shape("web", 1), "a");
-    assert_eq!(fixture.sweep(0..600), []);
-    fixture.reservations.set_node(&host("a"), Some(node("a", 4)));
-    assert_eq!(fixture.sweep(600..650), []);
-    assert_eq!(fixture.sweep(650..670), [Notice::Expired(host("a"), 1)]);
-    assert_eq!(fixture.pending_count(), 1);
-    assert!(fixture.reservations.nodes.hosts().all(|host| host.barred.contains(&pod.shape.key)));
-    fixture.sweep(1000..1001);
-    assert!(fixture.reservations.nodes.hosts().all(|host| host.barred.is_empty()));
-}
-
-#[test]
-fn a_stored_copy_does_not_revive_expired_reservations() {
-    let mut fixture = Fixture::with([node("a", 4)]);
-    fixture.planned(&shape("web", 1), "a");
-    let stored = fixture.reservations.to_store(&host("a")).unwrap();
-    fixture.sweep(0..70);
-    fixture.reservations.load(&host("a"), &stored, at(70));
-    assert_eq!(fixture.reservations.to_store(&host("a")), None);
-}
-
-#[test]
-fn an_undeclared_taint_is_named_once_and_waited_for_a_while() {
-    let taint = Taint::new("cni.example.com/starting", Effect::NoSchedule);
-    let mut fixture = Fixture::with([ExpectedNode { taints: vec![taint.clone()], ..node("a", 4) }]);
-    fixture.planned(&shape("web", 1), "a");
-    assert_eq!(fixture.sweep(0..300), [Notice::Blocked(host("a"), taint)]);
-    assert_eq!(fixture.sweep(300..400), [Notice::Expired(host("a"), 1)]);
-}
-
-#[test]
-fn a_grant_lasts_while_older_grants_are_being_bound() {
-    let mut fixture = Fixture::with([node("a", 9)]);
-    let pods = [(); 4].map(|()| fixture.pending(&shape("web", 1)));
-    for pod in &pods {
-        fixture.filter(pod, &["a"]);
-    }
-    for (pod, second) in pods.iter().zip([8, 16, 24]) {
-        fixture.bind(pod, "a", second);
-        fixture.sweep(second..second + 8);
-        assert_eq!(fixture.pending_count(), 0);
-    }
-    fixture.sweep(40..41);
-    assert_eq!(fixture.pending_count(), 1);
 }
 
 #[test]
@@ -367,22 +296,6 @@ fn a_node_scores_low_just_while_it_has_all_of_a_workload() {
         let scores = prioritize(&fixture.reservations.nodes, &newcomer, &["a", "b"]);
         assert_eq!([scores[0] == 1, scores[1] == 1], is_low, "{from:?} to {to:?}: {scores:?}");
     }
-}
-
-#[test]
-fn pods_of_a_chosen_host_keep_slots_open_and_those_of_a_going_one_are_pending() {
-    let mut fixture = Fixture::with([node("old", 4), node("new", 4)]);
-    let web = shape("web", 1);
-    let pod = fixture.pending(&web);
-    fixture.bind(&pod, "old", 0);
-    for (disruption, pending) in [(DisruptionPhase::Chosen, 0), (DisruptionPhase::Draining, 1)] {
-        fixture.reservations.set_node(&host("old"), Some(ExpectedNode { disruption, ..node("old", 4) }));
-        assert_eq!(fixture.pending_count(), pending);
-    }
-    fixture.reservations.reserve(&host("new"), &[PodSet { shape: web, count: 1 }], at(0));
-    assert_eq!(fixture.pending_count(), 0);
-    assert_eq!(fixture.sweep(0..600), []);
-    assert!(fixture.reservations.is_in_use(&host("new")));
 }
 
 #[test]
@@ -500,15 +413,4 @@ fn a_pod_that_lands_on_a_chosen_node_gets_room_once_the_move_is_due() {
         fixture.bind(&late, "old", 0);
         assert_eq!(fixture.pending_count(), lacking);
     }
-}
-
-#[test]
-fn a_successor_with_an_ephemeral_volume_of_its_own_gets_its_predecessors_room() {
-    let with_volume = |claim: &str| Arc::new(Shape::new(Spec { volume_claims: vec![claim.into()], ..spec("web", 1) }));
-    let mut fixture = moving(&with_volume("web-1-scratch"), DisruptionPhase::Draining);
-    fixture.sweep(0..1);
-    let stranger = Arc::new(Shape::new(Spec { owner: None, ..spec("other", 1) }));
-    let [stranger, successor] = [stranger, with_volume("web-2-scratch")].map(|shape| fixture.pending(&shape));
-    assert_eq!(fixture.filter(&stranger, &["new"]), [""; 0]);
-    assert_eq!(fixture.filter(&successor, &["new"]), ["new"]);
 }
