@@ -13,7 +13,8 @@ const WORKLOAD_CHANGES: usize = 110;
 const DISTURBANCES: usize = 30;
 
 /// The disturbances under which Tenon is known to break a promise. A day has them only on request.
-const LEFT_OUT: &[&str] = &["SlowScheduler", "NoExtender", "FullQuota", "NeverReady", "NoNewPods", "Duds"];
+const LEFT_OUT: &[&str] =
+    &["SlowScheduler", "NoExtender", "FullQuota", "NeverReady", "NoNewPods", "Duds", "SilentZone"];
 
 pub struct Script {
     pub seed: u64,
@@ -153,6 +154,7 @@ fn disturbance(apps: &[App], rng: &mut Rng) -> (&'static str, Event) {
         ("LostAnswers", Event::Begin(Fault::LostAnswers, short)),
         ("DryZone", Event::Begin(Fault::DryZone(zone), long)),
         ("DeadZone", Event::Begin(Fault::DeadZone(zone), long)),
+        ("SilentZone", Event::Begin(Fault::SilentZone(zone), long)),
         ("Duds", Event::Begin(Fault::Duds, short)),
         ("NoOfferings", Event::Begin(Fault::NoOfferings, long)),
         ("WatchLag", Event::Begin(Fault::WatchLag, short * 2)),

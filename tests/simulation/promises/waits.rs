@@ -72,7 +72,7 @@ impl Waits {
 /// Whether a node that is launched for the pod now would come to work.
 fn could_be_served(world: &World, pod: &Pod) -> bool {
     let zone = world.apps[pod.app].zone;
-    let is_open = |zone| !world.has(Fault::DryZone(zone)) && !world.has(Fault::DeadZone(zone));
+    let is_open = |zone| world.launches_in(zone) && !world.has(Fault::SilentZone(zone));
     zone.map_or_else(|| (0..3).any(is_open), is_open)
         && !world.has(Fault::NoOfferings)
         && !world.has(Fault::SlowScheduler)

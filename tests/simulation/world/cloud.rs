@@ -108,7 +108,7 @@ pub fn launch(world: &mut World, request: &LaunchRequest) -> Result<Instance, Er
     if let Some(machine) = world.cloud.machines.values().find(|it| it.instance.token == request.token) {
         return Ok(machine.instance.clone());
     }
-    let has_room = |it: &&OfferingId| !world.has(Fault::DryZone(zone_of(it))) && !world.has(Fault::NoOfferings);
+    let has_room = |it: &&OfferingId| world.launches_in(zone_of(it)) && !world.has(Fault::NoOfferings);
     let offering =
         request.candidates.iter().find(has_room).ok_or_else(|| Error::InsufficientCapacity("none left".into()))?;
     world.cloud.launches += 1;
@@ -116,7 +116,7 @@ pub fn launch(world: &mut World, request: &LaunchRequest) -> Result<Instance, Er
     (machine.instance.token, machine.instance.claim) = (request.token.clone(), request.claim.clone());
     machine.labels.extend(request.labels.clone());
     machine.taints = request.all_taints().cloned().collect();
-    if world.has(Fault::DeadZone(machine.zone)) || world.has(Fault::Duds) && world.rng.bool() {
+    if world.has(Fault::SilentZone(machine.zone)) || world.has(Fault::Duds) && world.rng.bool() {
         // Some never register, and some never turn ready.
         machine.registers_at = machine.registers_at.filter(|_| world.rng.bool());
         machine.go_down(Timestamp::MAX, world.now);

@@ -60,7 +60,10 @@ pub enum Fault {
     /// Calls to the cloud take effect, and their answers are lost.
     LostAnswers,
     DryZone(usize),
+    /// Its machines stop, and the cloud refuses to launch there.
     DeadZone(usize),
+    /// The cloud launches instances there that never come to work.
+    SilentZone(usize),
     /// Half of the new instances never become a working node.
     Duds,
     /// The catalog lists every offering as unavailable.
@@ -107,6 +110,10 @@ impl World {
 
     pub fn has(&self, fault: Fault) -> bool {
         self.faults.0.get(&fault).is_some_and(|(_, until)| self.now < *until)
+    }
+
+    pub fn launches_in(&self, zone: usize) -> bool {
+        !self.has(Fault::DryZone(zone)) && !self.has(Fault::DeadZone(zone))
     }
 
     pub fn has_had_for(&self, fault: Fault, time: SignedDuration) -> bool {
