@@ -66,8 +66,10 @@ impl Cluster {
             let mut hosts = iter::repeat_n(alike, copies).flatten().peekable();
             while hosts.peek().is_some() {
                 let mib = share_of_memory(alike[0].instance_type, milli_cpus);
-                let deployment = Workload::deployment(deployments.len(), milli_cpus, mib);
-                pod_names.extend(run(&deployment, &mut hosts.by_ref().take(1 << rng.u32(0..8))));
+                let mut deployment = Workload::deployment(deployments.len(), milli_cpus, mib);
+                let pods = run(&deployment, &mut hosts.by_ref().take(1 << rng.u32(0..8)));
+                deployment.controller["spec"]["replicas"] = json!(pods.len());
+                pod_names.extend(pods);
                 put("deployments", &deployment.controller);
                 if rng.u32(..4) == 0 {
                     put("poddisruptionbudgets", &deployment.disruption_budget());
@@ -77,6 +79,17 @@ impl Cluster {
         }
         let node_names = machines.iter().map(Machine::node_name).collect();
         Self { provider: crate::provider::router(catalog, &machines), node_names, deployments, pod_names }
+    }
+
+    /// Scales the Deployments down by about a third. One that only lost its pods could spare no more of them.
+    pub fn shrink(&mut self, api: &ApiServer, rng: &mut Rng) {
+        for deployment in &mut self.deployments {
+            let replicas = deployment.controller["spec"]["replicas"].as_u64().unwrap_or_default() as usize;
+            let gone = (0..replicas).filter(|_| rng.u32(..3) == 0).collect_vec();
+            deployment.controller["spec"]["replicas"] = json!(replicas - gone.len());
+            api.put("deployments", &deployment.name, deployment.controller.to_string());
+            gone.into_iter().for_each(|replica| api.delete("pods", &deployment.pod_name(replica)));
+        }
     }
 
     /// One more pod for each of some Deployments.

@@ -180,9 +180,7 @@ impl Run {
 
     async fn shrink(&mut self) -> anyhow::Result<()> {
         let before = self.replica.metrics().await?;
-        for name in self.cluster.pod_names.iter().filter(|_| self.rng.u32(..3) == 0) {
-            self.api.delete("pods", name);
-        }
+        self.cluster.shrink(&self.api, &mut self.rng);
         let deleted = self.until(|_| true).await?;
         self.consolidate_after("0s");
         let caller = Caller::start(&self.replica, &self.cluster, self.cluster.new_pods())?;
