@@ -8,7 +8,7 @@ mod waits;
 
 use jiff::Timestamp;
 use tenon::cluster::Job;
-use tenon::decide::Action;
+use tenon::decide::{Action, Report};
 use tenon::model::Name;
 
 use self::waits::Waits;
@@ -24,7 +24,7 @@ const MOST_LAUNCHES_FOR_ONE_CHANGE: u32 = 80;
 pub struct Promises {
     waits: Waits,
     jobs_at: (Timestamp, u32),
-    claims_since_change: u32,
+    launches_since_change: u32,
     must_stand_still: bool,
 }
 
@@ -44,7 +44,7 @@ fn broken<S: Into<Name>>(promise: u8, what: String, subjects: impl IntoIterator<
 impl Promises {
     /// A workload has changed, or a disturbance has begun.
     pub fn note_change(&mut self) {
-        self.claims_since_change = 0;
+        self.launches_since_change = 0;
     }
 
     pub fn check_job(&mut self, world: &World, job: &Job) -> Kept {
@@ -56,11 +56,11 @@ impl Promises {
     }
 
     pub fn check_action(&mut self, world: &World, action: &Action) -> Kept {
-        let Action::Write(write) = action else { return Ok(()) };
-        self.claims_since_change += u32::from(matches!(write, tenon::decide::Write::CreateClaim(..)));
-        if self.claims_since_change > MOST_LAUNCHES_FOR_ONE_CHANGE {
-            return broken::<Name>(6, "claim after claim is created, although nothing changes".into(), []);
+        self.launches_since_change += u32::from(matches!(action, Action::Report(Report::Launched { .. })));
+        if self.launches_since_change > MOST_LAUNCHES_FOR_ONE_CHANGE {
+            return broken::<Name>(6, "instance after instance is launched, although nothing changes".into(), []);
         }
+        let Action::Write(write) = action else { return Ok(()) };
         if self.must_stand_still {
             return broken::<Name>(8, format!("a settled cluster is written to: {:.200}", format!("{write:?}")), []);
         }
