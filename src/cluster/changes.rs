@@ -1,6 +1,6 @@
 //! What follows from each change of the Store: for the reservations, for the leader's memory, and for who is woken.
 
-use itertools::chain;
+use itertools::{Itertools, chain};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Cluster, Term};
@@ -90,9 +90,11 @@ impl Term {
     fn wake_for(&mut self, change: &Change, store: &Store, now: Timestamp) {
         match change {
             Change::Pod { old, new } => {
-                if let Some(node) = chain(new, old).find_map(|pod| pod.node()) {
-                    self.wake_host(&store.fleet.host_of(node), store, now);
-                }
+                let nodes = chain(new, old).filter_map(|pod| match &pod.scheduling {
+                    Scheduling::Bound(node) | Scheduling::Nominated(node) => Some(node),
+                    _ => None,
+                });
+                nodes.dedup().for_each(|node| self.wake_host(&store.fleet.host_of(node), store, now));
             }
             Change::Host(host) => {
                 self.wake_host(host, store, now);

@@ -52,6 +52,11 @@ impl Pods {
         })
     }
 
+    /// Whether preemption is making room for a pod on this node, which may look empty meanwhile.
+    pub fn has_nominee(&self, node: &str) -> bool {
+        self.nominated().any(|(_, nominated)| nominated == node)
+    }
+
     /// Returns the pod as it is stored. Any older version must have been removed.
     pub(super) fn insert(&mut self, mut pod: Pod) -> Arc<Pod> {
         let (shape, users) = self.shapes.entry(pod.shape.key).or_insert_with(|| (pod.shape.clone(), 0));

@@ -22,6 +22,7 @@ pub(super) fn keep_timer(pass: &mut Pass, it: &ClaimWithNode, node: &Arc<Node>) 
     let runs = it.pool.as_ref().is_some_and(|pool| pool.empty_ttl.is_some())
         && node.protected_by.is_none()
         && !pass.reservations.is_in_use(&HostId::Claim(it.claim.id.clone()))
+        && !pass.store.pods.has_nominee(&node.name)
         && health::why_kept_unhealthy(pass.inputs(), it).is_none();
     let since = Some(node.empty_since.unwrap_or(pass.now)).max(it.pods_changed_at).filter(|_| runs);
     if since.map(Timestamp::as_millisecond) != node.empty_since.map(Timestamp::as_millisecond) {

@@ -73,8 +73,11 @@ pub(super) fn look_last(
     let (claim, pods) = (&it.claim, pass.live_pods_on(node)?);
     let Some(LastLook { reason, .. }) = last_look.take() else { return Ok(Requeue::ON_CHANGE) };
     let (Reason::Move { cause, .. } | Reason::Empty { cause, .. }) = reason;
-    let has_pods =
-        || pods.iter().any(Pod::is_live_workload) || pass.reservations.is_in_use(&HostId::Claim(claim.id.clone()));
+    let has_pods = || {
+        pods.iter().any(Pod::is_live_workload)
+            || pass.store.pods.has_nominee(&node.name)
+            || pass.reservations.is_in_use(&HostId::Claim(claim.id.clone()))
+    };
     let objection = match reason {
         Reason::Empty { .. } if has_pods() => Some("a pod has come to it".to_owned()),
         _ => disrupt::objection(claim, node, pods.iter(), cause, pass.now),

@@ -68,7 +68,7 @@ fn candidate(inputs: Inputs, it: &ClaimWithNode, workloads: &mut Workloads) -> O
         price: store.price(&it.claim),
         pods: pods.map(|pod| workloads.judge(pod)).collect(),
         headroom: info.headroom.to_vec(),
-        awaited: reservations.is_awaited(&host(it)),
+        awaited: reservations.is_awaited(&host(it)) || store.pods.has_nominee(&node.name),
         quiet_since: health::quiet_since(it)?,
         outdated: health::outdated(inputs, it),
         node,
