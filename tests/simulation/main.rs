@@ -31,7 +31,7 @@ use self::tally::Tally;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const CI_SEEDS: Range<u64> = 0..2;
+const CI_SEEDS: Range<u64> = 20..22;
 
 const fn secs(seconds: i64) -> SignedDuration {
     SignedDuration::from_secs(seconds)

@@ -34,6 +34,8 @@ pub struct Setup {
     pub cpu_limit: i64,
     /// How much of the memory that the catalog lists a node really has allocatable.
     pub delivered_percent: i64,
+    /// Whether a controller deletes the evicted pods of an unreachable node by force, so that the node looks empty.
+    pub force_deletes: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -77,6 +79,7 @@ impl Script {
             expire_after_hours: rng.choice([None, Some(7), Some(15)]).unwrap(),
             budget: rng.choice(["10%", "10%", "30%"]).unwrap(),
             cpu_limit: if rng.u32(..4) == 0 && is_on("TightLimit") { 130 } else { 600 },
+            force_deletes: seed % 2 == 1,
             delivered_percent: if rng.bool() && is_on("SmallNodes") { 90 } else { 100 },
         };
         let mut apps = apps(&mut rng);

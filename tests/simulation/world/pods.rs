@@ -98,6 +98,7 @@ pub fn step(world: &mut World) {
     for (uid, app, change) in changes.collect_vec() {
         match change {
             Change::Ready(is_ready) => world.api.edit_pod(&uid, |pod| pod.seen.ready = is_ready),
+            Change::Evict if world.setup.force_deletes => world.api.remove_pod(&uid),
             Change::Evict => delete(world, &uid),
             Change::Complete => {
                 world.apps[app].wanted = world.apps[app].wanted.saturating_sub(1);
