@@ -7,21 +7,22 @@ use tenon::decide::{Action, Answer, Outcome, Task};
 use crate::promises::{Broken, Promises};
 use crate::replica::{KINDS, Replica};
 use crate::replicas::Replicas;
-use crate::script::{DAY, Event, MIDNIGHT, Script};
+use crate::script::{Event, MIDNIGHT, Script};
 use crate::tally::Tally;
 use crate::timers::{Sequence, Timer, Timers};
 use crate::world::api_server::CLAIMS;
 use crate::world::{Fault, World, nodes, pods, scheduler, workloads};
 use crate::{calls, mins, secs};
 
-/// After the day, the last faults end and the cluster has until then to settle.
-const SETTLED_AT: SignedDuration = DAY.saturating_add(mins(5 * 60));
+/// After the day, the last faults end and the cluster has this long to settle.
+const SETTLES_IN: SignedDuration = mins(5 * 60);
 const STILL_FOR: SignedDuration = mins(60);
 /// While nothing changes, the world's controllers are run only this often.
 const QUIET_STEP: SignedDuration = secs(5);
 
 pub struct Day {
     seed: u64,
+    end: Timestamp,
     world: World,
     promises: Promises,
     replicas: Replicas,
@@ -32,17 +33,17 @@ pub struct Day {
 }
 
 impl Day {
-    pub fn new(Script { seed, rng, setup, apps, events }: Script) -> Self {
+    pub fn new(Script { seed, end, rng, setup, apps, events }: Script) -> Self {
         let (promises, replicas, mut timers, last_step, tally): (_, _, Timers, _, _) = Default::default();
         [Timer::Start(0), Timer::Start(1), Timer::Second].into_iter().for_each(|timer| timers.set(MIDNIGHT, timer));
         events.into_iter().for_each(|(at, event)| timers.set(at, Timer::Script(event)));
-        Self { seed, world: World::new(setup, apps, rng), promises, replicas, timers, last_step, tally }
+        Self { seed, end, world: World::new(setup, apps, rng), promises, replicas, timers, last_step, tally }
     }
 
     /// A failure has the seed, the promise that was broken, and the events that led there.
     pub fn run(mut self) -> Result<Tally, String> {
-        let outcome = self.run_until(MIDNIGHT + SETTLED_AT).and_then(|()| self.promises.expect_stillness(&self.world));
-        match outcome.and_then(|()| self.run_until(MIDNIGHT + SETTLED_AT + STILL_FOR)) {
+        let outcome = self.run_until(self.end + SETTLES_IN).and_then(|()| self.promises.expect_stillness(&self.world));
+        match outcome.and_then(|()| self.run_until(self.end + SETTLES_IN + STILL_FOR)) {
             Ok(()) => Ok(self.tally),
             Err(Broken { promise, what, mut subjects }) => {
                 let (seed, World { now, setup, trace, api, .. }) = (self.seed, &self.world);
@@ -83,7 +84,7 @@ impl Day {
     }
 
     fn pass_second(&mut self) -> Result<(), Broken> {
-        let (now, Self { world, replicas, timers, promises, last_step, tally, .. }) = (self.world.now, self);
+        let (now, Self { world, replicas, timers, promises, last_step, tally, end, .. }) = (self.world.now, self);
         timers.set(now + secs(1), Timer::Second);
         replicas.send(timers, |replica| replica.list(world));
         replicas.all.iter_mut().flatten().for_each(|replica| replica.tick(world));
@@ -96,7 +97,7 @@ impl Day {
             scheduler::step(world, replicas.extender().filter(|_| world.setup.scheduler_calls_extender));
             replicas.share_extender_calls(now);
         }
-        if now.as_second() % 3600 == 0 && now < MIDNIGHT + DAY {
+        if now.as_second() % 3600 == 0 && now < *end {
             tally.node_hours += world.api.nodes.len() as u64;
         }
         promises.check_second(world, replicas.leader().as_deref())

@@ -31,7 +31,9 @@ use self::tally::Tally;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const CI_SEEDS: Range<u64> = 20..22;
+const CI_SEEDS: Range<u64> = 20..24;
+/// A debug build takes about twenty times as long, so CI packs a day's disturbances into fewer hours.
+const CI_HOURS: i64 = 6;
 
 const fn secs(seconds: i64) -> SignedDuration {
     SignedDuration::from_secs(seconds)
@@ -41,19 +43,20 @@ const fn mins(minutes: i64) -> SignedDuration {
     SignedDuration::from_mins(minutes)
 }
 
-fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("TENON_TEST_DAYS") else { return CI_SEEDS };
+/// The seeds, and how many hours each day has.
+fn days() -> (Range<u64>, i64) {
+    let Ok(text) = std::env::var("TENON_TEST_DAYS") else { return (CI_SEEDS, CI_HOURS) };
     let (from, to) = text.split_once("..").expect("TENON_TEST_DAYS is a range of seeds, such as 0..1000");
-    from.parse().unwrap()..to.parse().unwrap()
+    (from.parse().unwrap()..to.parse().unwrap(), 24)
 }
 
 #[test]
 fn every_promise_holds_for_a_day_and_then_the_cluster_stands_still() {
-    let (seeds, also) = (seeds(), std::env::var("TENON_TEST_DISTURBANCES").unwrap_or_default());
+    let ((seeds, hours), also) = (days(), std::env::var("TENON_TEST_DISTURBANCES").unwrap_or_default());
     let (next, outcomes) = (AtomicU64::new(seeds.start), Mutex::new(Vec::new()));
     let live_days = || {
         while let Some(seed) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| seeds.contains(seed)) {
-            let outcome = Day::new(Script::new(seed, &also)).run();
+            let outcome = Day::new(Script::new(seed, hours, &also)).run();
             outcome.as_ref().inspect_err(|failure| eprintln!("\n{failure}")).ok();
             outcomes.lock().unwrap().push(outcome.map_err(|_| seed));
         }

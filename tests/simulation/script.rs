@@ -8,8 +8,8 @@ use crate::world::{Fault, ZONES};
 use crate::{mins, secs};
 
 pub const MIDNIGHT: Timestamp = Timestamp::constant(20_089 * 86_400, 0);
-pub const DAY: SignedDuration = SignedDuration::from_hours(24);
-const WORKLOAD_CHANGES: usize = 110;
+/// Besides those that bring each app up.
+const WORKLOAD_CHANGES_PER_HOUR: usize = 4;
 const DISTURBANCES: usize = 30;
 
 /// The disturbances under which Tenon is known to break a promise. A day has them only on request.
@@ -18,6 +18,7 @@ const LEFT_OUT: &[&str] =
 
 pub struct Script {
     pub seed: u64,
+    pub end: Timestamp,
     pub rng: Rng,
     pub setup: Setup,
     pub apps: Vec<App>,
@@ -64,12 +65,12 @@ pub enum Event {
     RestartBoth,
     LoseLease,
     /// The day is over: nodes stop expiring, and the protected pod ends.
-    Midnight,
+    End,
 }
 
 impl Script {
     /// `also` is `all`, or names disturbances that are otherwise left out.
-    pub fn new(seed: u64, also: &str) -> Self {
+    pub fn new(seed: u64, hours: i64, also: &str) -> Self {
         let mut rng = Rng::with_seed(seed);
         let is_on = |name: &str| !LEFT_OUT.contains(&name) || also == "all" || also.split(',').any(|it| it == name);
         let setup = Setup {
@@ -84,18 +85,19 @@ impl Script {
         };
         let mut apps = apps(&mut rng);
         apps.retain(|app| app.controller != Controller::Operator || is_on("Operator"));
-        let mut events = workload_changes(&apps, &mut rng);
-        while events.len() < WORKLOAD_CHANGES + DISTURBANCES {
+        let mut events = workload_changes(&apps, hours, &mut rng);
+        let (changes, end) = (events.len(), MIDNIGHT + mins(60 * hours));
+        while events.len() < changes + DISTURBANCES {
             // Soon after a change, so that it strikes in the middle of a launch, a move or a drain.
-            let at = events[rng.usize(..WORKLOAD_CHANGES)].0 + secs(rng.i64(0..150));
+            let at = events[rng.usize(..changes)].0 + secs(rng.i64(0..150));
             let (name, disturbance) = disturbance(&apps, &mut rng);
             events.extend(is_on(name).then_some((at, disturbance)));
             if name == "ClaimsUnserved" && rng.bool() {
                 events.push((at + secs(20), Event::RestartBoth));
             }
         }
-        events.push((MIDNIGHT + DAY, Event::Midnight));
-        Self { seed, rng, setup, apps, events }
+        events.push((end, Event::End));
+        Self { seed, end, rng, setup, apps, events }
     }
 }
 
@@ -124,12 +126,11 @@ fn apps(rng: &mut Rng) -> Vec<App> {
 }
 
 /// The load follows the sun, give or take.
-fn workload_changes(apps: &[App], rng: &mut Rng) -> Vec<(Timestamp, Event)> {
+fn workload_changes(apps: &[App], hours: i64, rng: &mut Rng) -> Vec<(Timestamp, Event)> {
     let change = |index: usize| {
         let (is_first, last) = (index + 1 < apps.len(), apps.len() - 1);
-        let (app, second) = if is_first { (index, 0) } else { (rng.usize(..last), rng.i64(0..DAY.as_secs())) };
-        let load =
-            0.7 - 0.25 * (second as f64 / DAY.as_secs_f64() * std::f64::consts::TAU).cos() + 0.6 * (rng.f64() - 0.5);
+        let (app, second) = if is_first { (index, 0) } else { (rng.usize(..last), rng.i64(0..3600 * hours)) };
+        let load = 0.7 - 0.25 * (second as f64 / 86_400.0 * std::f64::consts::TAU).cos() + 0.6 * (rng.f64() - 0.5);
         let rolls_out = !matches!(apps[app].controller, Controller::Job | Controller::Operator);
         let event = match rng.u32(..12) {
             0..3 if rolls_out && !is_first => Event::RollOut { app },
@@ -138,7 +139,7 @@ fn workload_changes(apps: &[App], rng: &mut Rng) -> Vec<(Timestamp, Event)> {
         };
         (MIDNIGHT + secs(second), event)
     };
-    (0..WORKLOAD_CHANGES).map(change).collect()
+    (0..apps.len() - 1 + WORKLOAD_CHANGES_PER_HOUR * hours as usize).map(change).collect()
 }
 
 fn disturbance(apps: &[App], rng: &mut Rng) -> (&'static str, Event) {

@@ -150,7 +150,7 @@ impl World {
                 in_dead_zone.for_each(|machine| machine.go_down(now + lasts, now));
             }
             (Event::EditPool, _) => self.apply_pool(),
-            (Event::Midnight, _) => {
+            (Event::End, _) => {
                 self.apps.iter_mut().filter(|app| app.is_protected).for_each(|app| app.wanted = 0);
                 self.setup.expire_after_hours.take().inspect(|_| self.apply_pool());
             }
