@@ -61,7 +61,7 @@ fn pool(generation: Generation, value: &Value, listed: &Catalog) -> Option<PoolS
     let types = listed.types.iter().map(|it| kubelet.apply(it).ok()).collect::<Option<_>>()?;
     Some(PoolState {
         pool: Arc::new(pool),
-        catalog: Arc::new(Catalog { types, most_instances: None }),
+        catalog: Arc::new(Catalog { types, ..Catalog::default() }),
         ..PoolState::default()
     })
 }

@@ -104,7 +104,7 @@ fn reserve(cluster: &mut Cluster, now: Timestamp) {
             let answer = match action {
                 Action::Compute(work) => Answer::Computed(Box::new(work.run())),
                 Action::Read(Read::Claims) => Answer::Claims(Ok(Arc::default())),
-                Action::Read(Read::ObservedAllocatable) => Answer::ObservedAllocatable(Ok(Default::default())),
+                Action::Read(Read::Learned) => Answer::Learned(Ok(Default::default())),
                 Action::Read(Read::Headroom { buffer, .. }) => {
                     Answer::Headroom(buffer.uid, Ok(Err("no source".into())))
                 }

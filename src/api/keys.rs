@@ -41,6 +41,12 @@ pub const INLINE_PROVIDER: &str = "compatibility.karpenter.sh/provider";
 
 /// On pods: the UID of the ReplicaSet that Tenon took the pod out of. It goes once its successor is ready.
 pub const RELEASED_FROM: &str = "tenon.sh/released-from";
+/// On pods: present if the webhook set the pool-name label, which Tenon then corrects once the pod is bound.
+pub const POOL_LABELLED: &str = "tenon.sh/pool-labelled";
+/// On claims that have not been deleted: since when consolidation drains the node, in RFC 3339.
+pub const DRAINING_SINCE: &str = "tenon.sh/draining-since";
+/// On claims: `Slow` or `Stuck`, while the node's drain makes no progress.
+pub const DRAIN_STALL: &str = "tenon.sh/drain-stall";
 /// On pods: `"false"` has the last ready pod evicted, and not its successor started first.
 pub const SURGE: &str = "tenon.sh/surge";
 /// On pools: `"true"` makes `expireAfter` respect budgets and launch first.

@@ -16,6 +16,7 @@ pub fn slim<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D:
     #[serde(rename_all = "camelCase")]
     struct Slim {
         name: Option<String>,
+        generate_name: Option<String>,
         namespace: Option<String>,
         uid: Option<String>,
         resource_version: Option<String>,
@@ -30,6 +31,7 @@ pub fn slim<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D:
     let slim: Slim = nullable(deserializer)?;
     Ok(ObjectMeta {
         name: slim.name,
+        generate_name: slim.generate_name,
         namespace: slim.namespace,
         uid: slim.uid,
         resource_version: slim.resource_version,

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::availability::is_zero;
 use super::meta::{self, nullable};
-use crate::model::{Name, Replicas};
+use crate::model::{CreationFailure, Name, Replicas};
 
 /// The fields of all four kinds. The pod template, which is most of such an object, is skipped.
 #[derive(Clone, Debug, Deserialize)]
@@ -61,7 +61,10 @@ struct Status {
 
 #[derive(Clone, Debug, Deserialize)]
 struct Condition {
+    r#type: Option<Name>,
+    status: Option<Name>,
     reason: Option<Name>,
+    message: Option<String>,
 }
 
 impl ReplicasObject {
@@ -71,6 +74,7 @@ impl ReplicasObject {
             wanted: self.wanted(),
             is_rolling_out: self.is_rolling_out(),
             surges: max_surge.is_some_and(|surge| !is_zero(surge)),
+            creation_failure: self.creation_failure(),
         }
     }
 
@@ -87,6 +91,16 @@ impl ReplicasObject {
 
     fn wanted(&self) -> u32 {
         if self.metadata.deletion_timestamp.is_some() { 0 } else { self.spec.replicas.unwrap_or(1) }
+    }
+
+    /// The condition's message is the API server's answer, and only its words tell a full quota from other refusals.
+    fn creation_failure(&self) -> Option<CreationFailure> {
+        let failure = self.status.conditions.iter().flatten().find(|it| {
+            [&it.r#type, &it.status, &it.reason].map(Option::as_deref)
+                == ["ReplicaFailure", "True", "FailedCreate"].map(Some)
+        })?;
+        let is_quota = failure.message.as_ref().is_some_and(|message| message.contains("exceeded quota"));
+        Some(if is_quota { CreationFailure::QuotaExceeded } else { CreationFailure::Other })
     }
 
     /// A rollout that is paused, has stopped at its partition or is past its progress deadline deletes no more pods.

@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 
 use super::meta::{self, nullable};
 use super::{Error, Within, selector};
-use crate::model::{Name, NodeTerm, Requirement, Requirements, Volume, keys};
+use crate::model::{Name, NodeTerm, Requirement, Requirements, Volume, keys, local_driver};
 
 const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
 const DEFAULT_CLASS_ANNOTATIONS: [&str; 2] =
@@ -89,6 +89,8 @@ pub struct VolumeObject {
 #[serde(rename_all = "camelCase")]
 struct VolumeSpec {
     node_affinity: Option<VolumeNodeAffinity>,
+    storage_class_name: Option<String>,
+    claim_ref: Option<IgnoredAny>,
     csi: Option<CsiSource>,
     aws_elastic_block_store: Option<IgnoredAny>,
     gce_persistent_disk: Option<IgnoredAny>,
@@ -104,6 +106,9 @@ struct CsiSource {
 pub struct VolumeSummary {
     pub node_terms: Vec<NodeTerm>,
     pub driver: Option<Name>,
+    pub class: Option<Name>,
+    /// Whether no claim has taken it.
+    pub is_free: bool,
 }
 
 impl VolumeObject {
@@ -119,7 +124,12 @@ impl VolumeObject {
             (self.spec.azure_disk, AZURE_DISK),
         ];
         let migrated = in_tree.into_iter().find_map(|(source, driver)| source.map(|_| driver.into()));
-        Ok(VolumeSummary { node_terms, driver: self.spec.csi.as_ref().map(|csi| csi.driver.clone()).or(migrated) })
+        Ok(VolumeSummary {
+            node_terms,
+            driver: self.spec.csi.as_ref().map(|csi| csi.driver.clone()).or(migrated),
+            class: meta::non_empty(self.spec.storage_class_name.as_deref()),
+            is_free: self.spec.claim_ref.is_none() && self.metadata.deletion_timestamp.is_none(),
+        })
     }
 
     /// Older volumes state their zones only in labels, joined by `__`.
@@ -215,9 +225,7 @@ pub fn resolve(claim: &ClaimSummary, volume: Option<&VolumeSummary>, class: Opti
         (None, _) => unusable("is not bound and has no storage class"),
         (Some(name), None) => unusable(&format!("has storage class {name}, which does not exist")),
         (_, Some(class)) if !class.waits_for_pod => unusable("is waiting to be bound"),
-        (Some(name), Some(class)) if class.driver.is_none() => {
-            unusable(&format!("has storage class {name}, which makes no volumes for new nodes"))
-        }
+        (Some(name), Some(class)) if class.driver.is_none() => usable(&class.node_terms, &Some(local_driver(name))),
         (_, Some(class)) => usable(&class.node_terms, &class.driver),
     }
 }
@@ -259,14 +267,12 @@ mod tests {
     #[test]
     fn a_claim_that_no_node_can_help_says_why() {
         let pending = json!({"spec": {"storageClassName": "gp"}});
-        let local = json!({"provisioner": NO_PROVISIONER, "volumeBindingMode": "WaitForFirstConsumer"});
         let cases = [
             (json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}), None, "being deleted"),
             (json!({"spec": {"volumeName": "pv"}}), None, "volume pv, which does not exist"),
             (json!({"spec": {"storageClassName": ""}}), None, "no storage class"),
             (pending.clone(), None, "class gp, which does not exist"),
-            (pending.clone(), Some(json!({"provisioner": EBS})), "waiting to be bound"),
-            (pending, Some(local), "makes no volumes"),
+            (pending, Some(json!({"provisioner": EBS})), "waiting to be bound"),
         ];
         for (claim, class, expected) in cases {
             let volume = resolved(claim, None, class);

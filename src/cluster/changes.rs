@@ -4,13 +4,14 @@ use itertools::{Itertools, chain};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Cluster, Term};
-use crate::decide::{Task, View, expected_node};
+use crate::decide::{Task, View, expected_node, pod_labels};
 use crate::model::{HostId, Pod, Role, Scheduling};
 use crate::reserve::{ExpectedNode, Reservations};
 use crate::store::{Change, Event, Store};
 
 /// Nodes often begin to drain together, and one look at their pods serves them all.
 const DRAINS_GATHER_FOR: SignedDuration = SignedDuration::from_millis(250);
+const NODE_SHOWS_WITHIN: SignedDuration = SignedDuration::from_secs(30);
 
 impl Cluster {
     pub fn apply(&mut self, event: Event, now: Timestamp) -> Vec<Change> {
@@ -95,6 +96,13 @@ impl Term {
                     _ => None,
                 });
                 nodes.dedup().for_each(|node| self.wake_host(&store.fleet.host_of(node), store, now));
+                if let Some(pod) = new.as_ref().filter(|pod| pod.has_pool_label_from_tenon) {
+                    // The watch on nodes may be behind the one on pods.
+                    let is_in_doubt = pod.node().is_some_and(|node| store.fleet.node(node).is_none());
+                    if is_in_doubt || pod_labels::correction(store, pod).is_some() {
+                        self.queue.wake(Task::PodLabels, if is_in_doubt { now + NODE_SHOWS_WITHIN } else { now });
+                    }
+                }
             }
             Change::Host(host) => {
                 self.wake_host(host, store, now);
@@ -106,7 +114,7 @@ impl Term {
                 self.wake_search(now);
             }
             Change::Guards => self.wake_search(now),
-            Change::ObservedAllocatable => self.queue.wake(Task::ObservedAllocatable, now),
+            Change::Learned => self.queue.wake(Task::Learned, now),
             Change::Buffers => self.queue.wake(Task::Buffers, now),
             Change::Status => self.queue.wake(Task::Statuses, now),
             Change::Pool(_) => self.wake_all(store, now),

@@ -75,6 +75,10 @@ impl Cluster {
                     self.view.reservations.set_headroom(&host, kept);
                     self.wake_host(&host, now);
                 }
+                (Update::DropSlots(host, shape), _) => {
+                    self.view.reservations.drop_slots(&host, shape);
+                    self.wake_host(&host, now);
+                }
                 (Update::EndReservationIfUnwanted(host), _) => self.view.reservations.end_if_unwanted(&host),
                 (Update::Wake(task), Some(term)) => term.queue.wake(task, now),
                 (Update::WakeAll, Some(term)) => term.wake_all(&self.view.store, now),

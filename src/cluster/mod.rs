@@ -101,7 +101,7 @@ impl Cluster {
     /// Takes in that time has passed. Returns what has become of reservations meanwhile.
     pub fn tick(&mut self, now: Timestamp) -> Vec<Notice> {
         self.apply(Event::Tick, now);
-        self.refresh_endless_drains(now);
+        self.refresh_held_drains(now);
         self.view.extender.forget_old(now);
         if let Some(term) = &mut self.term {
             term.memory.forget_old(now);
@@ -110,8 +110,8 @@ impl Cluster {
         // Bindings are missed while a watch is behind, so no slot expires then.
         let notices = if self.view.may_act() { self.view.reservations.sweep(now) } else { Vec::new() };
         for notice in &notices {
-            if let (Notice::Expired(host, _), Some(term)) = (notice, &mut self.term) {
-                claim::note_expired_slots(&self.view, &mut term.memory, host, now);
+            if let (Notice::Expired(host, slots), Some(term)) = (notice, &mut self.term) {
+                claim::note_expired_slots(&self.view, &mut term.memory, host, slots, now);
             }
             if let Notice::Changed(host) | Notice::Expired(host, _) = notice {
                 self.wake_host(host, now);
@@ -120,10 +120,10 @@ impl Cluster {
         notices
     }
 
-    /// Answers the scheduler's `filter`. A replica that may not act lets everything through.
+    /// Answers the scheduler's `filter`. A replica that may not steer lets everything through.
     pub fn filter<'a>(&mut self, pod: &Pod, offered: Vec<&'a str>, now: Timestamp) -> Verdict<'a> {
         self.note_call(&pod.shape.scheduler, now);
-        if !self.view.may_act() {
+        if !self.view.may_steer(now) {
             return Verdict::pass(offered);
         }
         let View { store, reservations, extender, .. } = &mut self.view;
@@ -153,8 +153,8 @@ impl Cluster {
         }
     }
 
-    /// The protection of the pod that holds up such a drain may end by time alone.
-    fn refresh_endless_drains(&mut self, now: Timestamp) {
+    /// Time alone may end a pod's protection or bring a deadline near, and a budget may have been edited.
+    fn refresh_held_drains(&mut self, now: Timestamp) {
         let View { store, reservations, .. } = &self.view;
         let deleted = store.totals.unsettled().filter(|claim| claim.deleted_at.is_some());
         let is_undisrupted = |host: &HostId| reservations.nodes.get(host).is_some_and(|it| !it.node.is_disrupting());

@@ -42,6 +42,7 @@ fn report(Context { state, events, .. }: &Context, notice: Notice) {
     match notice {
         Notice::Changed(_) => {}
         Notice::Expired(host, slots) => {
+            let slots: u32 = slots.iter().map(|slots| slots.count).sum();
             let note = format!("the scheduler left {slots} reserved slots unused; their pods are planned elsewhere");
             info!(%host, "{note}");
             event(&host, "ReservationExpired", &note);

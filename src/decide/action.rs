@@ -6,13 +6,12 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use serde_json::Value;
 
+use super::pod_labels::PoolLabels;
 use super::{ClaimList, Computation, Computed, Report};
 use crate::api::{self, node_edit};
 use crate::cloud::{self, LaunchRequest};
-use crate::model::{
-    Buffer, Claim, ClaimId, CopyOnWrite, Instance, Labels, Name, Node, Pod, PodSet, Pool, PoolId, Taint,
-};
-use crate::store::{Event, ObservedAllocatable};
+use crate::model::{Buffer, Claim, ClaimId, Instance, Labels, Name, Node, Pod, PodSet, Pool, PoolId, Taint};
+use crate::store::{Event, Learned};
 
 #[derive(Debug)]
 pub enum Action {
@@ -43,6 +42,9 @@ pub enum Write {
     EvictPod(Pod),
     /// Takes the pod out of its ReplicaSet, which then starts its successor.
     DetachPod(Pod),
+    /// Puts a detached pod back into its ReplicaSet.
+    ReattachPod(Pod),
+    LabelPod(Pod, PoolLabels),
     DeletePod {
         pod: Pod,
         grace_seconds: u32,
@@ -50,7 +52,7 @@ pub enum Write {
     DeleteInstance(Name),
     /// A merge patch.
     PatchStatus(StatusOf, Value),
-    StoreObservedAllocatable(ObservedAllocatable),
+    StoreLearned(Learned),
 }
 
 #[derive(Clone, Debug)]
@@ -86,7 +88,7 @@ pub enum Read {
     Node(Name),
     PodsOn(Name),
     Claims,
-    ObservedAllocatable,
+    Learned,
     /// The pods that a buffer stands for.
     Headroom {
         buffer: Box<Buffer>,
@@ -100,7 +102,7 @@ pub enum Milestone {
     NodeClosed(Name),
     DrainBegun(Name),
     InstanceDeleted(Name),
-    AllocatableStored(CopyOnWrite<ObservedAllocatable>),
+    LearnedStored(Box<Learned>),
 }
 
 pub type Reply<T> = Result<T, Failure>;
@@ -112,7 +114,7 @@ pub enum Answer {
     Node(Reply<Option<Box<Node>>>),
     Pods(Reply<Vec<Pod>>),
     Claims(Reply<Arc<ClaimList>>),
-    ObservedAllocatable(Reply<ObservedAllocatable>),
+    Learned(Reply<Learned>),
     /// With the buffer's UID. The inner error says what is wrong with the buffer or its source.
     Headroom(Name, Reply<Result<PodSet, String>>),
     Launch(Box<LaunchRequest>, Result<Instance, cloud::Error>),
@@ -164,7 +166,8 @@ impl Write {
         };
         let refused = |pod, forbids_detaching, message| Some(Answer::PodRefused { pod, forbids_detaching, message });
         Outcome::NotWritten(match (self, code) {
-            (Self::EvictPod(_) | Self::DetachPod(_) | Self::DeletePod { .. }, 404 | 409) => None,
+            (Self::EvictPod(_) | Self::DetachPod(_) | Self::ReattachPod(_) | Self::DeletePod { .. }, 404 | 409)
+            | (Self::LabelPod(..), 400 | 403 | 404 | 422) => None,
             (Self::DetachPod(pod), 400 | 403 | 422) => refused(pod, true, message),
             // A budget answers 429, two budgets over one pod 500, and an admission policy any 4xx. Each may change.
             (Self::EvictPod(pod) | Self::DetachPod(pod), 400..=500) => refused(pod, false, message),

@@ -10,13 +10,16 @@ use std::sync::Arc;
 use itertools::Itertools;
 use jiff::SignedDuration;
 
+use super::backoff::Mishap;
 use super::claim::labelled;
 use super::computation::Work;
-use super::{Action, Answer, Computed, Failure, Flow, Inputs, NodeEdit, Pass, Read, Reply, Report, Stop, Task, Write};
+use super::{
+    Action, Answer, Computed, Failure, Flow, Inputs, NodeEdit, Pass, Read, Reply, Report, Stop, Task, Update, Write,
+};
 use crate::api::GENERATIONS;
 use crate::model::timing::{INSTANCE_VISIBLE_AFTER, UNANSWERED_LAUNCH_LIMIT};
 use crate::model::{Claim, ClaimId, CopyOnWrite, Generation, HostId, Instance, InstanceState, Labels, Name, Node};
-use crate::store::Store;
+use crate::store::{Event, Store};
 
 const EVERY: SignedDuration = SignedDuration::from_secs(5);
 /// A long list is dear to both sides, so the pause grows with it. It stays well within the notice of an interruption.
@@ -192,6 +195,9 @@ fn instances_without_claim(Inputs { store, now, .. }: Inputs, instances: &[Insta
 /// Acts on what needs no further proof, and returns the rest.
 fn act_on_list(pass: &mut Pass, found: Comparison) -> Suspects {
     for (id, drift) in found.drift.into_iter().filter(|(id, _)| pass.store.fleet.claim(id).is_some()).collect_vec() {
+        if drift.is_some() {
+            pass.update(Update::Store(Event::InstanceDrifted(id.clone())));
+        }
         match drift {
             Some(reason) => pass.memory.collected.drift.insert(id.clone(), reason),
             None => pass.memory.collected.drift.forget(&id),
@@ -244,7 +250,7 @@ fn remove_claim_of(pass: &mut Pass, claim: &Arc<Claim>, instance: Option<&Instan
     if instance.is_some_and(|instance| instance.state == InstanceState::Interrupted) {
         pass.memory.backoff.avoid(claim.offering().as_slice(), &why, pass.now);
     } else if !claim.status.registered.is_done() {
-        pass.memory.backoff.note_shortage(claim, claim.offering().as_slice(), &why, pass.now);
+        pass.note_failure(claim, Mishap::Shortage, claim.offering().as_slice(), &why);
     }
     pass.independently(|pass| pass.remove(claim, why));
 }
@@ -291,7 +297,7 @@ fn condition_reason(text: &str) -> Name {
 mod tests {
     use super::*;
     use crate::model::{Pool, PoolId};
-    use crate::store::{Event, StoredPool};
+    use crate::store::StoredPool;
 
     #[test]
     fn a_list_without_the_kind_of_claim_that_a_pool_makes_proves_nothing() {

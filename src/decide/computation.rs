@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use super::collect::{self, Comparison};
 use super::planning::{Demand, Planned, Problem, static_nodes};
+use super::pod_labels::{self, PoolLabels};
 use super::{Memory, StatusOf, View, disruption, status};
-use crate::model::{Instance, Pool};
+use crate::model::{Instance, Pod, Pool};
 use crate::plan::disrupt;
 
 #[derive(Debug)]
@@ -27,6 +28,7 @@ pub(super) enum Work {
     Compare(Arc<[Instance]>),
     StaticNodes,
     Statuses,
+    PodLabels,
 }
 
 #[derive(Debug)]
@@ -38,6 +40,7 @@ pub enum Computed {
     Compare(Comparison),
     StaticNodes(Vec<static_nodes::Difference>),
     Statuses(Vec<(StatusOf, Value)>),
+    PodLabels(Vec<(Pod, PoolLabels)>),
 }
 
 impl Computation {
@@ -62,6 +65,7 @@ impl Computation {
             }
             Work::Compare(instances) => Computed::Compare(collect::compare(inputs, &instances)),
             Work::StaticNodes => Computed::StaticNodes(static_nodes::compare(inputs)),
+            Work::PodLabels => Computed::PodLabels(pod_labels::mislabelled(inputs.store)),
             Work::Statuses => Computed::Statuses(status::patches(inputs)),
         }
     }

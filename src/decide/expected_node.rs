@@ -4,15 +4,21 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use itertools::{Itertools, chain};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
+use super::Inputs;
 use super::claim::LAUNCH_FAILED;
-use super::disruption::Moves;
-use crate::model::{Claim, Condition, HostId, InstanceType, Labels, Name, Node, Offering, Resources, Taint, keys};
+use super::disruption::{Moves, daemon_room, evictions};
+use crate::model::{
+    Claim, Condition, HostId, InstanceType, Labels, Name, Node, Offering, Pod, Resources, Stall, Taint, keys,
+};
 use crate::plan::disrupt::{self, Cause};
 use crate::reserve::{DisruptionPhase, ExpectedNode};
 use crate::rules;
 use crate::store::{Store, is_young};
+
+/// A pod that a drain's deadline will delete gets its room this long before.
+const TIME_TO_BOOT: SignedDuration = SignedDuration::from_mins(5);
 
 type Outcomes<'a> = [(&'a InstanceType, &'a Offering)];
 
@@ -57,8 +63,9 @@ fn of_claim(store: &Store, claim: &Claim, node: Option<&Node>, now: Timestamp) -
     let estimate = outcomes.iter().map(|(it, _)| it.allocatable.clone()).reduce(|a, b| a.lower(&b));
     let estimate = estimate.unwrap_or_else(|| filled(&claim.status.allocatable, &claim.requests));
     let reported_limits = node.and_then(|node| store.storage.attach_limits(&node.name));
-    let daemons = store.daemons.values().filter(|_| is_young(claim, now));
+    let daemons = store.daemons.all().filter(|_| is_young(claim, now));
     let daemons = daemons.filter(|daemon| rules::runs_on(daemon, &*labels, node_name.as_deref(), &taints));
+    let awaited = node.into_iter().flat_map(|node| daemon_room::awaited(store, node)).map(|pod| &pod.shape);
     let has_failed = matches!(&claim.status.launched, Condition::Waiting { reason, .. } if reason == LAUNCH_FAILED);
     ExpectedNode {
         allocatable: match node {
@@ -67,11 +74,9 @@ fn of_claim(store: &Store, claim: &Claim, node: Option<&Node>, now: Timestamp) -
             None => estimate,
         },
         attach_limits: reported_limits.cloned().unwrap_or_else(|| least_attach_limits(&outcomes)),
-        daemons: daemons.cloned().collect(),
+        daemons: chain(daemons, awaited).unique_by(|shape| shape.owner.as_ref().map(|it| &it.uid)).cloned().collect(),
         working: initialized && node.is_some_and(Node::is_working),
-        open: claim.deleted_at.is_none()
-            && !has_failed
-            && node.is_none_or(|node| !node.deleting && !node.closed_for_removal),
+        open: !claim.is_leaving() && !has_failed && node.is_none_or(|node| !node.deleting && !node.closed_for_removal),
         disruption: DisruptionPhase::Undisrupted,
         dead,
         node_name,
@@ -89,8 +94,8 @@ fn disruption_phase(
 ) -> DisruptionPhase {
     match moves {
         // A replacement would stand idle for as long as the pod runs.
-        _ if claim.deleted_at.is_some() && is_drain_endless(store, claim, node, now) => DisruptionPhase::Undisrupted,
-        _ if claim.deleted_at.is_some() => DisruptionPhase::Draining,
+        _ if claim.deleted_at.is_some() && is_drain_held(store, claim, node, now) => DisruptionPhase::Undisrupted,
+        _ if claim.is_leaving() => DisruptionPhase::Draining,
         Some(moves) => moves.phase_of(&claim.id),
         // Replicas that do not lead know of a move by the claim's condition.
         None if claim.status.disrupted.is_some() => DisruptionPhase::Chosen,
@@ -98,13 +103,29 @@ fn disruption_phase(
     }
 }
 
-/// Whether a protected pod holds up the node's drain, and no deadline will end that.
-fn is_drain_endless(store: &Store, claim: &Claim, node: Option<&Node>, now: Timestamp) -> bool {
+/// Whether the node's drain is stuck or a pod will hold it up, and no deadline is about to end that.
+fn is_drain_held(store: &Store, claim: &Claim, node: Option<&Node>, now: Timestamp) -> bool {
     let terms = &claim.template.termination;
-    let has_deadline =
-        terms.grace_period.is_some() || claim.drain_deadline.is_some() || Cause::Unhealthy.has_chosen(claim);
-    let mut pods = node.into_iter().flat_map(|node| store.pods.on_node(&node.name));
-    terms.waits_for_protected_pods && !has_deadline && pods.any(|pod| disrupt::protection(pod, terms, now).is_some())
+    let pods = || node.into_iter().flat_map(|node| store.pods.on_node(&node.name));
+    let by_grace_period = claim.deleted_at.zip(terms.grace_period).and_then(|(at, period)| at.checked_add(period).ok());
+    let is_deadline_near = claim.drain_deadline.or(by_grace_period).is_some_and(|deadline| {
+        pods().any(|pod| deadline.duration_since(now) < pod.eviction.grace_period.saturating_add(TIME_TO_BOOT))
+    });
+    let holds = |pod: &Arc<Pod>| {
+        terms.waits_for_protected_pods && disrupt::protection(pod, terms, now).is_some()
+            || evictions::is_held_by_budget(store, pod, claim.status.disrupted.is_some())
+    };
+    !is_deadline_near && !Cause::Unhealthy.has_chosen(claim) && (claim.stall == Some(Stall::Stuck) || pods().any(holds))
+}
+
+/// A driver of which the host's pods, with those that have a slot there, need more volumes than its node can attach.
+pub(super) fn exceeded_driver<'a>(Inputs { store, reservations, .. }: Inputs<'a>, host: &HostId) -> Option<&'a Name> {
+    let info = reservations.nodes.get(host)?;
+    let (node, pods) = (info.node.node_name.as_ref()?, || info.present_and_awaited().map(|pods| &*pods.shape));
+    let awaits_volumes = info.open_slots.iter().any(|slots| !slots.shape.volume_claims.is_empty());
+    let exceeded = awaits_volumes.then(|| store.storage.exceeded_driver(node, &pods().collect_vec()))??;
+    let running = info.bound.staying.iter().map(|pods| &*pods.shape).collect_vec();
+    store.storage.exceeded_driver(node, &running).is_none().then_some(exceeded)
 }
 
 fn labels(claim: &Claim, node: Option<&Node>, outcomes: &Outcomes) -> Arc<Labels> {

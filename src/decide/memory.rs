@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::backoff::LaunchBackoff;
 use super::claim::{HostMemory, UnusedNode};
 use super::collect::Collected;
+use super::disruption::repeats::Repeats;
 use super::disruption::search::Search;
 use super::disruption::{Evictions, Moves};
 use super::planning::Plans;
@@ -15,7 +16,7 @@ use super::planning::headroom::Headroom;
 use super::planning::pending_pods::PendingPods;
 use super::start::Start;
 use crate::model::{ClaimId, CopyOnWrite, HostId};
-use crate::store::{Change, ObservedAllocatable, Store};
+use crate::store::{Change, Learned, Store};
 
 #[derive(Clone, Debug)]
 pub struct Memory {
@@ -29,13 +30,14 @@ pub struct Memory {
     pub(super) headroom: Headroom,
     pub(super) search: Search,
     pub(super) evictions: Evictions,
+    pub(super) repeats: CopyOnWrite<Repeats>,
     pub(super) collected: Collected,
     /// Holds only the hosts that are being launched or removed.
     pub(super) hosts: CopyOnWrite<HashMap<HostId, HostMemory>>,
     /// New nodes whose slots have expired before any pod came.
     pub(super) unused_nodes: CopyOnWrite<HashMap<ClaimId, UnusedNode>>,
-    /// What the ConfigMap is known to hold.
-    pub(super) stored_allocatable: CopyOnWrite<ObservedAllocatable>,
+    /// What the ConfigMap holds, once it has been read.
+    pub(super) stored_learned: Option<CopyOnWrite<Learned>>,
     /// Changes whenever a pod that could not be placed deserves another try.
     pub(super) supply_revision: u64,
     /// For the names of claims.
@@ -55,10 +57,11 @@ impl Memory {
             headroom: Headroom::default(),
             search: Search::default(),
             evictions: Evictions::default(),
+            repeats: CopyOnWrite::default(),
             collected: Collected::default(),
             hosts: CopyOnWrite::default(),
             unused_nodes: CopyOnWrite::default(),
-            stored_allocatable: CopyOnWrite::default(),
+            stored_learned: None,
             supply_revision: 0,
             rng: Rng::with_seed(seed),
         }
@@ -70,7 +73,7 @@ impl Memory {
             Change::Pod { old, new } => self.evictions.note_pod(store, old.as_deref(), new.as_deref(), now),
             Change::Claim { old: Some(old), new: Some(new) } => {
                 self.backoff.note_progress(old, new);
-                if new.deleted_at.is_some() {
+                if new.is_leaving() {
                     self.moves.withdraw_approval(&new.id);
                 }
             }
@@ -78,11 +81,15 @@ impl Memory {
                 self.hosts.forget(&HostId::Claim(old.id.clone()));
                 self.unused_nodes.forget(&old.id);
                 self.collected.forget(&old.id);
+                self.repeats.forget_claim(&old.id);
                 self.moves.withdraw_approval(&old.id);
             }
             Change::Host(host @ HostId::Node(_)) if !store.fleet.is_own(host) => drop(self.hosts.forget(host)),
             Change::NodeDied(id) => self.backoff.note_death(store, id, now),
-            Change::Pool(id) => self.backoff.reset(id),
+            Change::Pool(id) => {
+                self.backoff.reset(id);
+                self.repeats.note_called_off(id);
+            }
             Change::Supply | Change::Resumed => self.supply_revision += 1,
             _ => {}
         }

@@ -10,9 +10,11 @@ mod collect;
 mod computation;
 pub mod disruption;
 mod expected_node;
+mod learned;
 mod memory;
 mod pass;
 pub mod planning;
+pub mod pod_labels;
 mod report;
 mod start;
 mod status;
@@ -47,14 +49,16 @@ pub enum Task {
     Collect,
     Buffers,
     Statuses,
-    ObservedAllocatable,
+    Learned,
+    /// Corrects the pool-name label of pods that have come to run in another pool.
+    PodLabels,
     /// Takes a claim, or an orphaned node, through its life.
     Host(HostId),
 }
 
 impl Task {
     /// The tasks of which there is one each.
-    pub const SINGLE: [Self; 11] = [
+    pub const SINGLE: [Self; 12] = [
         Self::Start,
         Self::StaticNodes,
         Self::PendingPods,
@@ -65,7 +69,8 @@ impl Task {
         Self::Collect,
         Self::Buffers,
         Self::Statuses,
-        Self::ObservedAllocatable,
+        Self::Learned,
+        Self::PodLabels,
     ];
 
     /// `answers` holds what the task has asked for in its present pass, and the refusals of its earlier writes.
@@ -89,7 +94,8 @@ impl Task {
             Self::Collect => collect::decide(pass),
             Self::Buffers => planning::headroom::read_buffers(pass),
             Self::Statuses => status::decide(pass),
-            Self::ObservedAllocatable => status::store_observed_allocatable(pass),
+            Self::Learned => learned::decide(pass),
+            Self::PodLabels => pod_labels::decide(pass),
             Self::Host(host) => claim::decide(pass, host),
         };
         pass.finish(flow)
@@ -121,7 +127,8 @@ impl fmt::Display for Task {
             Self::Collect => "collect garbage",
             Self::Buffers => "read a buffer's pod template",
             Self::Statuses => "write a status",
-            Self::ObservedAllocatable => "store what nodes have had allocatable",
+            Self::Learned => "store what nodes have shown",
+            Self::PodLabels => "correct a pod's pool label",
             Self::Host(host) => return write!(f, "look after {host}"),
         })
     }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::backoff::Mishap;
 use super::computation::Work;
 use super::{
     Action, Answer, ClaimList, Computation, Computed, Config, Failure, Inputs, Memory, Milestone, NodeEdit, Read,
     Reply, Report, Task, View, Write,
 };
-use crate::model::{Claim, HostId, Instance, Name, Node, Pod, PodSet};
+use crate::model::{Claim, HostId, Instance, Name, Node, OfferingId, Pod, PodSet, ShapeKey};
 use crate::reserve::{PodCounts, Reservations};
 use crate::store::{Event, Store};
 
@@ -29,6 +30,8 @@ pub enum Update {
     /// Reserves room for the pods, and holds it for those that are headroom.
     Reserve(HostId, Vec<PodSet>),
     SetHeadroom(HostId, PodCounts),
+    /// Takes back the host's slots for this shape, so that its pods are planned again.
+    DropSlots(HostId, ShapeKey),
     EndReservationIfUnwanted(HostId),
     Wake(Task),
     WakeAll,
@@ -143,6 +146,11 @@ impl<'a> Pass<'a> {
     pub fn remove(&mut self, claim: &Arc<Claim>, why: impl Into<String>) {
         self.write(Write::DeleteClaim(claim.clone()));
         self.report(Report::Removing(claim.clone(), why.into()));
+    }
+
+    /// Backs off from whatever is to blame for these offerings giving the claim no working node.
+    pub fn note_failure(&mut self, claim: &Claim, mishap: Mishap, offerings: &[OfferingId], cause: &str) {
+        self.memory.backoff.note_failure(self.store, claim, (mishap, offerings), cause, self.now);
     }
 
     /// What `decide` adds becomes a sequence of its own, which neither waits for the others nor fails with them.

@@ -5,9 +5,8 @@ use std::collections::HashSet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::planning::{self, Demand, headroom};
-use super::{Answer, Flow, Pass, Read, Requeue, Update};
+use super::{Flow, Pass, Requeue, Stop, Update, learned};
 use crate::model::{CopyOnWrite, Name};
-use crate::store::Event;
 
 const CATCH_UP_POLL: SignedDuration = SignedDuration::from_millis(20);
 /// A claim that cannot be read never shows in the Store.
@@ -36,13 +35,8 @@ impl Start {
 pub(super) fn decide(pass: &mut Pass) -> Flow {
     match &mut pass.memory.start {
         Start::Reading => {
-            let observed = pass.ask(Read::ObservedAllocatable, |answer| match answer {
-                Answer::ObservedAllocatable(reply) => Some(reply),
-                _ => None,
-            })?;
             let unseen = pass.live_claims()?.uids.clone().into();
-            pass.update(Update::Store(Event::ObservedAllocatable(observed.clone())));
-            pass.memory.stored_allocatable = observed.into();
+            go_on_after_failure(learned::load(pass))?;
             pass.memory.start = Start::CatchingUp { unseen, until: pass.now + CATCH_UP_LIMIT };
             Ok(Requeue::by(pass.now))
         }
@@ -53,7 +47,7 @@ pub(super) fn decide(pass: &mut Pass) -> Flow {
             if !unseen.is_empty() && pass.now < *until {
                 return Ok(pass.after(CATCH_UP_POLL));
             }
-            headroom::read_buffers(pass)?;
+            go_on_after_failure(headroom::read_buffers(pass))?;
             let pods = headroom::compare(pass.inputs()).lacking;
             if !pods.is_empty() {
                 planning::submit(pass, Demand::Headroom { pods, may_launch: false });
@@ -68,5 +62,13 @@ pub(super) fn decide(pass: &mut Pass) -> Flow {
         }
         Start::RestoringHeadroom => Ok(pass.within(CATCH_UP_POLL)),
         Start::Over => Ok(Requeue::ON_CHANGE),
+    }
+}
+
+/// One object that cannot be read must not idle the leader. Its own task reports the failure, and tries again.
+fn go_on_after_failure<T>(outcome: Flow<T>) -> Flow<()> {
+    match outcome {
+        Err(Stop::Asked) => Err(Stop::Asked),
+        Ok(_) | Err(Stop::Failed(_)) => Ok(()),
     }
 }

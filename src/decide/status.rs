@@ -1,4 +1,4 @@
-//! Keeps the status of pools, overlays and buffers current, and the ConfigMap of observed allocatable.
+//! Keeps the status of pools, overlays and buffers current.
 
 use itertools::chain;
 use jiff::SignedDuration;
@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::computation::Work;
 use super::planning::snapshot;
-use super::{Computed, Flow, Inputs, Milestone, Pass, Requeue, StatusOf, Write};
+use super::{Computed, Flow, Inputs, Pass, Requeue, StatusOf, Write};
 use crate::api::{self, buffer, pool};
 use crate::model::PodSet;
 use crate::reserve::headroom;
@@ -18,17 +18,6 @@ pub(super) fn decide(pass: &mut Pass) -> Flow {
     let Some(Computed::Statuses(patches)) = pass.take_computed() else { return pass.compute(Work::Statuses) };
     for (object, patch) in patches {
         pass.independently(|pass| pass.write(Write::PatchStatus(object, patch)));
-    }
-    Ok(Requeue { not_before: Some(pass.now + PAUSE), at_latest: None })
-}
-
-/// So that what real nodes have reported outlives them and Tenon.
-pub(super) fn store_observed_allocatable(pass: &mut Pass) -> Flow {
-    let observed = pass.store.catalogs.observed();
-    if *observed != pass.memory.stored_allocatable {
-        let stored = Milestone::AllocatableStored(observed.clone());
-        pass.confirm(stored, |pass| pass.write(Write::StoreObservedAllocatable((**observed).clone())))?;
-        pass.memory.stored_allocatable = observed.clone();
     }
     Ok(Requeue { not_before: Some(pass.now + PAUSE), at_latest: None })
 }

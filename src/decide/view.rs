@@ -12,6 +12,8 @@ use crate::store::Store;
 
 /// Long enough for a kubelet or a machine to restart, and over before Kubernetes evicts the node's pods.
 const DEAD_AFTER: SignedDuration = SignedDuration::from_mins(2);
+/// Long enough to list the pods of the largest cluster. No reservation ends meanwhile, so this bounds every refusal.
+const STEERS_FROM_OLD_STATE_FOR: SignedDuration = SignedDuration::from_mins(2);
 
 /// What every replica knows. A clone takes microseconds.
 #[derive(Clone, Debug)]
@@ -77,9 +79,19 @@ impl View {
         Self { config: Arc::new(config), store, reservations: Reservations::default(), extender: Extender::default() }
     }
 
-    /// Whether Tenon may launch, remove and refuse now.
+    /// Whether Tenon may launch and remove now.
     pub fn may_act(&self) -> bool {
         !self.config.observes && self.store.can_be_acted_on()
+    }
+
+    /// Whether the extender may refuse nodes now. It goes on from the last state through a short break of the watches,
+    /// since a burst that lost its steering would strand pods and cost more nodes.
+    pub fn may_steer(&self, now: Timestamp) -> bool {
+        let Store { watches, karpenter_leases, .. } = &self.store;
+        !self.config.observes
+            && watches.were_current_within(STEERS_FROM_OLD_STATE_FOR, now)
+            && !watches.lack_claims()
+            && karpenter_leases.counting().is_none()
     }
 
     pub fn inputs<'a>(&'a self, memory: &'a Memory, now: Timestamp) -> Inputs<'a> {

@@ -10,6 +10,8 @@ pub struct Catalog {
     pub types: Vec<InstanceType>,
     /// How many instances the provider can run for this cluster at once, whatever their settings.
     pub most_instances: Option<u32>,
+    /// Changes with every edit of the node class that bears on new nodes, if the provider can tell.
+    pub class_revision: Option<Name>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -48,7 +50,7 @@ pub type Shortages = BTreeMap<OfferingId, Name>;
 
 impl From<Vec<InstanceType>> for Catalog {
     fn from(types: Vec<InstanceType>) -> Self {
-        Self { types, most_instances: None }
+        Self { types, ..Self::default() }
     }
 }
 
@@ -67,6 +69,16 @@ impl InstanceType {
             instance_type: self.name.clone(),
             zone: offering.zone.clone(),
             capacity_type: offering.capacity_type.clone(),
+        }
+    }
+
+    /// One of [`Self::node_labels`].
+    pub fn node_label<'a>(&'a self, offering: &'a Offering, key: &str) -> Option<&'a Name> {
+        match key {
+            super::keys::INSTANCE_TYPE => Some(&self.name),
+            super::keys::ZONE => Some(&offering.zone),
+            super::keys::CAPACITY_TYPE => Some(&offering.capacity_type),
+            _ => offering.labels.get(key).or_else(|| self.labels.get(key)),
         }
     }
 

@@ -42,10 +42,27 @@ pub struct Claim {
     pub instance_id: Option<Name>,
     /// When a drain stops waiting for pods and volumes.
     pub drain_deadline: Option<Timestamp>,
+    /// Since when consolidation drains the node. The claim is deleted only afterwards, so the node can be given back.
+    pub draining_since: Option<Timestamp>,
+    pub stall: Option<Stall>,
     pub status: ClaimStatus,
 }
 
+/// How badly a drain stands still.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stall {
+    /// No pod has left for so long that empty nodes should not wait for this one.
+    Slow,
+    /// No pod is expected to leave soon, so none needs room elsewhere.
+    Stuck,
+}
+
 impl Claim {
+    /// Whether the claim has been deleted, or its node is being drained ahead of that.
+    pub fn is_leaving(&self) -> bool {
+        self.deleted_at.is_some() || self.draining_since.is_some()
+    }
+
     /// Whether the API server has the claim. One that a plan has only just asked for counts before that.
     pub fn is_stored(&self) -> bool {
         !self.uid.is_empty()

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Effect, Name, PodSelector, Shape, Taint, keys};
+use super::{Effect, Name, Owner, PodSelector, Shape, Taint, keys};
 
 /// A pool's terms for voluntary disruption. The default allows none.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -79,9 +79,14 @@ pub struct TerminationPolicy {
 }
 
 impl TerminationPolicy {
+    /// The taint that a closed node has. A cordon shows as one too.
+    pub fn closing_taint(&self) -> Taint {
+        self.taint.clone().unwrap_or_else(|| Taint::new(keys::UNSCHEDULABLE_TAINT, Effect::NoSchedule))
+    }
+
     /// Whether such a pod tolerates what closes the node, and so would come straight back if it were evicted.
     pub fn cannot_keep_off(&self, pod: &Shape) -> bool {
-        let closing = self.taint.clone().unwrap_or_else(|| Taint::new(keys::UNSCHEDULABLE_TAINT, Effect::NoSchedule));
+        let closing = self.closing_taint();
         pod.tolerations.iter().any(|toleration| toleration.tolerates(&closing))
     }
 }
@@ -98,8 +103,8 @@ pub struct Eviction {
     pub grace_period: SignedDuration,
     /// Its owner would rather have it evicted than have its successor start beside it.
     pub refuses_surge: bool,
-    /// The UID of the ReplicaSet that Tenon took it out of, so that a successor would start.
-    pub detached_from: Option<Name>,
+    /// The ReplicaSet that Tenon took it out of, so that a successor would start.
+    pub detached_from: Option<Owner>,
     /// Its `restartPolicy` is not `Always`, so an eviction throws its work away and may fail its Job.
     pub runs_once: bool,
     /// cluster-autoscaler's `safe-to-evict` annotation, where `on-completion` counts as false.
@@ -121,6 +126,16 @@ pub struct Replicas {
     pub is_rolling_out: bool,
     /// Its own rollouts run more pods than it wants, so two of them may run side by side.
     pub surges: bool,
+    /// Why the API server refuses the controller's new pods, if it does.
+    pub creation_failure: Option<CreationFailure>,
+}
+
+/// Why a controller cannot create a pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CreationFailure {
+    /// A ResourceQuota is used up, so a pod that goes makes way for its successor.
+    QuotaExceeded,
+    Other,
 }
 
 /// A PodDisruptionBudget.
@@ -133,6 +148,8 @@ pub struct PodBudget {
     pub allows_after_surge: bool,
     /// Whether it lets a pod go that is not ready.
     pub allows_unready: bool,
+    /// Whether it wants every pod healthy, so that no amount of waiting lets a ready one go.
+    pub needs_every_pod: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

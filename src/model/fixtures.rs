@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{
-    Eviction, InstanceType, Labels, Offering, Owner, Phase, Pod, Price, Resources, Scheduling, Shape, Spec, keys,
-};
+use super::{InstanceType, Labels, Offering, Owner, Pod, Price, Resources, Shape, Spec, keys};
 
 /// On demand in one zone, with all of its capacity allocatable.
 pub fn instance_type(name: &str, cpus: i64, gib: i64, hourly: f64) -> InstanceType {
@@ -35,15 +33,5 @@ pub fn replica(app: &str, revision: u32, millicpus: i64, mib: i64) -> Spec {
 
 /// Just created.
 pub fn pod(name: &str, shape: &Arc<Shape>) -> Pod {
-    Pod {
-        name: name.into(),
-        uid: name.into(),
-        shape: shape.clone(),
-        scheduling: Scheduling::Queued,
-        deleted_at: None,
-        critical: false,
-        ready: false,
-        phase: Phase::Pending,
-        eviction: Eviction::default().into(),
-    }
+    Pod::new(name.into(), name.into(), shape.clone(), Default::default())
 }

@@ -31,11 +31,11 @@ use std::collections::BTreeMap;
 pub use backoff::Backoff;
 pub use buffer::{Buffer, BufferSource};
 pub use catalog::{Catalog, InstanceType, Offering, OfferingId, Shortages};
-pub use claim::{Claim, ClaimId, ClaimStatus, Condition, ReservedPods};
+pub use claim::{Claim, ClaimId, ClaimStatus, Condition, ReservedPods, Stall};
 pub use copy_on_write::CopyOnWrite;
 pub use disruption::{
-    BudgetSize, Consolidation, Disruption, DisruptionBudget, DisruptionReason, Eviction, PodBudget, Protection,
-    Replicas, TerminationPolicy, TrueCondition, Window,
+    BudgetSize, Consolidation, CreationFailure, Disruption, DisruptionBudget, DisruptionReason, Eviction, PodBudget,
+    Protection, Replicas, TerminationPolicy, TrueCondition, Window,
 };
 pub use instance::{Failure, Instance, InstanceState};
 pub use node::Node;
@@ -51,7 +51,7 @@ pub use shape::{AffinityTerm, HostPort, NodeTerm, Owner, PodSelector, Role, Shap
 pub use snapshot::{Host, HostId, Namespaces, PodSet, PoolState, Snapshot};
 pub use taint::{Effect, Taint, Toleration};
 pub use unavailable::UnavailableOfferings;
-pub use volume::{Volume, Volumes};
+pub use volume::{Volume, Volumes, local_class, local_driver};
 
 /// A short string that is cheap to clone: an object's name, a label's key or its value.
 pub type Name = smol_str::SmolStr;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{CopyOnWrite, Eviction, LabelSource, Name, Protection, Role, Shape, keys};
+use super::{CopyOnWrite, Eviction, LabelSource, Name, Protection, Role, Shape};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodRef {
@@ -33,6 +33,12 @@ pub struct Pod {
     pub ready: bool,
     pub phase: Phase,
     pub eviction: CopyOnWrite<Eviction>,
+    /// A hash of the scheduler's words for why it found no node. A change shows that it has tried the pod again.
+    pub verdict: u32,
+    /// The labels that the pod's shape leaves out. A PodDisruptionBudget may select by any of them.
+    pub other_labels: Arc<[(&'static str, Name)]>,
+    /// Whether Tenon's webhook set the pod's pool-name label, which Tenon may therefore correct.
+    pub has_pool_label_from_tenon: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,26 +65,39 @@ pub enum Scheduling {
     Finished,
 }
 
-/// Also the labels that a StatefulSet's pod has to itself, which its shape leaves out and its name tells.
 impl LabelSource for Pod {
     fn label(&self, key: &str) -> Option<&str> {
-        let is_numbered = || self.shape.owner.as_ref().is_some_and(|owner| owner.kind == "StatefulSet");
-        match key {
-            keys::POD_NAME if is_numbered() => Some(&self.name),
-            keys::POD_INDEX if is_numbered() => self.name.rsplit('-').next(),
-            _ => self.shape.labels.label(key),
-        }
+        let other = self.other_labels.iter().find(|(other, _)| *other == key);
+        other.map(|(_, value)| value.as_str()).or_else(|| self.shape.labels.label(key))
     }
 }
 
 impl Pod {
+    /// A pod that has just been created.
+    pub fn new(name: Name, uid: Name, shape: Arc<Shape>, eviction: CopyOnWrite<Eviction>) -> Self {
+        Self {
+            name,
+            uid,
+            shape,
+            scheduling: Scheduling::Queued,
+            deleted_at: None,
+            critical: false,
+            ready: false,
+            phase: Phase::Pending,
+            eviction,
+            verdict: 0,
+            other_labels: Arc::default(),
+            has_pool_label_from_tenon: false,
+        }
+    }
+
     pub fn reference(&self) -> PodRef {
         PodRef { namespace: self.shape.namespace.clone(), name: self.name.clone(), uid: self.uid.clone() }
     }
 
     /// The UID of the pod's controller, also if Tenon has taken the pod out of it.
     pub fn controller(&self) -> Option<&Name> {
-        self.eviction.detached_from.as_ref().or(self.shape.owner.as_ref().map(|owner| &owner.uid))
+        self.eviction.detached_from.as_ref().or(self.shape.owner.as_ref()).map(|owner| &owner.uid)
     }
 
     /// The node whose room it holds.
@@ -87,6 +106,14 @@ impl Pod {
             Scheduling::Bound(node) => Some(node),
             _ => None,
         }
+    }
+
+    /// For a DaemonSet's pod that waits to be bound: the one node that it is meant for.
+    pub fn awaited_node(&self) -> Option<&Name> {
+        let waits =
+            matches!(self.scheduling, Scheduling::Queued | Scheduling::Unschedulable | Scheduling::Nominated(_));
+        let term = self.shape.node_terms.first().filter(|_| waits && self.shape.role == Role::Daemon)?;
+        term.name.as_ref()?.listed().filter(|names| names.len() == 1)?.first()
     }
 
     /// Whether it is a workload's pod that consolidation may not evict.
@@ -99,21 +126,5 @@ impl Pod {
     /// Whether this pod keeps its node from being empty.
     pub fn is_live_workload(&self) -> bool {
         self.shape.role == Role::Workload && self.deleted_at.is_none() && self.scheduling != Scheduling::Finished
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::fixtures::{pod, replica};
-
-    #[test]
-    fn only_the_pod_of_a_stateful_set_has_its_name_and_index_as_labels() {
-        for (kind, name, index) in [("StatefulSet", Some("my-db-12"), Some("12")), ("ReplicaSet", None, None)] {
-            let mut spec = replica("db", 1, 100, 100);
-            spec.owner.as_mut().unwrap().kind = kind.into();
-            let pod = pod("my-db-12", &Arc::new(Shape::new(spec)));
-            assert_eq!([keys::POD_NAME, keys::POD_INDEX, "app"].map(|key| pod.label(key)), [name, index, Some("db")]);
-        }
     }
 }

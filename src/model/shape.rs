@@ -136,6 +136,17 @@ impl Shape {
         self.role == Role::Workload && self.owner.is_some()
     }
 
+    /// Whether a pod of this shape may be the successor of one of another, and could take its place on any node. An
+    /// operator may give each pod a label of its own, and a pod's ephemeral volumes are named after it.
+    pub fn succeeds(&self, old: &Self) -> bool {
+        let Some(owner) = self.owner.as_ref().filter(|owner| old.owner.as_ref() == Some(owner)) else { return false };
+        let alike =
+            || Spec { labels: old.labels.clone(), volume_claims: old.volume_claims.clone(), ..self.spec.clone() };
+        self.key != old.key
+            && (self.volume_claims == old.volume_claims || !owner.recreates_late())
+            && alike() == old.spec
+    }
+
     pub fn spec(&self) -> &Spec {
         &self.spec
     }
@@ -150,7 +161,7 @@ impl Deref for Shape {
 }
 
 /// Names a shape in stored reservations, so every replica must compute the same one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ShapeKey(u64);
 
 impl Spec {

@@ -22,10 +22,10 @@ pub const RESERVATION_LIFETIME: SignedDuration = sum(LONGEST_REGISTRATION, SCHED
 pub const SCHEDULER_RETRY: SignedDuration = SignedDuration::from_mins(5);
 /// A pod that the extender refused longer ago has been tried again, and so no longer waits for Tenon.
 pub const REFUSAL_MEMORY: SignedDuration = sum(SCHEDULER_RETRY, SignedDuration::from_mins(1));
-/// How long a slot on a working node may stay unused for no known reason.
+/// How long the scheduler may pass over a slot on a working node, once it has refused a pod that could have taken it.
 pub const SLOT_IDLE_LIMIT: SignedDuration = SignedDuration::from_mins(1);
 /// A node counts as new until its slots have had time to expire, also after the longest excuse.
-pub const NEW_NODE: SignedDuration = SCHEDULER_RETRY.saturating_mul(2);
+pub const NEW_NODE: SignedDuration = RESERVATION_LIFETIME;
 
 /// A provider may not show an instance that it has only just launched.
 pub const INSTANCE_VISIBLE_AFTER: SignedDuration = SignedDuration::from_secs(10);

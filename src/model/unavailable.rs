@@ -23,6 +23,11 @@ impl<K: Ord, T: Copy + Ord> UnavailableOfferings<K, T> {
         self.0.insert(key, (cause.into(), until));
     }
 
+    /// Ends the key's mark by this time, if it has one.
+    pub fn shorten(&mut self, key: &K, until: T) {
+        self.0.get_mut(key).into_iter().for_each(|(_, end)| *end = until.min(*end));
+    }
+
     /// Frees the marks that have ended. Reads skip those anyway, so it is enough to call this before marking.
     pub fn drop_expired(&mut self, now: T) {
         self.0.retain(|_, (_, until)| now < *until);

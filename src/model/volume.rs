@@ -20,3 +20,16 @@ pub enum Volume {
     /// No node can help, for this reason: it is being deleted, or waits for an immediate binding.
     Unusable(String),
 }
+
+/// Unbound claims of a storage class that makes no volumes count as if they had this driver. A node's limit for it is
+/// the number of that class's volumes that are free there. No real driver's name has a space.
+pub fn local_driver(class: &str) -> Name {
+    smol_str::format_smolstr!("{LOCAL_DRIVER}{class}")
+}
+
+/// The storage class for which [`local_driver`] gives this name.
+pub fn local_class(driver: &str) -> Option<&str> {
+    driver.strip_prefix(LOCAL_DRIVER)
+}
+
+const LOCAL_DRIVER: &str = "unbound ";

@@ -11,7 +11,9 @@ mod ledger;
 mod pack;
 mod provision;
 
-pub use provision::pools::{Fulfilment, apply_overlays, fulfil, replenish, serving_pool, why_no_offering};
+pub use provision::pools::{
+    Fulfilment, allowed_offerings, apply_overlays, fulfil, planned_pool, replenish, serving_pool, why_no_offering,
+};
 pub use provision::provision;
 
 /// How much work may go into making a plan cheaper. The plan is valid whatever the limit.

@@ -56,7 +56,7 @@ pub(super) fn start_up(claim: &Claim) -> Option<String> {
 
 fn why_it_stays(cluster: &ClusterCopy, journal: &Journal, it: &ClaimWithNode) -> String {
     let (ClaimWithNode { claim, node, pool, .. }, inputs) = (it, cluster.inputs());
-    if claim.deleted_at.is_some() {
+    if claim.is_leaving() {
         let wait = waiting_for([&claim.status.drained, &claim.status.volumes_detached], "its drain is under way");
         return format!("it is being removed: {}", wait.as_deref().unwrap_or("its instance is terminating"));
     }

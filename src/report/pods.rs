@@ -52,7 +52,7 @@ pub(super) fn why_unbound(cluster: &ClusterCopy, journal: &Journal, pod: &Pod) -
         why
     } else if store.pools.valid().next().is_none() {
         "there is no valid NodePool or Provisioner to launch a node from".to_owned()
-    } else if memory.backoff.avoids_shape(shape.key, now) {
+    } else if memory.backoff.unused_by.is_paused(&shape.key, now) {
         "the scheduler left the last node for such pods unused, so they get none for a while".to_owned()
     } else if let Some(why) = refusal {
         format!("no node can be launched: {why}")

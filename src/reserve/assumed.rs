@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::PodCounts;
+use super::{PodCounts, UnboundPods};
+use crate::model::timing::SLOT_IDLE_LIMIT;
 use crate::model::{HostId, Name, Shape, ShapeKey};
 
 const LIFETIME: SignedDuration = SignedDuration::from_secs(10);
@@ -32,8 +33,6 @@ pub struct AssumedPods {
     last_binding: Timestamp,
     /// When the newest of the pods that have been seen bound was assumed.
     bound_up_to: Timestamp,
-    /// When a pod was last sent to a particular host.
-    pub(super) last_steered: Timestamp,
 }
 
 impl AssumedPods {
@@ -50,9 +49,6 @@ impl AssumedPods {
     }
 
     pub(super) fn insert(&mut self, uid: Name, pod: AssumedPod) {
-        if pod.host.is_some() {
-            self.last_steered = pod.at;
-        }
         self.by_shape.add(&pod.shape, 1);
         self.by_uid.insert(uid, pod);
     }
@@ -68,13 +64,16 @@ impl AssumedPods {
     }
 
     /// The UIDs of the pods whose binding is no longer expected. In a burst the scheduler's rate limit delays bindings
-    /// by minutes, in order. So a pod expires only when bindings have stopped, or have passed it by.
-    pub(super) fn expired(&self, now: Timestamp) -> Vec<Name> {
-        let has_expired = |pod: &AssumedPod| {
+    /// by minutes, in order. So a pod expires only when bindings have passed it by, or have stopped. They must have
+    /// stopped for longer unless the scheduler has said since that it found no node for the pod.
+    pub(super) fn expired(&self, unbound: &UnboundPods, now: Timestamp) -> Vec<Name> {
+        let has_expired = |uid: &Name, pod: &AssumedPod| {
             let lifetime = if pod.shape.volume_claims.is_empty() { LIFETIME } else { LIFETIME_WITH_VOLUMES };
-            now.duration_since(pod.at.max(self.last_binding)) > lifetime
+            let is_refused = unbound.get(pod.shape.key, uid).is_none_or(|it| it.is_unschedulable && it.since > pod.at);
+            let longest_silence = if is_refused { lifetime } else { lifetime.max(SLOT_IDLE_LIMIT) };
+            now.duration_since(pod.at.max(self.last_binding)) > longest_silence
                 || self.bound_up_to.duration_since(pod.at) > lifetime
         };
-        self.by_uid.iter().filter(|(_, pod)| has_expired(pod)).map(|(uid, _)| uid.clone()).collect()
+        self.by_uid.iter().filter(|(uid, pod)| has_expired(uid, pod)).map(|(uid, _)| uid.clone()).collect()
     }
 }

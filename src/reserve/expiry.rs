@@ -1,17 +1,22 @@
 //! When a reservation ends.
 //!
-//! It ends when it is filled, or when its slots have been unused for [`SLOT_IDLE_LIMIT`] without an excuse. A node that
-//! does not work yet, or pods that are still to be evicted, excuse them for as long as that lasts. An undeclared taint,
-//! a busy scheduler, or a spread whose other nodes still boot excuse them for [`SCHEDULER_RETRY`].
+//! It ends when it is filled, or when the watch shows that it has failed: the scheduler has found no node for such a
+//! pod although this one was there, and has passed the slots over for [`SLOT_IDLE_LIMIT`]. A scheduler that is only slow
+//! or down shows neither.
+//!
+//! A node that does not work yet, or pods that are still to be evicted, excuse the slots for as long as that lasts. An
+//! undeclared taint, or a spread whose other nodes still boot, excuses them for [`SCHEDULER_RETRY`].
 
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::bindings::Bindings;
+use super::node_info::NodeReservation;
 use super::rescheduling::PodsToReschedule;
-use super::{NodeInfo, Reservations};
+use super::{NodeInfo, Reservations, UnboundPods};
 use crate::model::timing::{RESERVATION_LIFETIME, SCHEDULER_RETRY, SLOT_IDLE_LIMIT};
-use crate::model::{HostId, Taint};
+use crate::model::{HostId, PodSet, Shape, Taint};
 use crate::rules;
 
 /// How long a host counts as awaited between an evicted pod and its successor.
@@ -20,13 +25,17 @@ const SUCCESSOR_WAIT: SignedDuration = SignedDuration::from_secs(5);
 const BARRED_FOR: SignedDuration = SCHEDULER_RETRY;
 /// A taint that lasts less than this is not worth a warning.
 const TAINT_GRACE: SignedDuration = SignedDuration::from_secs(5);
+/// The scheduler sees that a node works, and may give its verdict, this long before Tenon has marked it initialized.
+const VERDICT_LEAD: SignedDuration = SignedDuration::from_secs(10);
+/// A new node's storage drivers start only once it is Ready, and until then it takes no pod with a volume.
+const STORAGE_DRIVER_WAIT: SignedDuration = SignedDuration::from_mins(3);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Notice {
     /// The host's open slots have changed for want of pods, or its reservation is over.
     Changed(HostId),
-    /// The scheduler left this many slots unused, and their pods will be planned elsewhere.
-    Expired(HostId, u32),
+    /// The scheduler left these slots unused, and their pods will be planned elsewhere.
+    Expired(HostId, Vec<PodSet>),
     /// A taint that no plan knew of keeps the reserved pods away.
     Blocked(HostId, Taint),
 }
@@ -34,7 +43,8 @@ pub enum Notice {
 /// What one sweep knows of the whole cluster.
 pub(super) struct Expiry {
     now: Timestamp,
-    last_steered: Timestamp,
+    unbound: UnboundPods,
+    bindings: Bindings,
     to_reschedule: Arc<PodsToReschedule>,
     last_rescheduling: Timestamp,
     /// Whether any host with open slots does not work yet.
@@ -46,7 +56,8 @@ impl Expiry {
         let mut reserved = reservations.nodes.reserved();
         Self {
             now,
-            last_steered: reservations.assumed.last_steered,
+            unbound: reservations.unbound.clone(),
+            bindings: reservations.bindings.clone(),
             to_reschedule: reservations.to_reschedule.clone(),
             last_rescheduling: reservations.last_rescheduling,
             has_booting_slots: reserved.any(|(_, info)| !info.node.working && !info.open_slots.is_empty()),
@@ -63,22 +74,21 @@ impl Expiry {
         let reservation = info.reservation.as_mut()?;
         if !info.node.working || awaits_evictions {
             (reservation.usable_since, reservation.excused_at) = (self.now, self.now);
-        } else if self.age(reservation.usable_since) < SCHEDULER_RETRY {
-            // While the scheduler fills other slots, it has only not come to these yet.
-            let excused_at = if taint.is_some() || awaits_other_nodes { self.now } else { self.last_steered };
-            reservation.excused_at = reservation.excused_at.max(excused_at);
+        } else if (taint.is_some() || awaits_other_nodes) && self.age(reservation.usable_since) < SCHEDULER_RETRY {
+            reservation.excused_at = self.now;
         }
-
+        if !info.node.working {
+            reservation.booted_at = Some(self.now);
+        }
         // A slow drain is not the scheduler's fault, and its pods would only get the same room again.
         if awaits_evictions && self.age(reservation.since) > RESERVATION_LIFETIME / 2 {
             reservation.since = self.now;
             return Some(Notice::Changed(id.clone()));
         }
         let is_filled = reservation.targets.iter().all(|(key, target)| info.bound.staying.count(*key) >= *target);
-        if is_filled
-            || self.age(reservation.excused_at) > SLOT_IDLE_LIMIT
-            || self.age(reservation.since) > RESERVATION_LIFETIME
-        {
+        let is_unused = self.age(reservation.excused_at) > SLOT_IDLE_LIMIT
+            && slots().all(|shape| self.has_failed(reservation, shape, taint.is_some()));
+        if is_filled || is_unused || self.age(reservation.since) > RESERVATION_LIFETIME {
             return Some(self.end(id, info));
         }
         if let Some(taint) = taint
@@ -92,12 +102,28 @@ impl Expiry {
             .then(|| Notice::Changed(id.clone()))
     }
 
+    /// Whether the scheduler has shown that it will not put such pods into their slots.
+    fn has_failed(&self, reservation: &NodeReservation, shape: &Shape, is_tainted: bool) -> bool {
+        let is_recent =
+            |at: Timestamp| reservation.booted_at.is_none_or(|booted| booted.duration_since(at) < VERDICT_LEAD);
+        let limit = if !is_tainted && !self.unbound.refused_at(shape.key).is_some_and(is_recent) {
+            // A verdict in the same words as the last is not written, so silence may be a refusal too.
+            SCHEDULER_RETRY + SLOT_IDLE_LIMIT
+        } else if reservation.booted_at.is_some() && !shape.volume_claims.is_empty() {
+            STORAGE_DRIVER_WAIT
+        } else {
+            SLOT_IDLE_LIMIT
+        };
+        self.bindings.passed_over_for(&shape.scheduler, reservation.excused_at, self.now) > limit
+    }
+
     fn end(&self, id: &HostId, info: &mut NodeInfo) -> Notice {
         info.reservation = None;
         info.barred.extend(info.open_slots.iter().map(|slots| (slots.shape.key, self.now + BARRED_FOR)));
-        match info.open_slots.iter().map(|slots| slots.count).sum() {
-            0 => Notice::Changed(id.clone()),
-            unused => Notice::Expired(id.clone(), unused),
+        if info.open_slots.is_empty() {
+            Notice::Changed(id.clone())
+        } else {
+            Notice::Expired(id.clone(), info.open_slots.to_vec())
         }
     }
 

@@ -4,6 +4,7 @@
 //! pods reads them, and assumes a pod on a node once it has sent it there. Time is an argument, and nothing does I/O.
 
 mod assumed;
+mod bindings;
 mod counts;
 mod expiry;
 pub mod headroom;
@@ -11,6 +12,7 @@ mod node_info;
 mod nodes;
 pub mod rescheduling;
 mod reservations;
+mod successors;
 mod summary;
 mod unbound;
 

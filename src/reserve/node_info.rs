@@ -93,6 +93,8 @@ pub struct NodeReservation {
     pub(super) usable_since: Timestamp,
     /// When the slots last had a reason to be unused.
     pub(super) excused_at: Timestamp,
+    /// When the node was last seen not to work. `None` if it has worked for as long as the reservation has existed.
+    pub(super) booted_at: Option<Timestamp>,
     pub(super) taint_reported: bool,
     /// When the reservation last had open slots, unless they are known to be over.
     pub(super) awaited_at: Option<Timestamp>,
@@ -106,6 +108,7 @@ impl NodeReservation {
             dormant: BTreeMap::new(),
             usable_since: now,
             excused_at: now,
+            booted_at: None,
             taint_reported: false,
             awaited_at: Some(now),
         }
@@ -165,15 +168,8 @@ impl NodeInfo {
 
     /// Whether a pod with no slot here can come without displacing a pod of this priority or a higher one.
     pub fn can_spare(&self, shape: &Shape, priority: i32, namespaces: &Namespaces) -> bool {
-        // Each pod with an ephemeral volume has a shape of its own, and its successor must get the room all the same.
-        let is_predecessor = |other: &Shape| {
-            !other.volume_claims.is_empty()
-                && other.key != shape.key
-                && other.owner == shape.owner
-                && shape.owner.as_ref().is_some_and(|owner| !owner.recreates_late())
-        };
         let reserved =
-            || self.open_slots.iter().filter(|slots| slots.shape.priority >= priority && !is_predecessor(&slots.shape));
+            || self.open_slots.iter().filter(|slots| slots.shape.priority >= priority && !shape.succeeds(&slots.shape));
         let spare = reserved().fold(self.free.clone(), |free, slots| free - &slots.shape.requests.times(slots.count));
         rules::copies_that_fit(shape, &spare, reserved().chain(self.missing_daemons.iter()), namespaces) > 0
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
+use super::bindings::Bindings;
 use super::expiry::Expiry;
 use super::node_info::NodeReservation;
 use super::rescheduling::PodsToReschedule;
@@ -21,6 +22,9 @@ pub struct Reservations {
     pub(super) to_reschedule: Arc<PodsToReschedule>,
     /// When a pod was last on its way from one host to another.
     pub(super) last_rescheduling: Timestamp,
+    /// Pods that drains have evicted or detached, and whose successors have not come.
+    pub(super) departed: CopyOnWrite<PodCounts>,
+    pub(super) bindings: Bindings,
 }
 
 impl Reservations {
@@ -87,6 +91,11 @@ impl Reservations {
 
     /// Takes in a pod's creation, change or deletion.
     pub fn update_pod(&mut self, old: Option<&Pod>, new: Option<&Pod>, now: Timestamp) {
+        if let Some(pod) = old.filter(|_| new.is_some_and(|new| new.node().is_some()))
+            && let Some(waiting) = self.unbound.get(pod.shape.key, &pod.uid)
+        {
+            self.bindings.note(&pod.shape.scheduler, waiting.since, now);
+        }
         for (pod, is_present) in [(old, false), (new, true)] {
             let Some(pod) = pod else { continue };
             if let Some(node) = pod.node() {
@@ -94,7 +103,7 @@ impl Reservations {
                     self.edit(&id, |info| info.bound.count(pod, is_present));
                 }
             } else if UnboundPods::would_include(pod) && is_present {
-                self.unbound.insert(pod);
+                self.unbound.insert(pod, now);
             } else if UnboundPods::would_include(pod) {
                 self.unbound.remove(pod);
             }
@@ -104,6 +113,10 @@ impl Reservations {
             (Some(pod), _) if Self::awaits_binding(pod) => {}
             (Some(pod), _) | (None, Some(pod)) => self.forget_assumed(&pod.uid),
             (None, None) => {}
+        }
+        match (old, new) {
+            (Some(old), new) => self.note_departure(old, new),
+            (None, new) => new.into_iter().for_each(|pod| self.note_arrival(pod)),
         }
     }
 
@@ -133,6 +146,10 @@ impl Reservations {
         // Another replica's clock may have been ahead.
         let after_last = info.last_plan.and_then(|last| last.checked_add(SignedDuration::from_millis(1)).ok());
         self.load(id, &ReservedPods { since: after_last.map_or(now, |after| after.max(now)), targets }, now);
+    }
+
+    pub fn drop_slots(&mut self, id: &HostId, shape: ShapeKey) {
+        self.edit(id, |info| info.reservation.as_mut()?.targets.remove(&shape));
     }
 
     /// Ends the host's reservation if no pod waits for any of its slots.
@@ -220,13 +237,15 @@ impl Reservations {
 
     /// Ends what time and vanished pods have made pointless. To be called about once a second.
     pub fn sweep(&mut self, now: Timestamp) -> Vec<Notice> {
-        for uid in self.assumed.expired(now) {
+        for uid in self.assumed.expired(&self.unbound, now) {
             self.forget_assumed(&uid);
         }
         self.match_slots_to_pods();
         if !self.to_reschedule.all.is_empty() {
             self.last_rescheduling = now;
         }
+        self.bindings.forget_old(now);
+        self.forget_departed();
         let expiry = Expiry::at(self, now);
         let mut notices = Vec::new();
         for id in self.nodes.reserved().map(|(id, _)| id.clone()).collect_vec() {
@@ -239,7 +258,7 @@ impl Reservations {
     }
 
     /// Changes a node, and counts its free room and its open slots again.
-    fn edit<T>(&mut self, id: &HostId, change: impl FnOnce(&mut NodeInfo) -> T) {
+    pub(super) fn edit<T>(&mut self, id: &HostId, change: impl FnOnce(&mut NodeInfo) -> T) {
         self.nodes.edit(id, |info| {
             change(info);
             info.recount(|key| self.unbound.shape(key).or_else(|| self.to_reschedule.all.shape(key)));

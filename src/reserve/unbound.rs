@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use crate::model::{CopyOnWrite, Name, Pod, Scheduling, Shape, ShapeKey};
 
 #[derive(Clone, Debug, Default)]
@@ -11,8 +13,18 @@ pub struct UnboundPods(CopyOnWrite<BTreeMap<ShapeKey, OfShape>>);
 #[derive(Clone, Debug)]
 struct OfShape {
     shape: Arc<Shape>,
-    /// By pod UID: whether the scheduler has found no node for the pod.
-    pods: BTreeMap<Name, bool>,
+    /// By pod UID.
+    pods: BTreeMap<Name, Waiting>,
+    /// When the scheduler was last seen to find no node for one of the pods.
+    refused_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Waiting {
+    /// Whether the scheduler has found no node for the pod.
+    pub is_unschedulable: bool,
+    /// When the pod was created, or the scheduler last gave its verdict on it.
+    pub since: Timestamp,
 }
 
 impl UnboundPods {
@@ -48,13 +60,23 @@ impl UnboundPods {
     /// The UIDs of this shape's pods for which the scheduler has found no node.
     pub(super) fn unschedulable(&self, key: ShapeKey) -> impl Iterator<Item = &Name> {
         let pods = self.0.get(&key).into_iter().flat_map(|it| &it.pods);
-        pods.filter(|(_, is_unschedulable)| **is_unschedulable).map(|(uid, _)| uid)
+        pods.filter(|(_, pod)| pod.is_unschedulable).map(|(uid, _)| uid)
     }
 
-    pub(super) fn insert(&mut self, pod: &Pod) {
-        let new = || OfShape { shape: pod.shape.clone(), pods: BTreeMap::new() };
+    pub(super) fn refused_at(&self, key: ShapeKey) -> Option<Timestamp> {
+        self.0.get(&key)?.refused_at
+    }
+
+    pub(super) fn get(&self, key: ShapeKey, uid: &str) -> Option<Waiting> {
+        self.0.get(&key)?.pods.get(uid).copied()
+    }
+
+    pub(super) fn insert(&mut self, pod: &Pod, now: Timestamp) {
+        let new = || OfShape { shape: pod.shape.clone(), pods: BTreeMap::new(), refused_at: None };
         let of_shape = self.0.entry(pod.shape.key).or_insert_with(new);
-        of_shape.pods.insert(pod.uid.clone(), pod.scheduling == Scheduling::Unschedulable);
+        let is_unschedulable = pod.scheduling == Scheduling::Unschedulable;
+        of_shape.pods.insert(pod.uid.clone(), Waiting { is_unschedulable, since: now });
+        of_shape.refused_at = of_shape.refused_at.max(is_unschedulable.then_some(now));
     }
 
     pub(super) fn remove(&mut self, pod: &Pod) {

@@ -29,6 +29,7 @@ pub use resources::{Amounts, Dimensions};
 pub use taints::{discourage, untolerated};
 pub use topology::{Constraint, DomainsId, Topology};
 pub use topology_counts::TopologyCounts;
+pub use volumes::attachments;
 
 use crate::model::{Namespaces, PodSet, Resources, Shape};
 

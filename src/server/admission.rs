@@ -7,6 +7,7 @@ use axum::response::Response;
 use super::body::{Limited, Rejection, too_large_decoded};
 use super::{Server, Shared};
 use crate::api::admission;
+use crate::decide::planning::snapshot;
 use crate::model::{Labels, Node, Pool, PoolState, Shape};
 use crate::plan;
 use crate::store::Store;
@@ -47,15 +48,17 @@ impl admission::Cluster for Server {
     }
 
     fn serving_pool(&self, shape: &Shape) -> Option<Arc<Pool>> {
-        let offers: Vec<_> = self.look_up(|store| {
+        let (offers, daemons): (Vec<_>, Vec<_>) = self.look_up(|store| {
+            let mut usage = snapshot::usage(store, |_| true);
             let with_catalog = |pool: &Arc<Pool>| PoolState {
                 pool: pool.clone(),
                 catalog: store.catalogs.of_pool(pool).cloned().unwrap_or_default(),
-                ..PoolState::default()
+                usage: usage.remove(&pool.id).unwrap_or_default(),
             };
-            Some(store.pools.valid().filter(|pool| !pool.deleting).map(with_catalog).collect())
+            let offers = store.pools.valid().filter(|pool| !pool.deleting).map(with_catalog);
+            Some((offers.collect(), store.daemons.all().cloned().collect()))
         })?;
-        let id = &plan::serving_pool(shape, &offers)?.id;
+        let id = &plan::planned_pool(shape, &offers, &daemons)?.id;
         offers.iter().map(|offer| &offer.pool).find(|pool| pool.id == *id).cloned()
     }
 

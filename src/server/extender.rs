@@ -38,7 +38,7 @@ pub(super) async fn prioritize(server: Shared, body: Limited<LIMIT_MIB>) -> Resu
     let (pod, offered) = (read(&args.pod)?, args.node_names());
     let scores = server.state.read(|cluster| {
         let view = cluster.view();
-        if view.may_act() {
+        if view.may_steer(jiff::Timestamp::now()) {
             steer::prioritize(&view.reservations.nodes, &pod, &offered)
         } else {
             vec![0; offered.len()]

@@ -38,7 +38,7 @@ mod tests {
 
     #[test]
     fn a_file_reads_the_same_however_it_was_saved() {
-        let catalog = Catalog { types: built_in().types.into_iter().step_by(30).collect(), most_instances: None };
+        let catalog = Catalog { types: built_in().types.into_iter().step_by(30).collect(), ..Catalog::default() };
         let document = CatalogDocument::from(&catalog);
         let (json, yaml) = (serde_json::to_string(&document).unwrap(), serde_saphyr::to_string(&document).unwrap());
         let from_windows = format!("\u{feff}{}", yaml.replace('\n', "\r\n"));

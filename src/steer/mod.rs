@@ -43,6 +43,8 @@ impl Extender {
             return Verdict::pass(offered.to_vec());
         }
         reservations.forget_assumed(&pod.uid);
+        // The pod may be here before the watch has told of it.
+        reservations.inherit_slot(pod);
         let Choice { verdict, host, swapped_from } =
             self.filter_for(reservations, &pod.shape, &pod.uid, namespaces, now).choose(offered);
         if verdict.passed.is_empty() {

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use itertools::{Itertools, chain};
 use jiff::Timestamp;
 
-use super::{Change, Event, Kind, Store, StoredBuffer, WatchState, is_young, put};
+use super::{Change, Event, Kind, Learned, Store, StoredBuffer, WatchState, is_young, put};
 use crate::api::{GENERATIONS, lease};
-use crate::model::{ClaimId, HostId, Name, Pod, PoolId};
+use crate::model::{ClaimId, HostId, Name, Pod, PoolId, Role, Shape};
 
 impl Store {
     pub fn apply(&mut self, event: Event, now: Timestamp) -> Vec<Change> {
@@ -33,14 +34,23 @@ impl Store {
             Event::Pool(pool) => self.pools.set(&pool.pool.id.clone(), Some(Ok(pool)), changes),
             Event::InvalidPool(id, invalid) => self.pools.set(&id, Some(Err(invalid)), changes),
             Event::Overlay(name, overlay) => self.catalogs.set_overlay(&name, Some(*overlay), changes),
-            Event::Catalog(settings, fetched) => self.catalogs.set_fetched(*settings, fetched, changes),
-            Event::ObservedAllocatable(observed) => self.catalogs.observe(observed, changes),
-            Event::Buffer(uid, buffer) => self.set_buffer(&uid, Some(*buffer), changes),
-            Event::DaemonSet(uid, shape) => {
-                if self.daemons.insert(uid, shape.clone()) != Some(shape) {
-                    self.note_daemons_changed(changes, now);
+            Event::Catalog(settings, fetched) => {
+                let is_first = self.catalogs.get(&settings).is_none() && fetched.is_ok();
+                self.catalogs.set_fetched(*settings, fetched, changes);
+                if is_first {
+                    self.learn_from_all(changes, now);
                 }
             }
+            Event::Learned(Learned { types, daemon_sets }) => {
+                self.catalogs.merge_records(types, now);
+                self.daemons.merge(daemon_sets);
+                self.note_daemons_changed(changes, now);
+            }
+            Event::InstanceDrifted(id) => {
+                self.fleet.claim(&id).inspect(|claim| self.catalogs.note_drift(claim, changes));
+            }
+            Event::Buffer(uid, buffer) => self.set_buffer(&uid, Some(*buffer), changes),
+            Event::DaemonSet(uid, shape) => self.set_daemon_set(&uid, Some(shape), changes, now),
             Event::Deployment(key, wanted) => note(self.workloads.set_deployment(&key, Some(wanted)), Change::Guards),
             Event::PodOwner(uid, owner) => note(self.workloads.set_pod_owner(&uid, Some(owner)), Change::Guards),
             Event::PodBudget(key, budget) => note(self.workloads.set_budget(&key, Some(budget)), Change::Guards),
@@ -75,7 +85,7 @@ impl Store {
                 changes.push(Change::ExtenderCalls);
             }
             Event::Deleted(kind, key) => self.delete(kind, &key, changes, now),
-            Event::Watch(kind, state) => self.set_watch(kind, state),
+            Event::Watch(kind, state) => self.set_watch(kind, state, changes, now),
             Event::Tick => self.tick(changes, now),
         }
     }
@@ -91,11 +101,7 @@ impl Store {
             Kind::Pool(generation) => self.pools.set(&PoolId { name: key.clone(), generation }, None, changes),
             Kind::Overlay => self.catalogs.set_overlay(key, None, changes),
             Kind::Buffer => self.set_buffer(key, None, changes),
-            Kind::DaemonSet => {
-                if self.daemons.remove(key).is_some() {
-                    self.note_daemons_changed(changes, now);
-                }
-            }
+            Kind::DaemonSet => self.set_daemon_set(key, None, changes, now),
             Kind::Deployment => note(self.workloads.set_deployment(key, None), Change::Guards),
             Kind::ReplicaSet | Kind::StatefulSet | Kind::ReplicationController => {
                 note(self.workloads.set_pod_owner(key, None), Change::Guards);
@@ -127,7 +133,18 @@ impl Store {
         {
             self.fleet.note_pods_changed(&node, now);
         }
-        changes.push(Change::Pod { old, new });
+        if let Some(pod) = new.as_ref().filter(|pod| old.is_none() && pod.shape.role != Role::Workload) {
+            self.learn_from_new_pod(pod, changes, now);
+        }
+        let awaited = chain(&old, &new).filter_map(|pod| pod.awaited_node()).dedup();
+        let hosts = awaited.map(|node| Change::Host(self.fleet.host_of(node))).collect_vec();
+        changes.extend(chain([Change::Pod { old, new }], hosts));
+    }
+
+    fn set_daemon_set(&mut self, uid: &Name, pod: Option<Arc<Shape>>, changes: &mut Vec<Change>, now: Timestamp) {
+        if self.daemons.set(uid, pod) {
+            self.note_daemons_changed(changes, now);
+        }
     }
 
     fn set_buffer(&mut self, uid: &Name, new: Option<StoredBuffer>, changes: &mut Vec<Change>) {
@@ -139,8 +156,12 @@ impl Store {
         changes.push(if is_edit { Change::Buffers } else { Change::Status });
     }
 
-    fn set_watch(&mut self, kind: Kind, state: WatchState) {
-        self.watches.set(kind, state);
+    fn set_watch(&mut self, kind: Kind, state: WatchState, changes: &mut Vec<Change>, now: Timestamp) {
+        let were_current = self.watches.are_current();
+        self.watches.set(kind, state, now);
+        if !were_current {
+            self.learn_from_all(changes, now);
+        }
         if state != WatchState::Current {
             self.fleet.forget_versions(kind);
         }
@@ -159,8 +180,9 @@ impl Store {
         self.catalogs.retain(|settings| wanted.contains(settings));
     }
 
-    fn note_daemons_changed(&self, changes: &mut Vec<Change>, now: Timestamp) {
-        changes.extend(self.young_hosts(now).chain([Change::Supply]));
+    pub(super) fn note_daemons_changed(&mut self, changes: &mut Vec<Change>, now: Timestamp) {
+        self.catalogs.invalidate();
+        changes.extend(self.young_hosts(now).chain([Change::Supply, Change::Learned]));
     }
 
     /// The room of a young claim is partly an estimate, from its catalog and from the DaemonSets.
@@ -185,18 +207,16 @@ impl Store {
                 _ => {}
             }
         }
-        if self.catalogs.correct(&self.pools) {
+        if self.catalogs.update(&self.pools, &self.daemons, &mut follow_ups, now) {
             follow_ups.extend(self.young_hosts(now));
         }
         changes.append(&mut follow_ups);
     }
 
     fn index_claim(&mut self, id: &ClaimId, changes: &mut Vec<Change>, now: Timestamp) {
+        self.learn_from(id, changes, now);
         let claim = self.fleet.claim(id);
         let node = claim.and_then(|claim| self.fleet.node_of(claim)).map(AsRef::as_ref);
-        if let Some((claim, node)) = claim.zip(node) {
-            self.catalogs.observe_node(claim, node, changes);
-        }
         self.totals.set(id, claim, node, now);
         if self.unready.track(id, claim.map(AsRef::as_ref).zip(node), now) {
             changes.push(Change::NodeDied(id.clone()));

@@ -1,35 +1,46 @@
-//! What the provider can launch, corrected by what real nodes have had allocatable and by NodeOverlays.
+//! What the provider can launch, corrected by what real nodes have shown and by NodeOverlays.
 
 use std::collections::{BTreeMap, HashMap};
+use std::mem;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde_json::Value;
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Change, Pools};
+use super::learned::{self, Corrections, Records, Sighting};
+use super::{Change, Daemons, Pools};
 use crate::api;
-use crate::api::learned::ObservedAllocatable;
+use crate::api::learned::TypeRecord;
 use crate::model::{
-    Catalog, Claim, CopyOnWrite, InstanceType, Name, Node, Offering, OfferingId, Overlay, Pool, PoolId, PoolState,
-    Resources, Settings, keys,
+    Catalog, Claim, CopyOnWrite, InstanceType, Name, Offering, OfferingId, Overlay, Pool, PoolId, PoolState, Resources,
+    Settings, keys,
 };
 use crate::plan;
 
-/// Devices are left out, since they show late and one that is missing is a fault of that node.
-const OBSERVED: [&str; 4] = [keys::CPU, keys::MEMORY, keys::PODS, keys::EPHEMERAL_STORAGE];
-
 #[derive(Clone, Debug, Default)]
 pub struct Catalogs {
-    /// The provider's catalogs with the observed figures in them. An error says why there is none yet.
-    by_settings: CopyOnWrite<HashMap<Settings, Result<Arc<Catalog>, String>>>,
-    observed: CopyOnWrite<ObservedAllocatable>,
+    /// An error says why there is no catalog yet.
+    by_settings: CopyOnWrite<HashMap<Settings, Result<Fetched, String>>>,
+    pub(super) records: Records,
     overlays: CopyOnWrite<BTreeMap<Name, StoredOverlay>>,
     /// Each pool's catalog with the overlays applied. Empty while there is no overlay.
     overlaid: BTreeMap<PoolId, Arc<Catalog>>,
     /// The overlays that are not applied, each with the one that it clashes with.
     conflicts: BTreeMap<Name, Name>,
-    /// Whether a source of the last two fields has changed since they were derived.
-    is_outdated: bool,
+    /// Whether anything has changed that the corrections depend on.
+    needs_correcting: bool,
+    /// Whether anything has changed that the overlaid catalogs depend on.
+    needs_overlaying: bool,
+}
+
+#[derive(Clone, Debug)]
+struct Fetched {
+    /// The catalog as the provider gave it.
+    listed: Arc<Catalog>,
+    corrections: Corrections,
+    corrected: Arc<Catalog>,
+    /// Starts the keys of the records that are about this catalog.
+    key_prefix: Name,
 }
 
 #[derive(Clone, Debug)]
@@ -47,7 +58,7 @@ impl Catalogs {
 
     /// The catalog without overlays.
     pub fn get(&self, settings: &Settings) -> Option<&Arc<Catalog>> {
-        self.by_settings.get(settings)?.as_ref().ok()
+        self.fetched(settings).map(|fetched| &fetched.corrected)
     }
 
     /// Why the provider has given no catalog for these settings.
@@ -101,24 +112,29 @@ impl Catalogs {
         &self.conflicts
     }
 
-    pub fn observed(&self) -> &CopyOnWrite<ObservedAllocatable> {
-        &self.observed
+    fn fetched(&self, settings: &Settings) -> Option<&Fetched> {
+        self.by_settings.get(settings)?.as_ref().ok()
     }
 
     /// A failure keeps the catalog that was fetched before, if there is one.
-    pub(super) fn set_fetched(
-        &mut self,
-        settings: Settings,
-        fetched: Result<Catalog, String>,
-        changes: &mut Vec<Change>,
-    ) {
-        let new = fetched.map(|mut catalog| {
-            apply_observed(&self.observed, &settings, &mut catalog);
-            Arc::new(catalog)
-        });
-        if (new.is_ok() || self.get(&settings).is_none()) && self.by_settings.get(&settings) != Some(&new) {
-            self.by_settings.insert(settings, new);
-            self.is_outdated = true;
+    pub(super) fn set_fetched(&mut self, settings: Settings, new: Result<Catalog, String>, changes: &mut Vec<Change>) {
+        // Time alone changes what counts of the records, and catalogs come every minute.
+        self.needs_correcting = true;
+        let is_news = match (self.by_settings.get(&settings), &new) {
+            (Some(Ok(old)), new) => new.as_ref().is_ok_and(|new| *old.listed != *new),
+            (Some(Err(old)), new) => new.as_ref().err() != Some(old),
+            (None, _) => true,
+        };
+        if is_news {
+            let key_prefix = learned::key_prefix(&settings);
+            let fetched = new.map(Arc::new).map(|listed| Fetched {
+                corrected: listed.clone(),
+                corrections: Corrections::default(),
+                listed,
+                key_prefix,
+            });
+            self.by_settings.insert(settings, fetched);
+            self.needs_overlaying = true;
             changes.push(Change::Supply);
         }
     }
@@ -135,47 +151,70 @@ impl Catalogs {
             None => self.overlays.remove(name),
         };
         let is_edit = old.as_ref().map(|old| &old.overlay) != self.overlays.get(name).map(|new| &new.overlay);
-        self.is_outdated |= is_edit;
+        self.needs_overlaying |= is_edit;
         changes.push(if is_edit { Change::Supply } else { Change::Status });
     }
 
     /// A claim that has no pool may have asked for a special disk, so its node says nothing about others.
-    pub(super) fn observe_node(&mut self, claim: &Claim, node: &Node, changes: &mut Vec<Change>) {
-        let Some(offering) = claim.offering().filter(|_| claim.pool.is_some()) else { return };
-        let key = observed_key(&fingerprint(&claim.template.settings), &offering.instance_type);
-        let amounts = OBSERVED.iter().map(|name| ((*name).to_owned(), node.allocatable.get(name)));
-        self.observe(ObservedAllocatable::from([(key, amounts.collect())]), changes);
-    }
-
-    pub(super) fn observe(&mut self, observed: ObservedAllocatable, changes: &mut Vec<Change>) {
-        let mut is_news = false;
-        for (key, amounts) in observed {
-            for (resource, amount) in amounts.into_iter().filter(|(_, amount)| *amount > 0) {
-                if self.observed.get(&key).and_then(|known| known.get(&resource)).is_none_or(|least| amount < *least) {
-                    self.observed.entry(key.clone()).or_default().insert(resource, amount);
-                    is_news = true;
-                }
-            }
-        }
-        if is_news {
-            for (settings, catalog) in self.by_settings.iter_mut() {
-                catalog.iter_mut().for_each(|it| apply_observed(&self.observed, settings, Arc::make_mut(it)));
-            }
-            self.is_outdated = true;
-            changes.push(Change::ObservedAllocatable);
+    pub(super) fn learn(&mut self, claim: &Claim, seen: Option<Sighting>, changes: &mut Vec<Change>, now: Timestamp) {
+        if let Some(offering) = claim.offering().filter(|_| claim.pool.is_some())
+            && let Some(Ok(fetched)) = self.by_settings.get(&claim.template.settings)
+            && self.records.learn(&fetched.key_prefix, &offering.instance_type, seen, now)
+        {
+            self.needs_correcting = true;
+            changes.push(Change::Learned);
         }
     }
 
-    /// For when a pool has changed.
+    /// The provider has said that the claim's class would no longer launch such an instance.
+    pub(super) fn note_drift(&mut self, claim: &Claim, changes: &mut Vec<Change>) {
+        if self.records.void_up_to(&learned::key_prefix(&claim.template.settings), claim.created_at) {
+            self.needs_correcting = true;
+            changes.push(Change::Learned);
+        }
+    }
+
+    pub(super) fn merge_records(&mut self, stored: BTreeMap<Name, TypeRecord>, now: Timestamp) {
+        self.records.merge(stored, now);
+        self.needs_correcting = true;
+    }
+
+    /// For when a pool or a DaemonSet has changed.
     pub(super) fn invalidate(&mut self) {
-        self.is_outdated = true;
+        (self.needs_correcting, self.needs_overlaying) = (true, true);
     }
 
-    /// Applies the overlays again if anything has changed. Returns whether anything had.
-    pub(super) fn correct(&mut self, pools: &Pools) -> bool {
-        if !std::mem::take(&mut self.is_outdated) {
-            return false;
+    /// Applies the records and the overlays again if anything has changed. Returns whether a catalog may have.
+    pub(super) fn update(
+        &mut self,
+        pools: &Pools,
+        daemons: &Daemons,
+        changes: &mut Vec<Change>,
+        now: Timestamp,
+    ) -> bool {
+        if mem::take(&mut self.needs_correcting) {
+            self.correct(daemons, changes, now);
         }
+        let needs_overlaying = mem::take(&mut self.needs_overlaying);
+        if needs_overlaying {
+            self.overlay(pools);
+        }
+        needs_overlaying
+    }
+
+    fn correct(&mut self, daemons: &Daemons, changes: &mut Vec<Change>, now: Timestamp) {
+        for Fetched { listed, corrections, corrected, key_prefix } in self.by_settings.values_mut().flatten() {
+            changes.extend(self.records.check_against(key_prefix, listed, now).then_some(Change::Learned));
+            let new = Corrections::of(&self.records, key_prefix, listed, daemons, now);
+            if new != *corrections {
+                *corrected = new.apply(listed).map_or_else(|| listed.clone(), Arc::new);
+                (*corrections, self.needs_overlaying) = (new, true);
+                changes.push(Change::Supply);
+            }
+        }
+    }
+
+    fn overlay(&mut self, pools: &Pools) {
         let with_catalog = |pool: &Arc<Pool>| {
             let catalog = self.get(&pool.template.settings)?.clone();
             Some(PoolState { pool: pool.clone(), catalog, ..PoolState::default() })
@@ -184,23 +223,5 @@ impl Catalogs {
         let overlays = self.overlays.values().filter_map(|stored| stored.overlay.as_ref().ok());
         self.conflicts = plan::apply_overlays(overlays, &mut pools);
         self.overlaid = pools.into_iter().map(|state| (state.pool.id.clone(), state.catalog)).collect();
-        true
     }
-}
-
-fn apply_observed(observed: &ObservedAllocatable, settings: &Settings, catalog: &mut Catalog) {
-    let settings = fingerprint(settings);
-    for instance_type in &mut catalog.types {
-        for (resource, amount) in observed.get(&observed_key(&settings, &instance_type.name)).into_iter().flatten() {
-            instance_type.allocatable.set(resource, *amount);
-        }
-    }
-}
-
-fn fingerprint(settings: &Settings) -> String {
-    format!("{:016x}", xxh3_64(serde_json::json!(settings).to_string().as_bytes()))
-}
-
-fn observed_key(fingerprint: &str, instance_type: &str) -> String {
-    format!("{fingerprint}/{instance_type}")
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::{DynamicObject, ObjectMeta};
 
-use super::{Attachment, InvalidPool, ObservedAllocatable, PodOwner, StoredBuffer, StoredOverlay, StoredPool};
+use super::{Attachment, InvalidPool, Learned, PodOwner, StoredBuffer, StoredOverlay, StoredPool};
 use crate::api::node::NodeObject;
 use crate::api::volume::{ClaimSummary, ClassSummary, VolumeSummary};
 use crate::api::{self, lease};
@@ -169,8 +169,10 @@ pub enum Event {
     ClaimGone(ClaimId, Name),
     /// What the provider can launch with these settings, or why it does not say.
     Catalog(Box<Settings>, Result<Catalog, String>),
-    /// What earlier leaders have stored of what nodes had allocatable.
-    ObservedAllocatable(ObservedAllocatable),
+    /// What earlier leaders have stored of what real nodes and pods have shown.
+    Learned(Learned),
+    /// The provider has said that the claim's class would no longer launch such an instance.
+    InstanceDrifted(ClaimId),
     /// Whether an account of this namespace may write claims, or why that is not known.
     KarpenterLeaseChecked(Name, Result<bool, String>),
     /// Time has passed.
@@ -200,7 +202,8 @@ pub enum Change {
     Guards,
     /// A pool or a claim needs a catalog that has not been fetched.
     CatalogWanted,
-    ObservedAllocatable,
+    /// Something that real nodes or pods have shown, and that is worth storing.
+    Learned,
     Buffers,
     /// The stored status of a pool, an overlay or a buffer.
     Status,

@@ -5,9 +5,11 @@
 
 mod apply;
 mod catalogs;
+mod daemons;
 mod event;
 mod fleet;
 mod karpenter_leases;
+mod learned;
 mod pods;
 mod pools;
 mod storage;
@@ -25,21 +27,20 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 pub use self::catalogs::{Catalogs, StoredOverlay};
+pub use self::daemons::Daemons;
 pub use self::event::{Change, Event, Kind, Seen, WatchState};
 pub use self::fleet::Fleet;
 pub use self::karpenter_leases::{KarpenterLease, KarpenterLeases};
 pub use self::pods::Pods;
 pub use self::pools::{InvalidPool, Pools, StoredPool};
-pub use self::storage::{Attachment, Storage, namespaced};
+pub use self::storage::{Attachment, ClassVolumes, Storage, namespaced};
 pub use self::totals::{PoolTotal, PoolTotals, is_young};
 pub use self::unready::UnreadyNodes;
 pub use self::watches::Watches;
 pub use self::workloads::{PodOwner, Workloads};
 use crate::api;
-pub use crate::api::learned::ObservedAllocatable;
-use crate::model::{
-    Buffer, Claim, ClaimId, CopyOnWrite, Generation, Name, Namespaces, Node, Pool, Price, Settings, Shape,
-};
+pub use crate::api::learned::Learned;
+use crate::model::{Buffer, Claim, ClaimId, CopyOnWrite, Generation, Name, Namespaces, Node, Pool, Price, Settings};
 use crate::plan::afresh;
 
 #[derive(Clone, Debug, Default)]
@@ -55,8 +56,7 @@ pub struct Store {
     pub unready: UnreadyNodes,
     pub karpenter_leases: KarpenterLeases,
     pub namespaces: Arc<Namespaces>,
-    /// The pod that each DaemonSet runs, by the DaemonSet's UID.
-    pub daemons: CopyOnWrite<BTreeMap<Name, Arc<Shape>>>,
+    pub daemons: Daemons,
     /// By UID.
     pub buffers: CopyOnWrite<BTreeMap<Name, StoredBuffer>>,
     /// When each scheduler last called any replica's extender, as the replicas have told one another.
@@ -90,11 +90,9 @@ impl Store {
         Self { unready: UnreadyNodes::new(dead_after), ..Self::default() }
     }
 
-    /// Whether Tenon may launch, remove and refuse on what the Store says: it is complete, and no Karpenter is at work.
+    /// Whether Tenon may launch and remove on what the Store says: it is complete, and no Karpenter is at work.
     pub fn can_be_acted_on(&self) -> bool {
-        self.watches.are_current()
-            && self.watches.missing_claim_kind.is_none()
-            && self.karpenter_leases.counting().is_none()
+        self.watches.are_current() && !self.watches.lack_claims() && self.karpenter_leases.counting().is_none()
     }
 
     pub fn claim_with_node(&self, id: &ClaimId) -> Option<ClaimWithNode> {
@@ -105,6 +103,11 @@ impl Store {
             pods_changed_at: self.fleet.pods_changed_at(id),
             claim,
         })
+    }
+
+    /// What real nodes and pods have shown, as it is to be stored.
+    pub fn learned(&self) -> Learned {
+        Learned { types: self.catalogs.records.all().clone(), daemon_sets: self.daemons.learned() }
     }
 
     /// Whether claims of this kind were seen and not seen to go, or a node names one as its owner.
@@ -165,7 +168,7 @@ impl Store {
             }
             Kind::Overlay => self.catalogs.overlays().map(|(name, _)| name.clone()).collect(),
             Kind::Buffer => self.buffers.keys().cloned().collect(),
-            Kind::DaemonSet => self.daemons.keys().cloned().collect(),
+            Kind::DaemonSet => self.daemons.uids().cloned().collect(),
             Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet | Kind::ReplicationController | Kind::PodBudget => {
                 self.workloads.keys(kind)
             }

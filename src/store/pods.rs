@@ -18,6 +18,8 @@ pub struct Pods {
     by_uid: [CopyOnWrite<HashSet<ByUid>>; SHARDS],
     by_node: Index,
     by_owner: Index,
+    /// DaemonSet pods that are not bound yet, by the node that they are meant for.
+    by_awaited_node: Index,
     nominated: CopyOnWrite<BTreeSet<Name>>,
     /// Each shape, with how many pods have it.
     shapes: CopyOnWrite<HashMap<ShapeKey, (Arc<Shape>, u32)>>,
@@ -38,6 +40,11 @@ impl Pods {
 
     pub fn on_node(&self, node: &str) -> impl Iterator<Item = &Arc<Pod>> {
         self.by_node.get(node)
+    }
+
+    /// The DaemonSet pods that wait to be bound to this node.
+    pub fn awaiting(&self, node: &str) -> impl Iterator<Item = &Arc<Pod>> {
+        self.by_awaited_node.get(node)
     }
 
     pub fn of_owner(&self, owner: &str) -> impl Iterator<Item = &Arc<Pod>> {
@@ -70,7 +77,11 @@ impl Pods {
         if let Some(sibling) = sibling.filter(|sibling| sibling.eviction == pod.eviction) {
             pod.eviction = sibling.eviction.clone();
         }
+        if let Some(sibling) = sibling.filter(|sibling| sibling.other_labels == pod.other_labels) {
+            pod.other_labels = sibling.other_labels.clone();
+        }
         let pod = Arc::new(pod);
+        pod.awaited_node().inspect(|node| self.by_awaited_node.insert(node, &pod));
         match &pod.scheduling {
             Scheduling::Bound(node) => self.by_node.insert(node, &pod),
             Scheduling::Nominated(_) => drop(self.nominated.insert(pod.uid.clone())),
@@ -85,6 +96,7 @@ impl Pods {
 
     pub(super) fn remove(&mut self, uid: &str) -> Option<Arc<Pod>> {
         let ByUid(pod) = self.by_uid[shard(uid)].take(uid)?;
+        pod.awaited_node().inspect(|node| self.by_awaited_node.remove(node, uid));
         match &pod.scheduling {
             Scheduling::Bound(node) => self.by_node.remove(node, uid),
             Scheduling::Nominated(_) => drop(self.nominated.remove(uid)),

@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use itertools::{Itertools, chain};
+
 use super::Pods;
 use crate::api::volume::{self, ClaimSummary, ClassSummary, VolumeSummary};
-use crate::model::{CopyOnWrite, Name, Node, NodeTerm, Shape, Volumes, keys};
+use crate::model::{CopyOnWrite, Name, Node, Shape, Volume, Volumes, keys};
+use crate::rules;
 
 #[derive(Clone, Debug, Default)]
 pub struct Storage {
@@ -23,6 +26,43 @@ pub struct Attachment {
     pub volume: Name,
 }
 
+/// The volumes of one storage class.
+#[derive(Debug, Default)]
+pub struct ClassVolumes {
+    /// By the values that the volumes' node affinity names.
+    by_node: HashMap<Name, VolumeCount>,
+    /// Whether a volume is free that is tied to no single node.
+    pub has_free_remote: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct VolumeCount {
+    pub all: u32,
+    pub free: u32,
+}
+
+impl ClassVolumes {
+    pub fn on(&self, node: &Node) -> VolumeCount {
+        let mut names = chain([&node.name], node.labels.get(keys::HOSTNAME));
+        names.find_map(|name| self.by_node.get(name)).copied().unwrap_or_default()
+    }
+}
+
+/// The values of which a node must have each to use the volume, apart from its zone and region. Local drivers each have
+/// a topology key of their own, so a local volume is known by one of these being a node's name.
+fn pinned_to(volume: &VolumeSummary) -> impl Iterator<Item = &Name> {
+    let only_term = volume.node_terms.iter().all_equal_value().ok();
+    only_term.into_iter().flat_map(|term| {
+        let labels = term.labels.iter().filter(|(key, _)| ![keys::ZONE, keys::REGION].contains(&key.as_str()));
+        let requirements = labels.map(|(_, requirement)| requirement).chain(&term.name);
+        requirements.filter_map(|it| it.listed()?.iter().exactly_one().ok())
+    })
+}
+
+fn is_called(node: &Node, name: &Name) -> bool {
+    *name == node.name || node.labels.get(keys::HOSTNAME) == Some(name)
+}
+
 pub fn namespaced(namespace: &str, name: &str) -> Name {
     format!("{namespace}/{name}").into()
 }
@@ -33,34 +73,60 @@ impl Storage {
         self.attach_limits.get(node).filter(|limits| !limits.is_empty())
     }
 
-    /// A bound volume whose data would be lost with this node. Local drivers each have a topology key of their own,
-    /// so such a volume is known by an affinity that names the node.
+    /// A bound volume whose data would be lost with this node.
     pub fn local_volume(&self, node: &Node) -> Option<&Name> {
-        let is_this_node = |value: &Name| *value == node.name || node.labels.get(keys::HOSTNAME) == Some(value);
-        let names_it = |term: &NodeTerm| {
-            let requirements = term.labels.iter().map(|(_, requirement)| requirement).chain(&term.name);
-            requirements.filter_map(|it| it.listed()).any(|values| values.len() == 1 && values.iter().all(is_this_node))
-        };
         let is_bound = |name: &&Name| {
             self.claims
                 .values()
                 .any(|claim| claim.volume.as_ref() == Some(*name) && !claim.deleting && !claim.ephemeral)
         };
-        let local =
-            self.volumes.iter().filter(|(_, it)| !it.node_terms.is_empty() && it.node_terms.iter().all(names_it));
+        let local = self.volumes.iter().filter(|(_, it)| pinned_to(it).any(|name| is_called(node, name)));
         local.map(|(name, _)| name).filter(is_bound).min()
     }
 
-    /// The volumes that these shapes use.
-    pub fn resolve<'a>(&self, shapes: impl Iterator<Item = &'a Shape>) -> Volumes {
-        let used = shapes.flat_map(|shape| shape.volume_claims.iter().map(|name| (&shape.namespace, name)));
-        let resolved = used.filter_map(|(namespace, name)| {
-            let claim = self.claims.get(&namespaced(namespace, name))?;
-            let bound = claim.volume.as_ref().and_then(|name| self.volumes.get(name));
+    /// The volumes that these shapes use. A pod that `is_bound` is planned only for its successor's sake, and that
+    /// gets new ephemeral volumes.
+    pub fn resolve<'a>(&self, shapes: impl Iterator<Item = &'a Shape>, is_bound: impl Fn(&Shape) -> bool) -> Volumes {
+        let used = shapes.flat_map(|shape| shape.volume_claims.iter().map(move |name| (shape, name)));
+        let resolved = used.filter_map(|(shape, name)| {
+            let claim = self.claims.get(&namespaced(&shape.namespace, name))?;
             let class = claim.class.as_ref().and_then(|name| self.classes.get(name));
-            Some(((namespace.clone(), name.clone()), volume::resolve(claim, bound, class)))
+            let volume = match class.filter(|class| claim.ephemeral && class.driver.is_some() && is_bound(shape)) {
+                Some(class) => {
+                    let (node_terms, driver) = (class.node_terms.clone(), class.driver.clone());
+                    Volume::Usable { node_terms, driver, exclusive: false }
+                }
+                None => volume::resolve(claim, claim.volume.as_ref().and_then(|name| self.volumes.get(name)), class),
+            };
+            Some(((shape.namespace.clone(), name.clone()), volume))
         });
         resolved.collect()
+    }
+
+    /// The storage classes in which the pod's unbound claims have to find a volume that exists.
+    pub fn local_classes<'a>(&'a self, shape: &'a Shape) -> impl Iterator<Item = &'a Name> {
+        let claims = shape.volume_claims.iter().filter_map(|name| self.claims.get(&namespaced(&shape.namespace, name)));
+        let classes = claims.filter(|claim| claim.volume.is_none()).filter_map(|claim| claim.class.as_ref());
+        classes.filter(|name| self.classes.get(*name).is_some_and(|class| class.driver.is_none()))
+    }
+
+    pub fn volumes_of(&self, class: &str) -> ClassVolumes {
+        let mut found = ClassVolumes::default();
+        for volume in self.volumes.values().filter(|volume| volume.class.as_deref() == Some(class)) {
+            found.has_free_remote |= volume.is_free && pinned_to(volume).next().is_none();
+            for name in pinned_to(volume).unique() {
+                let count = found.by_node.entry(name.clone()).or_default();
+                *count = VolumeCount { all: count.all + 1, free: count.free + u32::from(volume.is_free) };
+            }
+        }
+        found
+    }
+
+    /// A driver of which these pods need more volumes than the node has said that it can attach.
+    pub fn exceeded_driver(&self, node: &str, pods: &[&Shape]) -> Option<&Name> {
+        let (limits, volumes) = (self.attach_limits(node)?, self.resolve(pods.iter().copied(), |_| false));
+        let attached = rules::attachments(pods.iter().copied(), &volumes);
+        limits.iter().find(|(driver, limit)| attached.get(driver) > Some(limit)).map(|(driver, _)| driver)
     }
 
     /// A volume that is attached to the node, although no pod that stays there uses it.

@@ -33,6 +33,8 @@ pub struct PoolTotal {
     pub unready: u32,
     /// The nodes that are unready or being removed.
     pub disrupted: u32,
+    /// The nodes that are being removed, and whose drain has stalled.
+    pub stalled: u32,
     /// The nodes that are both unready and being removed.
     pub repairing: u32,
     /// The capacity of the settled claims.
@@ -42,12 +44,13 @@ pub struct PoolTotal {
 impl PoolTotal {
     /// The counts for one initialized claim, without its capacity.
     pub fn of(claim: &Claim, node: Option<&Node>) -> Self {
-        let is_being_removed = claim.deleted_at.is_some() || node.is_none_or(|node| node.deleting);
+        let is_being_removed = claim.is_leaving() || node.is_none_or(|node| node.deleting);
         let is_unready = node.is_some_and(|node| !node.ready);
         Self {
             initialized: 1,
             unready: is_unready.into(),
             disrupted: (is_being_removed || is_unready).into(),
+            stalled: (is_being_removed && claim.stall.is_some()).into(),
             repairing: (is_being_removed && is_unready).into(),
             capacity: Resources::default(),
         }
@@ -58,6 +61,7 @@ impl PoolTotal {
             (&mut self.initialized, other.initialized),
             (&mut self.unready, other.unready),
             (&mut self.disrupted, other.disrupted),
+            (&mut self.stalled, other.stalled),
             (&mut self.repairing, other.repairing),
         ] {
             *total = total.saturating_add_signed(sign * count.cast_signed());
@@ -75,7 +79,7 @@ impl PoolTotals {
         &self.by_pool
     }
 
-    /// The claims that are young, are being deleted, or have no pool.
+    /// The claims that are young, are being removed, or have no pool.
     pub fn unsettled(&self) -> impl Iterator<Item = &Arc<Claim>> {
         self.unsettled.values()
     }
@@ -85,8 +89,7 @@ impl PoolTotals {
     }
 
     pub(super) fn set(&mut self, id: &ClaimId, claim: Option<&Arc<Claim>>, node: Option<&Node>, now: Timestamp) {
-        let unsettled =
-            claim.filter(|claim| claim.pool.is_none() || claim.deleted_at.is_some() || is_young(claim, now));
+        let unsettled = claim.filter(|claim| claim.pool.is_none() || claim.is_leaving() || is_young(claim, now));
         match unsettled {
             Some(claim) => drop(self.unsettled.insert(id.clone(), claim.clone())),
             None if self.unsettled.contains_key(id) => drop(self.unsettled.remove(id)),

@@ -10,6 +10,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt};
 use jiff::SignedDuration;
+use kube::api::ListParams;
 use kube::runtime::watcher;
 use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
@@ -23,6 +24,8 @@ use crate::store::{Event, Kind, WatchState, namespaced};
 /// A page is held both as text and parsed, and a node can take 20 kB.
 const PAGE_SIZE: u32 = 200;
 const BACKOFF: Backoff = Backoff { first: SignedDuration::from_millis(500), longest: SignedDuration::from_secs(8) };
+/// A watch that has resumed sends what was missed at once.
+const CAUGHT_UP_AFTER: Duration = Duration::from_secs(2);
 /// How often to look for a custom resource that is not installed, or ask again for an optional kind.
 const UNLISTED_RETRY: Duration = Duration::from_secs(5);
 /// An API server that is starting forbids everything for a moment, so one refusal does not show that a right is missing.
@@ -75,25 +78,27 @@ struct Watch<K> {
 }
 
 impl<K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Watch<K> {
-    /// Lists again after any error, since a watch that resumes gives no sign of having caught up.
     async fn run(mut self) {
         loop {
             let Err(error) = self.follow().await else { continue };
-            let pause = match &error {
-                watcher::Error::WatchError(status) if status.code == 410 => Duration::ZERO,
+            match &error {
                 watcher::Error::InitialListFailed(kube::Error::Api(status)) if self.does_without(status.code) => {
                     debug!(kind = %self.kind, "going on without: {}", status.message);
                     // Claims are kept when their kind is not served, since their instances run on.
                     let stale = if matches!(self.kind, Kind::Claim(_)) { HashSet::new() } else { self.stored_keys() };
                     self.finish_list(stale, WatchState::Unlisted);
                     tokio::time::sleep(UNLISTED_RETRY).await;
-                    continue;
                 }
-                _ => self.report(&error),
-            };
-            self.state.apply(Event::Watch(self.kind, WatchState::Behind));
-            tokio::time::sleep(pause).await;
+                _ => self.pause_after(&error).await,
+            }
         }
+    }
+
+    async fn pause_after(&mut self, error: &watcher::Error) {
+        let is_expired = matches!(error, watcher::Error::WatchError(status) if status.code == 410);
+        let pause = if is_expired { Duration::ZERO } else { self.report(error) };
+        self.state.apply(Event::Watch(self.kind, WatchState::Behind));
+        tokio::time::sleep(pause).await;
     }
 
     /// Without the controllers that own pods, a drain counts against the pods that it has seen.
@@ -118,21 +123,64 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Wat
         BACKOFF.pause(self.failures - 1).unsigned_abs()
     }
 
+    /// Lists the kind and watches it. Returns only when it has to be listed again.
     async fn follow(&mut self) -> Result<(), watcher::Error> {
         let mut config = watcher::Config::default().page_size(PAGE_SIZE);
-        config.field_selector = self.kind.is_lease().then(|| format!("metadata.name={}", self.kind));
+        config.field_selector = self.field_selector();
         let mut events = pin!(watcher::watcher(self.api.clone(), config));
-        let mut stale = HashSet::new();
-        while let Some(event) = events.try_next().await? {
-            match event {
-                watcher::Event::Init => stale = self.stored_keys(),
-                watcher::Event::InitApply(object) => drop(stale.remove(&self.apply(&object))),
-                watcher::Event::InitDone => self.finish_list(std::mem::take(&mut stale), WatchState::Current),
-                watcher::Event::Apply(object) => drop(self.apply(&object)),
-                watcher::Event::Delete(object) => self.remove(self.key(&object)),
+        let (mut stale, mut latest) = (HashSet::new(), 0);
+        // While a resumed watch catches up: the version that the API server had reached when it resumed.
+        let mut target = None;
+        loop {
+            // A watch gives no sign of having caught up, other than falling silent or passing that version.
+            let next = tokio::time::timeout(CAUGHT_UP_AFTER, events.try_next());
+            let next = if target.is_some() { next.await } else { Ok(next.into_inner().await) };
+            let is_silent = next.is_err();
+            match next.unwrap_or(Ok(None)) {
+                Ok(None) => {}
+                Ok(Some(watcher::Event::Init)) => stale = self.stored_keys(),
+                Ok(Some(watcher::Event::InitDone)) => self.finish_list(std::mem::take(&mut stale), WatchState::Current),
+                Ok(Some(watcher::Event::InitApply(object) | watcher::Event::Apply(object))) => {
+                    latest = latest.max(version(object.resource_version()));
+                    stale.remove(&self.apply(&object));
+                }
+                Ok(Some(watcher::Event::Delete(object))) => {
+                    latest = latest.max(version(object.resource_version()));
+                    self.remove(self.key(&object));
+                }
+                Err(error) if can_resume(&error) => {
+                    target = Some(self.await_api_server(error).await?);
+                    // Versions go back when etcd is restored, and a watch from the future would stay silent.
+                    if target < Some(latest) {
+                        return Ok(());
+                    }
+                    continue;
+                }
+                Err(error) => return Err(error),
+            }
+            if target.take_if(|target| is_silent || latest > *target).is_some() {
+                self.finish_list(HashSet::new(), WatchState::Current);
             }
         }
-        Ok(())
+    }
+
+    /// Returns the API server's present resource version once it answers. Fails if it refuses.
+    async fn await_api_server(&mut self, mut error: watcher::Error) -> Result<u64, watcher::Error> {
+        loop {
+            self.pause_after(&error).await;
+            let one = ListParams { limit: Some(1), field_selector: self.field_selector(), ..ListParams::default() };
+            match self.api.list_metadata(&one).await {
+                Ok(list) => return Ok(version(list.metadata.resource_version)),
+                Err(refusal) if is_refusal(&refusal) => {
+                    return Err(watcher::Error::InitialListFailed(refusal));
+                }
+                Err(failure) => error = watcher::Error::WatchStartFailed(failure),
+            }
+        }
+    }
+
+    fn field_selector(&self) -> Option<String> {
+        self.kind.is_lease().then(|| format!("metadata.name={}", self.kind))
     }
 
     fn stored_keys(&self) -> HashSet<Name> {
@@ -187,4 +235,23 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Wat
             info!("watching the cluster again");
         }
     }
+}
+
+/// Whether the watch can go on from where it was, which on a large cluster spares hundreds of pages.
+fn can_resume(error: &watcher::Error) -> bool {
+    match error {
+        watcher::Error::WatchError(status) => status.code == 429 || status.code >= 500,
+        watcher::Error::WatchStartFailed(error) => !is_refusal(error),
+        // An event that cannot be decoded would only come again.
+        watcher::Error::WatchFailed(error) => !is_refusal(error) && !matches!(error, kube::Error::SerdeError(_)),
+        _ => false,
+    }
+}
+
+fn is_refusal(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if (400..429).contains(&status.code))
+}
+
+fn version(resource_version: Option<String>) -> u64 {
+    resource_version.and_then(|it| it.parse().ok()).unwrap_or_default()
 }

@@ -111,3 +111,16 @@ async fn a_groups_nodes_are_released_when_the_rest_cannot_be_had() {
     world.eventually("only the outsider's instance is left", async || world.instance_types() == ["medium"]).await;
     world.assert_launches(2).await;
 }
+
+#[tokio::test]
+async fn what_a_new_leader_cannot_read_does_not_keep_it_from_launching() {
+    let mut world = World::without_tenon(Options::default()).await;
+    let mut role = world.object_that("roles", "tenon", "exists", |_| true).await;
+    role["rules"].as_array_mut().unwrap().retain(|rule| rule["resources"] != json!(["configmaps"]));
+    world.control_plane().kubectl(&["replace", "--filename=-"], &role.to_string()).await.unwrap();
+    world.start_tenon().await;
+    world.apply([provisioner("default"), pod("web", "1")]).await;
+    world.host_of("web").await;
+    world.eventually("Tenon says why", async || world.warnings().iter().any(|it| it.contains("tenon-learned"))).await;
+    world.excuse_forbidden_calls();
+}

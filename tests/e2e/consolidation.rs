@@ -6,6 +6,7 @@ use serde_json::json;
 
 use crate::support::disruption::{SAFE_TO_EVICT, tenant, thrifty, thrifty_provisioner, wasteful, wasteful_provisioner};
 use crate::support::manifest::{Manifest, disruption_budget, pod};
+use crate::support::resources::condition;
 use crate::support::{PodExt, World};
 
 #[tokio::test]
@@ -63,8 +64,10 @@ async fn a_single_replica_serves_until_its_successor_is_ready_also_across_a_cras
     let is_successor = |pod: &Pod| pod.node().is_some_and(|name| name != node);
     world.eventually("a successor is bound", async || world.pods("web").await.iter().any(is_successor)).await;
     world.delete("poddisruptionbudget", "web").await;
+    let says_why =
+        |claim: &_| condition(claim, "Drained")["message"].to_string().contains("until its successor is ready");
     world.start_tenon().await;
-    world.collected().await;
+    world.object_that("nodeclaims", &world.claim_of(&node), "says why its drain waits", says_why).await;
     assert_eq!(world.serving_on("web", &node).await, before);
 
     world.cloud().adjust(|cloud| cloud.hold_pod_start = false);
@@ -105,8 +108,7 @@ async fn replicas_leave_one_by_one_and_a_single_one_goes_down_only_if_its_owner_
         world.event(node, "is a single replica").await;
         assert_eq!(world.serving_on(app, node).await.len(), 1);
     }
-    world.event("pair-", "is being removed").await;
-    world.collected().await;
+    world.event(&node, "1 of 2 replicas ready").await;
     assert_eq!(world.serving_on("pair", &node).await.len(), 1);
 
     world.cloud().adjust(|cloud| cloud.hold_pod_start = false);

@@ -1,5 +1,7 @@
 //! Tenon, its provider or the API server goes away.
 
+use std::time::Instant;
+
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use tenon::sim::{Port, Replica};
@@ -80,11 +82,13 @@ async fn a_provider_that_is_away_is_reported_once_and_retried_with_backoff() {
     world.host_of("first").await;
 
     world.cloud().adjust(|cloud| cloud.outage = true);
-    let before = world.cloud().calls().all;
+    let (before, began) = (world.cloud().calls().all, Instant::now());
     world.apply([pod("second", "2")]).await;
     world.eventually("three calls have failed", async || world.cloud().calls().all >= before + 3).await;
     world.replanned().await;
-    assert!(world.cloud().calls().all < before + 20, "{:?}", world.cloud().calls());
+    // The launch, the collector and the catalog each take six calls to reach a pause of over 7 s.
+    let most = 3 * (6 + began.elapsed().as_secs() as usize / 7);
+    assert!(world.cloud().calls().all <= before + most, "{:?}", world.cloud().calls());
 
     world.cloud().adjust(|cloud| cloud.outage = false);
     world.host_of("second").await;
@@ -119,8 +123,8 @@ async fn an_api_server_that_is_away_is_reported_once_and_work_resumes() {
     world.apply([pod("second", "2")]).await;
     world.host_of("second").await;
     world.assert_launches(2).await;
-    // A server that is starting may forbid a call or two.
-    let warnings: Vec<_> = world.warnings().into_iter().filter(|line| !line.contains("is forbidden")).collect();
+    // A server that is starting forbids calls for a moment, which is too short to be taken for a missing right.
+    let warnings = world.warnings();
     assert!(warnings.len() <= 2, "the outage, and perhaps the lost lease: {warnings:#?}");
 }
 
@@ -131,8 +135,8 @@ async fn each_kind_that_may_not_be_listed_is_named_once_and_work_resumes() {
         |rules: &Value| object("rbac.authorization.k8s.io/v1", "ClusterRole", "tenon").with(json!({"rules": rules}));
     let all = world.object_that("clusterroles", "tenon", "exists", |_| true).await["rules"].take();
     let fewer = all.as_array().unwrap().iter().filter(|rule| rule["apiGroups"][0] != "storage.k8s.io").cloned();
-    world.apply([role(&fewer.collect())]).await;
     // A watch that is open outlives its right.
+    world.apply([role(&fewer.collect())]).await;
     world.restart_api_server().await;
 
     let mentions = || {

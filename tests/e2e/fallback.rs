@@ -84,3 +84,29 @@ async fn an_instance_that_fails_is_deleted_and_replaced() {
     assert_ne!(world.host_of("web").await, failed);
     world.eventually("the failed instance is deleted", async || world.cloud().instances().len() == 1).await;
 }
+
+#[tokio::test]
+async fn a_far_dearer_fallback_waits_for_the_cheap_offering_and_says_so() {
+    let world = World::start().await;
+    world.cloud().adjust(|cloud| cloud.sold_out = vec![labels([(INSTANCE_TYPE, "small")])]);
+    let types = json!({"key": INSTANCE_TYPE, "operator": "In", "values": ["small", "gpu"]});
+    world.apply([provisioner("default").spec(json!({"requirements": [types]})), pod("web", "1")]).await;
+    world.event("web", "it waits up to 1m for on-demand small").await;
+    world.cloud().adjust(|cloud| cloud.sold_out.clear());
+    world.host_of("web").await;
+    assert_eq!(world.instance_types(), ["small"]);
+}
+
+#[tokio::test]
+async fn a_zone_without_capacity_holds_back_neither_a_spread_nor_its_pool() {
+    let world = World::start().await;
+    world.cloud().adjust(|cloud| cloud.sold_out = vec![labels([(ZONE, "zone-a")])]);
+    let selector = json!({"matchLabels": {"app": "web"}});
+    let spread =
+        json!({"topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector});
+    let web = pod("web", "2").spec(json!({"topologySpreadConstraints": [spread]})).replicas(6);
+    world.apply([provisioner("default"), pod("pinned", "1").selecting(ZONE, "zone-a"), web]).await;
+    world.running("web", 6).await;
+    let told = world.events("web-").await;
+    assert!(told.iter().all(|note| !note.contains("is paused")), "{told:#?}");
+}

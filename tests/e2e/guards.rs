@@ -178,7 +178,9 @@ async fn an_instance_is_deleted_only_once_its_volumes_have_detached() {
     let claim = world.claim_of(&node);
     world.delete("nodeclaim", &claim).await;
     world.condition("nodeclaims", &claim, "VolumesDetached", "AwaitingVolumeDetachment").await;
-    world.collected().await;
+    // The drain asks after the instance again on a later pass, by when it would have deleted it.
+    let lookups = world.cloud().calls().lookups;
+    world.eventually("the drain has looked again", async || world.cloud().calls().lookups > lookups).await;
     assert_eq!(world.cloud().instances()[0].state, InstanceState::Running);
     world.delete("volumeattachment", "data").await;
     world.released(&node).await;

@@ -1,7 +1,9 @@
 //! Nodes carry their pool's name and the labels that it had at launch.
 
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
 use serde_json::json;
-use tenon::model::keys::{INITIALIZED, PROVISIONER_NAME};
+use tenon::model::keys::{INITIALIZED, INSTANCE_TYPE, PROVISIONER_NAME};
 
 use crate::support::manifest::{Manifest, pod, provisioner};
 use crate::support::{NodeExt, Options, World};
@@ -72,4 +74,28 @@ async fn a_pools_labels_decide_which_pods_it_serves() {
     world.event("nobodys", "team").await;
     world.replanned().await;
     assert_eq!(world.launches(), 1);
+}
+
+#[tokio::test]
+async fn a_pod_is_labelled_with_the_cheapest_pool_and_then_with_the_one_that_it_runs_in() {
+    let world = World::start().await;
+    let only = |name, it| {
+        provisioner(name).spec(json!({"requirements": [{"key": INSTANCE_TYPE, "operator": "In", "values": [it]}]}))
+    };
+    world.apply([only("big", "large"), only("cheap", "small"), pod("first", "5")]).await;
+    let node = world.host_of("first").await;
+    let label = |pod: &Pod| pod.labels().get(PROVISIONER_NAME).cloned();
+
+    let gated = pod("guest", "1").spec(json!({"schedulingGates": [{"name": "example.com/wait"}]}));
+    let templated = pod("templated", "1")
+        .replicas(1)
+        .spec(json!({"template": {"metadata": {"labels": {PROVISIONER_NAME: "own"}}}}));
+    world.apply([templated, gated]).await;
+    assert_eq!(label(&world.pods("guest").await[0]).unwrap(), "cheap");
+    assert_eq!(world.host_of("templated").await, node);
+
+    world.kubectl(&["patch", "pod", "guest", "--type=merge", r#"--patch={"spec": {"schedulingGates": null}}"#]).await;
+    assert_eq!(world.host_of("guest").await, node);
+    world.eventually("the label is true", async || label(&world.pods("guest").await[0]).unwrap() == "big").await;
+    assert_eq!(label(&world.pods("templated").await[0]).unwrap(), "own");
 }

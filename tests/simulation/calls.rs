@@ -96,7 +96,11 @@ fn write_to_api_server(world: &mut World, write: &Write) -> Reply<Option<Event>>
         }
         Write::DeleteNode(node) if exists(world, node) => world.api.edit_node(&node.name, delete(now)),
         Write::EditNode(..) | Write::DeleteNode(_) | Write::DeleteInstance(_) => {}
-        Write::EvictPod(pod) | Write::DetachPod(pod) | Write::DeletePod { pod, .. }
+        Write::EvictPod(pod)
+        | Write::DetachPod(pod)
+        | Write::ReattachPod(pod)
+        | Write::LabelPod(pod, _)
+        | Write::DeletePod { pod, .. }
             if !world.api.pods.contains_key(&pod.uid) =>
         {
             return refusal(404, "not found");
@@ -107,8 +111,12 @@ fn write_to_api_server(world: &mut World, write: &Write) -> Reply<Option<Event>>
         Write::EvictPod(pod) | Write::DeletePod { pod, .. } => pods::delete(world, &pod.uid),
         Write::DetachPod(pod) if world.api.pods[&pod.uid].detached_at.is_some() => {}
         Write::DetachPod(pod) => pods::detach(world, &pod.uid),
+        Write::ReattachPod(pod) => pods::reattach(world, &pod.uid),
+        Write::LabelPod(pod, labels) => world.api.edit_pod(&pod.uid, |pod| {
+            pod.seen.other_labels = labels.iter().filter_map(|(key, value)| Some((*key, value.clone()?))).collect();
+        }),
         Write::PatchStatus(_, patch) => world.api.patch_pool(patch),
-        Write::StoreObservedAllocatable(observed) => world.api.learned.clone_from(observed),
+        Write::StoreLearned(learned) => world.api.learned.clone_from(learned),
     }
     Ok(None)
 }
@@ -162,7 +170,7 @@ fn read(world: &mut World, read: Read) -> Answer {
             }
             Answer::Claims(Ok(Arc::new(list)))
         }
-        Read::ObservedAllocatable => Answer::ObservedAllocatable(Ok(world.api.learned.clone())),
+        Read::Learned => Answer::Learned(Ok(world.api.learned.clone())),
         Read::Headroom { .. } => unreachable!("the world has no CapacityBuffer"),
     }
 }

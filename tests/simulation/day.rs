@@ -11,7 +11,7 @@ use crate::script::{Event, MIDNIGHT, Script};
 use crate::tally::Tally;
 use crate::timers::{Sequence, Timer, Timers};
 use crate::world::api_server::CLAIMS;
-use crate::world::{Fault, World, nodes, pods, scheduler, workloads};
+use crate::world::{Fault, World, daemons, nodes, pods, scheduler, workloads};
 use crate::{calls, mins, secs};
 
 /// After the day, the last faults end and the cluster has this long to settle.
@@ -43,18 +43,24 @@ impl Day {
     /// A failure has the seed, the promise that was broken, and the events that led there.
     pub fn run(mut self) -> Result<Tally, String> {
         let outcome = self.run_until(self.end + SETTLES_IN).and_then(|()| self.promises.expect_stillness(&self.world));
-        match outcome.and_then(|()| self.run_until(self.end + SETTLES_IN + STILL_FOR)) {
-            Ok(()) => Ok(self.tally),
-            Err(Broken { promise, what, mut subjects }) => {
-                let (seed, World { now, setup, trace, api, .. }) = (self.seed, &self.world);
-                let reasons = self.replicas.leader().map(|leader| leader.explain(&subjects, *now)).unwrap_or_default();
-                subjects.extend(api.nodes.keys().filter(|node| reasons.contains(node.as_str())).cloned());
-                let (time, trace) = (now.strftime("%dT%T"), trace.about(&subjects, *now));
-                Err(format!(
-                    "seed {seed} broke promise {promise} at {time}: {what}\n  Tenon explains: {reasons}\n  {setup:?}\n{trace}"
-                ))
-            }
-        }
+        let outcome = outcome.and_then(|()| self.run_until(self.end + SETTLES_IN + STILL_FOR));
+        outcome.map_err(|broken| self.describe(broken)).map(|()| self.tally)
+    }
+
+    /// Goes on until this long after midnight, and panics if a promise is broken.
+    pub fn until(&mut self, time: SignedDuration) -> (&World, &Tally) {
+        self.run_until(MIDNIGHT + time).unwrap_or_else(|broken| panic!("{}", self.describe(broken)));
+        (&self.world, &self.tally)
+    }
+
+    fn describe(&mut self, Broken { promise, what, mut subjects }: Broken) -> String {
+        let (seed, World { now, setup, trace, api, .. }) = (self.seed, &self.world);
+        let reasons = self.replicas.leader().map(|leader| leader.explain(&subjects, *now)).unwrap_or_default();
+        subjects.extend(api.nodes.keys().filter(|node| reasons.contains(node.as_str())).cloned());
+        let (time, trace) = (now.strftime("%dT%T"), trace.about(&subjects, *now));
+        format!(
+            "seed {seed} broke promise {promise} at {time}: {what}\n  Tenon explains: {reasons}\n  {setup:?}\n{trace}"
+        )
     }
 
     fn run_until(&mut self, end: Timestamp) -> Result<(), Broken> {
@@ -94,6 +100,7 @@ impl Day {
             nodes::step(world);
             pods::step(world);
             workloads::step(world);
+            daemons::step(world);
             scheduler::step(world, replicas.extender().filter(|_| world.setup.scheduler_calls_extender));
             replicas.share_extender_calls(now);
         }

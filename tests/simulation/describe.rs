@@ -37,6 +37,7 @@ pub fn write(write: &Write) -> Option<String> {
         }
         Write::EvictPod(pod) => format!("evicts {}", on(pod)),
         Write::DetachPod(pod) => format!("detaches {}", on(pod)),
+        Write::ReattachPod(pod) => format!("reattaches {}", on(pod)),
         Write::DeletePod { pod, .. } => format!("deletes {}", on(pod)),
         Write::DeleteInstance(id) => format!("terminates {id}"),
         _ => return None,
@@ -54,6 +55,7 @@ pub fn report(report: &Report) -> Vec<String> {
         Report::MoveBegun { claims, summary, .. } => {
             vec![format!("a move of {} begins: {summary}", claims.iter().join(", "))]
         }
+        Report::Normal(claim, "Draining", _) => vec![format!("{} is drained", claim.name())],
         Report::MoveCalledOff(_, why) => vec![why.clone()],
         Report::PodsPlanned(summary) => summary
             .unplaced

@@ -6,6 +6,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod calls;
+mod cases;
 mod day;
 mod describe;
 mod promises;
@@ -52,11 +53,11 @@ fn days() -> (Range<u64>, i64) {
 
 #[test]
 fn every_promise_holds_for_a_day_and_then_the_cluster_stands_still() {
-    let ((seeds, hours), also) = (days(), std::env::var("TENON_TEST_DISTURBANCES").unwrap_or_default());
+    let (seeds, hours) = days();
     let (next, outcomes) = (AtomicU64::new(seeds.start), Mutex::new(Vec::new()));
     let live_days = || {
         while let Some(seed) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| seeds.contains(seed)) {
-            let outcome = Day::new(Script::new(seed, hours, &also)).run();
+            let outcome = Day::new(Script::new(seed, hours)).run();
             outcome.as_ref().inspect_err(|failure| eprintln!("\n{failure}")).ok();
             outcomes.lock().unwrap().push(outcome.map_err(|_| seed));
         }

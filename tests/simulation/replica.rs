@@ -116,7 +116,7 @@ impl Replica {
         self.fetch_catalogs(world);
         for notice in self.cluster.tick(world.now) {
             if let (Notice::Expired(host, slots), true) = (notice, self.cluster.is_leading()) {
-                world.note(format!("{slots} slots on {host} expire"));
+                world.note(format!("slots for {} on {host} expire", slots[0].shape.labels["app"]));
             }
         }
         let view = self.cluster.view();

@@ -12,10 +12,6 @@ pub const MIDNIGHT: Timestamp = Timestamp::constant(20_089 * 86_400, 0);
 const WORKLOAD_CHANGES_PER_HOUR: usize = 4;
 const DISTURBANCES: usize = 30;
 
-/// The disturbances under which Tenon is known to break a promise. A day has them only on request.
-const LEFT_OUT: &[&str] =
-    &["SlowScheduler", "NoExtender", "FullQuota", "NeverReady", "NoNewPods", "Duds", "SilentZone"];
-
 pub struct Script {
     pub seed: u64,
     pub end: Timestamp,
@@ -69,33 +65,34 @@ pub enum Event {
 }
 
 impl Script {
-    /// `also` is `all`, or names disturbances that are otherwise left out.
-    pub fn new(seed: u64, hours: i64, also: &str) -> Self {
+    pub fn new(seed: u64, hours: i64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let is_on = |name: &str| !LEFT_OUT.contains(&name) || also == "all" || also.split(',').any(|it| it == name);
         let setup = Setup {
-            scheduler_calls_extender: rng.u32(..4) > 0 || !is_on("NoExtender"),
+            scheduler_calls_extender: rng.u32(..4) > 0,
             capacity_types: rng.choice([&["on-demand"][..], &["on-demand", "spot"]]).unwrap(),
             consolidate_after: rng.choice(["0s", "30s", "5m"]).unwrap(),
             expire_after_hours: rng.choice([None, Some(7), Some(15)]).unwrap(),
             budget: rng.choice(["10%", "10%", "30%"]).unwrap(),
-            cpu_limit: if rng.u32(..4) == 0 && is_on("TightLimit") { 130 } else { 600 },
+            cpu_limit: if rng.u32(..4) == 0 { 130 } else { 600 },
             force_deletes: seed % 2 == 1,
-            delivered_percent: if rng.bool() && is_on("SmallNodes") { 90 } else { 100 },
+            delivered_percent: if rng.bool() { 90 } else { 100 },
         };
         let mut apps = apps(&mut rng);
-        apps.retain(|app| app.controller != Controller::Operator || is_on("Operator"));
+        let workloads = apps.len();
         let mut events = workload_changes(&apps, hours, &mut rng);
+        apps.extend(daemons(&mut rng));
         let (changes, end) = (events.len(), MIDNIGHT + mins(60 * hours));
         while events.len() < changes + DISTURBANCES {
             // Soon after a change, so that it strikes in the middle of a launch, a move or a drain.
             let at = events[rng.usize(..changes)].0 + secs(rng.i64(0..150));
-            let (name, disturbance) = disturbance(&apps, &mut rng);
-            events.extend(is_on(name).then_some((at, disturbance)));
-            if name == "ClaimsUnserved" && rng.bool() {
+            let disturbance = disturbance(workloads, &mut rng);
+            events.push((at, disturbance));
+            if matches!(disturbance, Event::Begin(Fault::ClaimsUnserved, _)) && rng.bool() {
                 events.push((at + secs(20), Event::RestartBoth));
             }
         }
+        let late = (MIDNIGHT + secs(rng.i64(0..3600 * hours)), Event::Scale { app: apps.len() - 1, replicas: 1 });
+        events.extend(rng.bool().then_some(late));
         events.push((end, Event::End));
         Self { seed, end, rng, setup, apps, events }
     }
@@ -121,15 +118,24 @@ fn apps(rng: &mut Rng) -> Vec<App> {
         app("database", Controller::StatefulSet, 12),
         app("batch", Controller::Job, 6),
         app("operated", Controller::Operator, 5),
-        App::new("agent", Controller::DaemonSet, 0, 100, 128, secs(3)),
+    ]
+}
+
+/// What runs on every node once `wanted` is 1. The last comes only in the course of the day.
+fn daemons(rng: &mut Rng) -> [App; 3] {
+    let daemon = |name, controller, millicpus| App::new(name, controller, 1, millicpus, 128, secs(3));
+    [
+        App { wanted: 1, has_default_requests: rng.bool(), ..daemon("agent", Controller::DaemonSet, 100) },
+        App { wanted: rng.usize(..2), ..daemon("kube-proxy", Controller::Kubelet, 100) },
+        daemon("scanner", Controller::LateDaemonSet, 150),
     ]
 }
 
 /// The load follows the sun, give or take.
 fn workload_changes(apps: &[App], hours: i64, rng: &mut Rng) -> Vec<(Timestamp, Event)> {
     let change = |index: usize| {
-        let (is_first, last) = (index + 1 < apps.len(), apps.len() - 1);
-        let (app, second) = if is_first { (index, 0) } else { (rng.usize(..last), rng.i64(0..3600 * hours)) };
+        let is_first = index < apps.len();
+        let (app, second) = if is_first { (index, 0) } else { (rng.usize(..apps.len()), rng.i64(0..3600 * hours)) };
         let load = 0.7 - 0.25 * (second as f64 / 86_400.0 * std::f64::consts::TAU).cos() + 0.6 * (rng.f64() - 0.5);
         let rolls_out = !matches!(apps[app].controller, Controller::Job | Controller::Operator);
         let event = match rng.u32(..12) {
@@ -139,41 +145,42 @@ fn workload_changes(apps: &[App], hours: i64, rng: &mut Rng) -> Vec<(Timestamp, 
         };
         (MIDNIGHT + secs(second), event)
     };
-    (0..apps.len() - 1 + WORKLOAD_CHANGES_PER_HOUR * hours as usize).map(change).collect()
+    (0..apps.len() + WORKLOAD_CHANGES_PER_HOUR * hours as usize).map(change).collect()
 }
 
-fn disturbance(apps: &[App], rng: &mut Rng) -> (&'static str, Event) {
-    let (app, zone) = (rng.usize(..apps.len() - 1), rng.usize(..ZONES.len()));
+fn disturbance(workloads: usize, rng: &mut Rng) -> Event {
+    let (app, zone) = (rng.usize(..workloads), rng.usize(..ZONES.len()));
     let (short, long) = (secs(rng.i64(20..400)), mins(rng.i64(20..90)));
     let crash = Event::Crash { after_writes: rng.u32(..12), down_for: secs(rng.i64(2..60)) };
     let all = [
-        ("SlowScheduler", Event::Begin(Fault::SlowScheduler, short * 2)),
-        ("SlowStart", Event::Begin(Fault::SlowStart(app), long)),
-        ("SlowStop", Event::Begin(Fault::SlowStop(app), long)),
-        ("NeverReady", Event::Begin(Fault::NeverReady(app), long)),
-        ("NoNewPods", Event::Begin(Fault::NoNewPods(app), long)),
-        ("FullQuota", Event::Begin(Fault::FullQuota(app), long)),
-        ("ZeroBudget", Event::Begin(Fault::ZeroBudget, long)),
-        ("Throttling", Event::Begin(Fault::Throttling, short)),
-        ("LostAnswers", Event::Begin(Fault::LostAnswers, short)),
-        ("DryZone", Event::Begin(Fault::DryZone(zone), long)),
-        ("DeadZone", Event::Begin(Fault::DeadZone(zone), long)),
-        ("SilentZone", Event::Begin(Fault::SilentZone(zone), long)),
-        ("Duds", Event::Begin(Fault::Duds, short)),
-        ("NoOfferings", Event::Begin(Fault::NoOfferings, long)),
-        ("WatchLag", Event::Begin(Fault::WatchLag, short * 2)),
-        ("FailingWrites", Event::Begin(Fault::FailingWrites, short)),
-        ("ClaimsUnserved", Event::Begin(Fault::ClaimsUnserved, short + mins(2))),
-        ("EditPool", Event::EditPool),
-        ("Interrupt", Event::Interrupt),
-        ("KillNode", Event::KillNode),
-        ("FlapNode", Event::FlapNode(short / 2)),
-        ("DeleteNode", Event::DeleteNode),
-        ("Relist", Event::Relist),
-        ("Crash", crash),
-        ("Crash", crash),
-        ("Crash", crash),
-        ("LoseLease", Event::LoseLease),
+        Event::Begin(Fault::SlowScheduler, short * 2),
+        Event::Begin(Fault::SlowStart(app), long),
+        Event::Begin(Fault::SlowStop(app), long),
+        Event::Begin(Fault::NeverReady(app), long),
+        Event::Begin(Fault::NoNewPods(app), long),
+        Event::Begin(Fault::FullQuota(app), long),
+        Event::Begin(Fault::ZeroBudget, long),
+        Event::Begin(Fault::Throttling, short),
+        Event::Begin(Fault::LostAnswers, short),
+        Event::Begin(Fault::DryZone(zone), long),
+        Event::Begin(Fault::DeadZone(zone), long),
+        Event::Begin(Fault::SilentZone(zone), long),
+        Event::Begin(Fault::Duds, short),
+        Event::Begin(Fault::OddNodes, short),
+        Event::Begin(Fault::NoOfferings, long),
+        Event::Begin(Fault::WatchLag, short * 2),
+        Event::Begin(Fault::FailingWrites, short),
+        Event::Begin(Fault::ClaimsUnserved, short + mins(2)),
+        Event::EditPool,
+        Event::Interrupt,
+        Event::KillNode,
+        Event::FlapNode(short / 2),
+        Event::DeleteNode,
+        Event::Relist,
+        crash,
+        crash,
+        crash,
+        Event::LoseLease,
     ];
     rng.choice(all).unwrap()
 }

@@ -23,6 +23,7 @@ pub enum Step {
     RemoveNode(String),
     DeleteInstance(String),
     DetachPod(String),
+    EditPod(String),
     RemovePod(String),
 }
 
@@ -118,8 +119,8 @@ impl Leader {
                 self.store().fleet.claims().for_each(|claim| list.add(&claim.id.name, &claim.uid));
                 Answer::Claims(Ok(Arc::new(list)))
             }
-            Read::ObservedAllocatable => match self.objects.iter().find(|it| it["kind"] == "ConfigMap").map(event) {
-                Some(Event::ObservedAllocatable(observed)) => Answer::ObservedAllocatable(Ok(observed)),
+            Read::Learned => match self.objects.iter().find(|it| it["kind"] == "ConfigMap").map(event) {
+                Some(Event::Learned(learned)) => Answer::Learned(Ok(learned)),
                 other => panic!("the recording's ConfigMap is {other:?}"),
             },
             Read::Headroom { .. } => panic!("no recording has a CapacityBuffer"),
@@ -165,7 +166,8 @@ impl Leader {
                 self.steps.push(Step::DeleteInstance(id.to_string()));
                 self.instances.retain(|instance| instance.id != id);
             }
-            Write::PatchStatus(..) | Write::StoreObservedAllocatable(_) => {}
+            Write::ReattachPod(pod) | Write::LabelPod(pod, _) => self.steps.push(Step::EditPod(pod.name.to_string())),
+            Write::PatchStatus(..) | Write::StoreLearned(_) => {}
         }
         self.remove_released_nodes();
         Outcome::Written(None)
@@ -188,7 +190,7 @@ impl Leader {
         json_patch::merge(&mut successor, &news);
 
         let mut patch = availability::detach_patch(pod).unwrap();
-        // A merge patch cannot take one entry out of a list.
+        // A merge patch cannot edit one entry of a list, and the release that made the recordings left no owner either.
         patch["metadata"]["ownerReferences"] = Value::Null;
         self.edit(&pod.uid, |object| json_patch::merge(object, &patch));
         self.cluster.apply(event(&successor), self.now);

@@ -192,12 +192,8 @@ fn a_move_that_has_closed_its_nodes_stops_no_pod_and_leaves_no_node_closed_for_n
 #[test]
 fn a_move_that_has_closed_its_nodes_goes_on_with_the_same_replacements() {
     let mut leader = leader_of("move-closed");
-    let mut expected = Vec::new();
-    for pod in pods(&leader, Pod::is_live_workload) {
-        let fleet = &leader.store().fleet;
-        let claim = fleet.claim_of(fleet.node(pod.node().unwrap()).unwrap()).unwrap();
-        expected.extend([Step::DeleteClaim(claim.id.to_string()), Step::DetachPod(pod.name.to_string())]);
-    }
+    let expected =
+        pods(&leader, Pod::is_live_workload).iter().map(|it| Step::DetachPod(it.name.to_string())).collect_vec();
     // No scheduler binds the successors, so their slots would expire in a longer run.
     leader.lead_for(30);
     assert_eq!(leader.steps.iter().sorted().collect_vec(), expected.iter().sorted().collect_vec());

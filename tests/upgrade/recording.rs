@@ -68,7 +68,7 @@ fn try_event(object: &Value) -> anyhow::Result<Event> {
         "ReplicaSet" => Event::PodOwner(uid, owner(Kind::ReplicaSet, replicas()?.controller())?),
         "StatefulSet" => Event::PodOwner(uid, owner(Kind::StatefulSet, None)?),
         "Namespace" => Event::Namespace(name.into(), api::decode(&object["metadata"]["labels"])?),
-        "ConfigMap" if name == learned::CONFIG_MAP => Event::ObservedAllocatable(learned::read(&api::decode(object)?)?),
+        "ConfigMap" if name == learned::CONFIG_MAP => Event::Learned(learned::read(&api::decode(object)?)?),
         "Lease" if name == api::lease::STEERING => {
             Event::SteeringLease(serde_json::from_str(&dynamic.annotations()[keys::EXTENDER_CALLS])?)
         }

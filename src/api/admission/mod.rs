@@ -37,7 +37,7 @@ pub trait Cluster {
 
     fn namespace_labels(&self, namespace: &str) -> Option<Labels>;
 
-    /// The heaviest pool that is compatible with such a pod.
+    /// The pool from which a node would be launched for such a pod.
     fn serving_pool(&self, shape: &Shape) -> Option<Arc<Pool>>;
 
     /// `label` is one of [`pool::name_labels`].

@@ -23,7 +23,12 @@ pub struct Editable {
 #[derive(Deserialize, Serialize)]
 struct EditableMetadata {
     labels: Option<Labels>,
+    annotations: Option<Annotations>,
 }
+
+/// A patch only has to know whether there are any.
+#[derive(Deserialize, Serialize)]
+struct Annotations {}
 
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -107,6 +112,9 @@ fn set_label(object: &mut Value, pod: &PodObject, shape: &Shape, pool: Option<Ar
         let may_write = if is_set { shape.owner.is_none() } else { name.is_some() };
         if may_write {
             json_patch::merge(object, &json!({"metadata": {"labels": {label: name}}}));
+        }
+        if may_write && name.is_some() {
+            json_patch::merge(object, &json!({"metadata": {"annotations": {keys::POOL_LABELLED: "true"}}}));
         }
     }
 }

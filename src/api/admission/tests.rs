@@ -66,6 +66,20 @@ fn requiring(operator: &str, name: &str) -> Value {
 }
 
 #[test]
+fn a_label_of_the_webhooks_is_marked_as_such_beside_the_pods_own_annotations() {
+    let (own, mark) = (json!({"team": "a"}), crate::api::keys::POOL_LABELLED);
+    let from_template =
+        json!({"labels": {NODE_POOL: "old"}, "ownerReferences": owned_by("ReplicaSet"), "annotations": own});
+    for (metadata, annotations) in [
+        (json!({}), json!({mark: "true"})),
+        (json!({"annotations": own}), json!({"team": "a", mark: "true"})),
+        (from_template, own.clone()),
+    ] {
+        assert_eq!(admitted("open", json!({"metadata": metadata})).unwrap()["metadata"]["annotations"], annotations);
+    }
+}
+
+#[test]
 fn a_pod_is_labelled_with_the_pool_that_would_serve_it() {
     let stale = json!({NODE_POOL: "old", "app": "web"});
     let cases = [

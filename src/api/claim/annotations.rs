@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::api::{keys, meta};
-use crate::model::{Annotations, Claim, Name, OfferingId, ReservedPods};
+use crate::model::{Annotations, Claim, Name, OfferingId, ReservedPods, Stall};
 
 /// Change this whenever a pool's fingerprint is computed differently. One of another version is no drift.
 const FINGERPRINT_VERSION: &str = "v1-";
@@ -33,6 +33,9 @@ pub fn read(mut annotations: Annotations, claim: &mut Claim) {
     claim.candidates = candidates.into_iter().map(offering).collect();
     claim.instance_id = meta::non_empty(Some(&take(keys::INSTANCE_ID)));
     claim.drain_deadline = take(keys::TERMINATION_TIMESTAMP).parse().ok();
+    claim.draining_since = take(keys::DRAINING_SINCE).parse().ok();
+    let stall = take(keys::DRAIN_STALL);
+    claim.stall = [Stall::Slow, Stall::Stuck].into_iter().find(|it| stall_name(*it) == stall);
     claim.template.settings.provider = serde_json::from_str(&take(keys::INLINE_PROVIDER)).ok();
     claim.template.fingerprint =
         take(keys::FINGERPRINT).strip_prefix(FINGERPRINT_VERSION).and_then(|hex| u64::from_str_radix(hex, 16).ok());
@@ -51,6 +54,8 @@ pub fn write(claim: &Claim) -> Annotations {
         (keys::CANDIDATES, (!candidates.is_empty()).then(|| json!(candidates).to_string())),
         (keys::INSTANCE_ID, claim.instance_id.as_ref().map(Name::to_string)),
         (keys::TERMINATION_TIMESTAMP, claim.drain_deadline.map(|deadline| deadline.to_string())),
+        (keys::DRAINING_SINCE, claim.draining_since.map(|since| since.to_string())),
+        (keys::DRAIN_STALL, claim.stall.map(|stall| stall_name(stall).to_owned())),
         (keys::INLINE_PROVIDER, claim.template.settings.provider.as_ref().map(ToString::to_string)),
         (keys::FINGERPRINT, claim.template.fingerprint.map(|hash| format!("{FINGERPRINT_VERSION}{hash:016x}"))),
     ];
@@ -61,4 +66,11 @@ pub fn write(claim: &Claim) -> Annotations {
         annotations.extend(value.map(|value| (key.to_owned(), value)));
     }
     annotations
+}
+
+fn stall_name(stall: Stall) -> &'static str {
+    match stall {
+        Stall::Slow => "Slow",
+        Stall::Stuck => "Stuck",
+    }
 }

@@ -92,7 +92,7 @@ pub fn create(claim: &Claim, pool: &Pool) -> DynamicObject {
     object
 }
 
-/// Covers labels, annotations, reservations, candidates, the instance's ID, the drain deadline and the fingerprint.
+/// Covers labels and annotations, with all of Tenon's bookkeeping.
 pub fn metadata_patch(old: &Claim, new: &Claim) -> Option<Value> {
     let written = |claim: &Claim| json!({"labels": claim.template.labels, "annotations": annotations::write(claim)});
     json::merge_patch(&written(old), &written(new)).map(|metadata| json!({"metadata": metadata}))

@@ -15,12 +15,14 @@ use k8s_openapi::api::core::v1::{self as core, Affinity, Toleration, TopologySpr
 use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use xxhash_rust::xxh3::xxh3_64;
 
+use super::controller::REPLICA_SET;
 use super::meta::{self, StringMap, nullable};
 use super::quantity::ResourceList;
 use super::volume::ClaimObject;
 use super::{Error, duration, keys};
-use crate::model::{Eviction, Phase, Pod, Protection, Scheduling, Shape};
+use crate::model::{Eviction, Owner, Phase, Pod, Protection, Scheduling, Shape};
 
 pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
 
@@ -121,6 +123,7 @@ struct Condition {
     r#type: Option<String>,
     status: Option<String>,
     reason: Option<String>,
+    message: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -133,6 +136,7 @@ struct ContainerStatus {
 
 impl PodObject {
     pub fn to_model(&self) -> Result<Pod, Error> {
+        let verdict = self.status.condition("PodScheduled").and_then(|it| it.message.as_ref());
         Ok(Pod {
             name: meta::name(&self.metadata),
             uid: meta::uid(&self.metadata),
@@ -143,6 +147,9 @@ impl PodObject {
             ready: self.status.condition("Ready").is_some_and(|ready| ready.status.as_deref() == Some("True")),
             phase: self.phase(),
             eviction: self.eviction().into(),
+            verdict: verdict.map_or(0, |words| xxh3_64(words.as_bytes()) as u32),
+            other_labels: self.other_labels(),
+            has_pool_label_from_tenon: meta::annotation(&self.metadata, keys::POOL_LABELLED).is_some(),
         })
     }
 
@@ -153,7 +160,8 @@ impl PodObject {
 
     fn phase(&self) -> Phase {
         match self.status.phase.as_deref() {
-            Some("Running") => Phase::Running,
+            // The pod of a node that has gone silent was once called Unknown.
+            Some("Running" | "Unknown") => Phase::Running,
             Some("Succeeded") => Phase::Succeeded,
             Some("Failed") => Phase::Failed,
             _ => Phase::Pending,
@@ -185,7 +193,9 @@ impl PodObject {
             deletion_cost: annotation(DELETION_COST).and_then(|cost| cost.parse().ok()).unwrap_or(0),
             grace_period: duration::from_seconds(grace_seconds),
             refuses_surge: annotation(keys::SURGE) == Some("false"),
-            detached_from: meta::non_empty(annotation(keys::RELEASED_FROM)),
+            detached_from: annotation(keys::RELEASED_FROM)
+                .filter(|uid| !uid.is_empty())
+                .map(|uid| self.replica_set(uid)),
             runs_once: matches!(self.spec.restart_policy.as_deref(), Some("Never" | "OnFailure")),
             safe_to_evict: match annotation(keys::SAFE_TO_EVICT) {
                 Some("true") => Some(true),
@@ -193,6 +203,14 @@ impl PodObject {
                 _ => None,
             },
         }
+    }
+
+    /// The ReplicaSet with this UID that made the pod. It names its pods after itself, with a hyphen.
+    fn replica_set(&self, uid: &str) -> Owner {
+        let owner = self.metadata.owner_references.iter().flatten().find(|owner| owner.uid == uid);
+        let by_prefix = || self.metadata.generate_name.as_ref()?.strip_suffix('-');
+        let name = owner.map(|owner| owner.name.as_str()).or_else(by_prefix).unwrap_or_default();
+        Owner { kind: REPLICA_SET.into(), name: name.into(), uid: uid.into() }
     }
 
     fn protection(&self, value: &str) -> Protection {

@@ -1,5 +1,7 @@
 //! The one function that makes a pod's shape.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 use k8s_openapi::api::core::v1 as core;
 use smol_str::format_smolstr;
@@ -42,6 +44,12 @@ impl PodObject {
             spec.labels.remove(key);
         }
         Ok(spec)
+    }
+
+    /// The labels that a shape may leave out.
+    pub(super) fn other_labels(&self) -> Arc<[(&'static str, Name)]> {
+        let labelled = |key| Some((key, self.metadata.labels.as_ref()?.get(key)?.into()));
+        LATE_LABELS.into_iter().chain(PER_POD_LABELS).filter_map(labelled).collect()
     }
 
     /// These are repeated for each volume or term, or kept after an extender's call, so a long one costs many times over.

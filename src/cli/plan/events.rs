@@ -133,17 +133,14 @@ impl Feed {
     fn add_if_bound(&mut self, pod: &ExpectedPod) {
         let Some(node) = &pod.node else { return };
         self.bound_pods += 1;
+        // The input's UIDs may be missing or repeated. Rising ones are the cheapest for the Store to index.
+        let uid = format_smolstr!("{:020}", self.bound_pods);
         self.apply(Event::Pod(Pod {
-            name: pod.name.clone(),
-            // The input's UIDs may be missing or repeated. Rising ones are the cheapest for the Store to index.
-            uid: format_smolstr!("{:020}", self.bound_pods),
-            shape: Arc::clone(&pod.shape),
             scheduling: Scheduling::Bound(node.clone()),
             deleted_at: pod.leaving.then_some(self.now),
-            critical: false,
             ready: true,
             phase: Phase::Running,
-            eviction: self.eviction.clone(),
+            ..Pod::new(pod.name.clone(), uid, Arc::clone(&pod.shape), self.eviction.clone())
         }));
     }
 

@@ -52,7 +52,7 @@ fn default_pool(catalog: &Catalog, notes: &mut Notes) -> Pool {
 pub fn catalog_for(kubelet: Option<&Value>, listed: &Catalog) -> anyhow::Result<Catalog> {
     let Some(kubelet) = kubelet else { return Ok(listed.clone()) };
     let settings = KubeletSettings::read(Some(kubelet))?;
-    Ok(Catalog { types: listed.types.iter().map(|it| settings.apply(it)).try_collect()?, most_instances: None })
+    Ok(Catalog { types: listed.types.iter().map(|it| settings.apply(it)).try_collect()?, ..Catalog::default() })
 }
 
 pub fn owns(pool: &Pool, node: &Node) -> bool {

@@ -71,6 +71,9 @@ impl Storage {
         }
         let name = summary.class.as_ref().ok_or_else(|| format!("the PersistentVolume of claim {key}"))?;
         let class = self.classes.get(name).ok_or_else(|| format!("StorageClass {name}"))?;
+        if class.driver.is_none() {
+            return Err(format!("the volumes of StorageClass {name}"));
+        }
         // A class that binds at once will have done so, in one of its topologies, by the time the pod needs a node.
         Ok(resolve(&summary, None, Some(&ClassSummary { waits_for_pod: true, ..class.clone() })))
     }

@@ -114,6 +114,7 @@ impl Provider for AksProvider {
         Ok(Catalog {
             types: sizes.iter().map(|size| catalog::instance_type(size, &cluster, max_pods)).collect(),
             most_instances: Some(MOST_POOLS.saturating_sub(pools.iter().filter(stays).count()) as u32),
+            class_revision: None,
         })
     }
 

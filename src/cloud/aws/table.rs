@@ -46,7 +46,7 @@ pub fn catalog<'a>(types: impl IntoIterator<Item = &'a MachineType>) -> Catalog 
         }
         instance_type
     };
-    Catalog { types: types.into_iter().map(listed).collect(), most_instances: None }
+    Catalog { types: types.into_iter().map(listed).collect(), ..Catalog::default() }
 }
 
 /// A new table, of the types that have a price.

@@ -11,7 +11,10 @@ use crate::api::quantity::{ResourceList, from_resources, to_resources};
 use crate::model::{Catalog, InstanceType, Labels, Name, Offering, Price, keys};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct CatalogDocument {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    class_revision: Option<Name>,
     #[serde(deserialize_with = "null_as_default")]
     items: Vec<TypeDocument>,
 }
@@ -49,7 +52,7 @@ impl CatalogDocument {
             bail!("instance type {name:?} is listed twice");
         }
         let types = self.items.iter().map(|it| it.to_model().with_context(|| format!("instance type {:?}", it.name)));
-        types.collect::<anyhow::Result<Vec<_>>>().map(Catalog::from)
+        Ok(Catalog { types: types.try_collect()?, class_revision: self.class_revision.clone(), ..Catalog::default() })
     }
 }
 
@@ -95,7 +98,7 @@ impl OfferingDocument {
 
 impl From<&Catalog> for CatalogDocument {
     fn from(catalog: &Catalog) -> Self {
-        Self { items: catalog.types.iter().map_into().collect() }
+        Self { class_revision: catalog.class_revision.clone(), items: catalog.types.iter().map_into().collect() }
     }
 }
 

@@ -9,7 +9,7 @@ use kube::api::{DynamicObject, ListParams};
 use kube::{Api, ResourceExt};
 use tracing::warn;
 
-use crate::api::learned::{self, ObservedAllocatable};
+use crate::api::learned::{self, Learned};
 use crate::api::node::NodeObject;
 use crate::api::pod::PodObject;
 use crate::api::{self, Within};
@@ -29,7 +29,7 @@ pub(super) async fn perform(Context { kube, provider, .. }: &Context, read: Read
         Read::Node(name) => Answer::Node(node(kube, &name).await),
         Read::PodsOn(node) => Answer::Pods(pods_on(kube, &node).await),
         Read::Claims => Answer::Claims(claims(kube).await.map(Arc::new)),
-        Read::ObservedAllocatable => Answer::ObservedAllocatable(observed_allocatable(kube).await),
+        Read::Learned => Answer::Learned(learned(kube).await),
         Read::Headroom { buffer, namespace_labels } => {
             Answer::Headroom(buffer.uid.clone(), headroom(kube, &buffer, &namespace_labels).await)
         }
@@ -63,12 +63,12 @@ async fn claims(kube: &KubeCalls) -> Reply<ClaimList> {
     Ok(list)
 }
 
-async fn observed_allocatable(kube: &KubeCalls) -> Reply<ObservedAllocatable> {
+async fn learned(kube: &KubeCalls) -> Reply<Learned> {
     let stored =
         kube.call_opt(Api::<ConfigMap>::default_namespaced(kube.client.clone()).get(learned::CONFIG_MAP)).await?;
     Ok(learned::read(&stored.unwrap_or_default()).unwrap_or_else(|error| {
         warn!("ConfigMap {} cannot be read, so what it held is learned anew: {error}", learned::CONFIG_MAP);
-        ObservedAllocatable::new()
+        Learned::default()
     }))
 }
 

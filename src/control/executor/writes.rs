@@ -1,5 +1,7 @@
 //! Each [`Write`] as calls to the API server or the provider.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1 as core;
 use kube::api::{ApiResource, DynamicObject, EvictParams, Patch, PatchParams, PostParams};
 use kube::{Api, Resource, ResourceExt};
@@ -20,6 +22,11 @@ const CREATE_ATTEMPTS: u32 = 6;
 /// Returns what the answer showed of a claim or a node.
 pub(super) async fn perform(Context { kube, provider, .. }: &Context, write: &Write) -> Reply<Option<Event>> {
     let pods_beside = |pod: &Pod| Api::<core::Pod>::namespaced(kube.client.clone(), &pod.shape.namespace);
+    let patch_pod = async |pod: &Pod, patch: Option<Value>| -> Reply<()> {
+        let patch = Patch::Strategic(patch.ok_or_else(|| Failure::Other("the pod's ReplicaSet is not known".into()))?);
+        kube.call(pods_beside(pod).patch_metadata(&pod.name, &PatchParams::default(), &patch)).await?;
+        Ok(())
+    };
     match write {
         Write::CreateClaim(claim, pool) => return create_claim(kube, claim, pool).await,
         Write::UpdateClaim { old, new } => return update_claim(kube, old, new).await,
@@ -42,19 +49,19 @@ pub(super) async fn perform(Context { kube, provider, .. }: &Context, write: &Wr
             let params = EvictParams { delete_options: Some(only_uid(&pod.uid)), ..EvictParams::default() };
             kube.call(pods_beside(pod).evict(&pod.name, &params)).await?;
         }
-        Write::DetachPod(pod) => {
-            let patch =
-                availability::detach_patch(pod).ok_or_else(|| Failure::Other("the pod has no ReplicaSet".into()))?;
-            kube.call(pods_beside(pod).patch_metadata(&pod.name, &PatchParams::default(), &Patch::Strategic(patch)))
-                .await?;
+        Write::DetachPod(pod) => patch_pod(pod, availability::detach_patch(pod)).await?,
+        Write::ReattachPod(pod) => patch_pod(pod, availability::reattach_patch(pod)).await?,
+        Write::LabelPod(pod, labels) => {
+            let labels = BTreeMap::from_iter(labels.clone());
+            patch_pod(pod, Some(json!({"metadata": {"uid": pod.uid, "labels": labels}}))).await?;
         }
         Write::DeletePod { pod, grace_seconds } => {
             kube.call(pods_beside(pod).delete(&pod.name, &only_uid(&pod.uid).grace_period(*grace_seconds))).await?;
         }
         Write::DeleteInstance(id) => provider.delete(id).await?,
         Write::PatchStatus(object, patch) => patch_status(kube, object, patch).await?,
-        Write::StoreObservedAllocatable(observed) => {
-            let (params, object) = (PatchParams::apply("tenon").force(), Patch::Apply(learned::config_map(observed)));
+        Write::StoreLearned(learned) => {
+            let (params, object) = (PatchParams::apply("tenon").force(), Patch::Apply(learned::config_map(learned)));
             let config_maps = Api::<core::ConfigMap>::default_namespaced(kube.client.clone());
             kube.call(config_maps.patch(learned::CONFIG_MAP, &params, &object)).await?;
         }

@@ -6,16 +6,17 @@ use std::sync::Arc;
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
+use super::progress::{Hindrance, Progress};
 use crate::decide::disruption::evictions;
 use crate::decide::{Answer, Flow, Pass, Report, Subject, Write};
-use crate::model::{Name, Node, Pod, Role, TerminationPolicy};
+use crate::model::{Claim, Name, Node, Pod, Role, Stall, TerminationPolicy};
 use crate::plan::disrupt::{Pace, Step};
 
 /// A pod that is still there this long after its grace period has lost its kubelet.
 const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(1);
 const REFUSAL_PAUSE: SignedDuration = SignedDuration::from_secs(2);
-/// Waiting for a successor is part of any drain, so it is reported only once no pod has left for this long.
-const STALLED_AFTER: SignedDuration = SignedDuration::from_secs(20);
+/// What a drain waits for happens on other nodes, which does not wake this one.
+pub(super) const POLL: SignedDuration = SignedDuration::from_millis(250);
 
 /// How one node is to be drained.
 #[derive(Debug, Default)]
@@ -25,6 +26,8 @@ pub(super) struct Terms {
     pub deadline: Option<Timestamp>,
     /// No kubelet can be counted on to stop the pods or unmount their volumes, so neither is waited for.
     pub node_is_dead: bool,
+    /// The node may be given back, so its DaemonSet pods stay.
+    pub keeps_daemons: bool,
 }
 
 /// How far one node's drain has come.
@@ -35,10 +38,9 @@ pub(super) struct Drain {
     /// For each controller whose pods tolerate the closing taint: the UIDs of those that it had on the node when their
     /// turn came. Any that land there after that are successors, and evicting them would never end.
     tolerating: HashMap<Name, HashSet<Name>>,
-    /// When a pod was last told to go, or else when the drain began.
-    advanced_at: Option<Timestamp>,
+    progress: Progress,
     /// Why the drain stands still, if it does.
-    pub obstacle: Option<String>,
+    obstacle: Option<String>,
 }
 
 /// The API server's last refusal to let a pod go.
@@ -54,8 +56,9 @@ struct Refusal {
 struct Obstacle<'a> {
     pod: &'a Pod,
     why: String,
-    /// False if the pod's turn is expected to come by itself.
-    may_last: bool,
+    hindrance: Hindrance,
+    /// False for a wait that is part of any drain.
+    is_news: bool,
 }
 
 impl Drain {
@@ -69,6 +72,7 @@ impl Drain {
             pods = pass.live_pods_on(node)?;
             pods.retain(|pod| self.must_go(pod, terms, now));
         }
+        self.progress.note(&pods, now);
         let tolerates = |pod: &Pod| terms.policy.cannot_keep_off(&pod.shape);
         // Each pod gets its whole grace period before the deadline.
         let is_late = |pod: &Pod| {
@@ -87,14 +91,25 @@ impl Drain {
 
         late.iter().for_each(|pod| delete(pass, pod, terms.deadline.unwrap_or(now)));
         let due = group.into_iter().filter(|pod| pod.deleted_at.is_none() && !is_late(pod));
-        let obstacles = due.filter_map(|pod| self.let_go(pass, pod, node, terms)).collect();
+        let obstacles = due.filter_map(|pod| self.let_go(pass, pod, node, terms)).collect_vec();
+        let is_pod_stopping = pods.iter().any(|pod| pod.deleted_at.is_some());
+        self.progress.hindrance = obstacles.iter().map(|it| it.hindrance).min().filter(|_| !is_pod_stopping);
         self.report(pass, node, obstacles);
         Ok(pods.is_empty() || late.is_empty() && terms.deadline.is_some_and(|deadline| deadline <= now))
+    }
+
+    pub fn stall(&self, claim: &Claim, now: Timestamp) -> Option<Stall> {
+        self.progress.stall(claim.stall, now)
+    }
+
+    pub fn obstacle(&self) -> &str {
+        self.obstacle.as_deref().unwrap_or("pods are still on the node")
     }
 
     fn must_go(&self, pod: &Pod, terms: &Terms, now: Timestamp) -> bool {
         let stays = match pod.shape.role {
             Role::Mirror => true,
+            Role::Daemon if terms.keeps_daemons => true,
             _ if !terms.policy.cannot_keep_off(&pod.shape) => false,
             Role::Daemon => true,
             Role::Workload => self.tolerating.get(&controller_of(pod)).is_some_and(|known| !known.contains(&pod.uid)),
@@ -122,15 +137,32 @@ impl Drain {
     /// Evicts the pod or starts its successor, if its turn has come. Returns what keeps it.
     fn let_go<'a>(&mut self, pass: &mut Pass, pod: &'a Pod, node: &Node, terms: &Terms) -> Option<Obstacle<'a>> {
         let refusal = self.refusals.get(&pod.uid);
-        let mut refused = refusal.map(|refusal| Obstacle { pod, why: refusal.why.clone(), may_last: true });
-        let (write, reason) = match evictions::next_drain_step(pass.inputs(), pod, &terms.policy, terms.pace) {
+        let step = evictions::next_drain_step(pass.inputs(), pod, &terms.policy, terms.pace);
+        let mut refused = refusal.map(|refusal| {
+            let hindrance =
+                if evictions::waits_for_budget(pass.store, pod) { Hindrance::Passing } else { Hindrance::Lasting };
+            Obstacle { pod, why: refusal.why.clone(), hindrance, is_news: true }
+        });
+        let (write, reason) = match step {
             Step::Surge { or_evict: true } if refusal.is_some_and(|refusal| refusal.forbids_detaching) => {
                 refused = None;
                 (Write::EvictPod(pod.clone()), "Evicted")
             }
             _ if refusal.is_some_and(|refusal| pass.now.duration_since(refusal.at) <= REFUSAL_PAUSE) => return refused,
-            Step::Wait(why) => return refused.or(Some(Obstacle { pod, why, may_last: false })),
-            Step::Spare(why) => return Some(Obstacle { pod, why, may_last: true }),
+            Step::Wait(why) => {
+                return refused.or(Some(Obstacle { pod, why, hindrance: Hindrance::Passing, is_news: false }));
+            }
+            Step::Spare(why) => return Some(Obstacle { pod, why, hindrance: Hindrance::Lasting, is_news: true }),
+            Step::Reattach(failure) => {
+                pass.memory.evictions.surges.note_failure(pod, failure, pass.now);
+                self.refusals.remove(&pod.uid);
+                reattach(pass, pod, "its successor has not started");
+                return None;
+            }
+            Step::Delete => {
+                let grace_seconds = pod.eviction.grace_period.as_secs().try_into().unwrap_or(u32::MAX);
+                (Write::DeletePod { pod: pod.clone(), grace_seconds }, "Deleted")
+            }
             Step::Surge { .. } => (Write::DetachPod(pod.clone()), "Replacing"),
             Step::Evict => (Write::EvictPod(pod.clone()), "Evicted"),
         };
@@ -144,21 +176,30 @@ impl Drain {
             ));
         });
         // A pod that was refused before is an obstacle until it has gone.
-        if refused.is_none() {
-            self.advanced_at = Some(pass.now);
-        }
         refused
     }
 
     fn report(&mut self, pass: &mut Pass, node: &Arc<Node>, obstacles: Vec<Obstacle>) {
-        let is_stalled = pass.now.duration_since(*self.advanced_at.get_or_insert(pass.now)) > STALLED_AFTER;
-        let (lasting, passing): (Vec<_>, Vec<_>) = obstacles.into_iter().partition(|obstacle| obstacle.may_last);
-        let reported = lasting.into_iter().chain(passing.into_iter().take(is_stalled.into()));
+        let (news, usual): (Vec<_>, Vec<_>) = obstacles.into_iter().partition(|obstacle| obstacle.is_news);
+        let reported =
+            news.into_iter().chain(usual.into_iter().take(self.progress.is_worth_reporting(pass.now).into()));
         let notes = reported.map(|Obstacle { pod, why, .. }| format!("pod {} {why}", pod.reference())).collect_vec();
         self.obstacle = notes.first().cloned();
         for note in notes {
             pass.report(Report::Warning(Subject::Node(node.clone()), "FailedDraining", note));
         }
+    }
+}
+
+/// Puts a detached pod back into its ReplicaSet, unless that has just been done.
+pub(super) fn reattach(pass: &mut Pass, pod: &Pod, why: &str) {
+    if !pass.memory.evictions.is_sent(&pod.uid) {
+        pass.memory.evictions.note_sent(&pod.uid, pass.now);
+        pass.independently(|pass| {
+            pass.write(Write::ReattachPod(pod.clone()));
+            let note = format!("it is back in its ReplicaSet, since {why}");
+            pass.report(Report::Normal(Subject::Pod(pod.clone()), "SurgeUndone", note));
+        });
     }
 }
 

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::launch::{self, LaunchMemory, POLL};
 use super::{labelled, register, save, set_waiting};
+use crate::decide::backoff::Mishap;
 use crate::decide::{Flow, Pass, Requeue, Write};
 use crate::model::{Claim, Condition, Instance, InstanceState, Labels, Name};
 
@@ -85,12 +86,7 @@ fn start_over(pass: &mut Pass, claim: &Arc<Claim>, id: &Name, memory: &mut Launc
     if let Some(discarded) = memory.discarded.take() {
         memory.attempts.note(&discarded, pass.now);
         if discarded.may_show_shortage() {
-            pass.memory.backoff.note_shortage(
-                claim,
-                slice::from_ref(&discarded.offering),
-                &discarded.trouble(),
-                pass.now,
-            );
+            pass.note_failure(claim, Mishap::Shortage, slice::from_ref(&discarded.offering), &discarded.trouble());
         }
     }
     labelled::delete_nodes(pass, id);

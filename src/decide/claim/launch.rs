@@ -9,6 +9,7 @@ use super::attempts::Attempts;
 use super::{LAUNCH_FAILED, instance, save, set_waiting};
 use crate::api::claim::NO_CAPACITY;
 use crate::cloud::{self, LaunchRequest};
+use crate::decide::backoff::Mishap;
 use crate::decide::{Action, Answer, Flow, Pass, Report, Requeue, Stop, Subject};
 use crate::model::timing::UNANSWERED_LAUNCH_LIMIT;
 use crate::model::{Catalog, Claim, Condition, Effect, Instance, Labels, OfferingId, Shortages, Taint, keys};
@@ -126,7 +127,7 @@ fn handle(
     let (cause, now) = (error.to_string(), pass.now);
     match error {
         cloud::Error::InsufficientCapacity(_) => {
-            pass.memory.backoff.note_shortage(claim, asked, &cause, now);
+            pass.note_failure(claim, Mishap::Shortage, asked, &cause);
             pass.report(Report::Warning(Subject::Claim(claim.clone()), INSUFFICIENT_CAPACITY, cause.clone()));
             if !is_planned(claim) {
                 // Dearer offerings may be left, and the next choice tells.
@@ -136,7 +137,7 @@ fn handle(
             Ok(Requeue::ON_CHANGE)
         }
         cloud::Error::Refused(_) => {
-            pass.memory.backoff.note_failure(claim, &cause, now);
+            pass.note_failure(claim, Mishap::Refusal, asked, &cause);
             Ok(show_failure(pass, claim, &cause))
         }
         cloud::Error::Unavailable(_) => {
@@ -144,7 +145,7 @@ fn handle(
             // A planned claim makes way for other pools. But if the provider cannot list either, it is away
             // altogether and no other pool would do better.
             if is_planned(claim) && is_overdue && find_instance(pass, claim)?.is_none() {
-                pass.memory.backoff.note_failure(claim, &cause, now);
+                pass.note_failure(claim, Mishap::Refusal, asked, &cause);
                 pass.remove(claim, cause);
                 return Ok(Requeue::ON_CHANGE);
             }

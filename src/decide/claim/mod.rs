@@ -5,11 +5,13 @@
 
 mod adopt;
 mod attempts;
+mod consolidating;
 mod drain;
 mod emptiness;
 mod instance;
 pub(super) mod labelled;
 mod launch;
+mod progress;
 mod register;
 mod removal;
 mod running;
@@ -46,6 +48,8 @@ enum Phase<'a> {
     Registering,
     Initializing(&'a Arc<Node>),
     Running(&'a Arc<Node>),
+    /// Consolidation drains the node, and may still give it back.
+    Consolidating(&'a Arc<Node>),
     /// Somebody has deleted the node, so the claim has to follow.
     NodeDeleted(&'a Arc<Node>),
     Terminating,
@@ -69,6 +73,7 @@ impl<'a> Phase<'a> {
             }
             None => Self::Registering,
             Some(node) if !status.initialized.is_done() => Self::Initializing(node),
+            Some(node) if claim.draining_since.is_some() => Self::Consolidating(node),
             Some(node) => Self::Running(node),
         }
     }
@@ -80,6 +85,8 @@ pub struct HostMemory {
     launch: launch::LaunchMemory,
     /// Whether the search for moves has been told that the node's repair is due.
     is_repair_due: bool,
+    /// Why the node is to go although it has never been used.
+    unused: Option<String>,
     last_look: Option<removal::LastLook>,
     termination: terminate::Termination,
 }
@@ -88,7 +95,7 @@ pub struct HostMemory {
 pub fn is_in_service(store: &Store, host: &HostId) -> bool {
     let HostId::Claim(id) = host else { return false };
     let claim = store.fleet.claim(id);
-    claim.is_some_and(|it| it.instance_id.is_some() && it.status.initialized.is_done() && it.deleted_at.is_none())
+    claim.is_some_and(|it| it.instance_id.is_some() && it.status.initialized.is_done() && !it.is_leaving())
 }
 
 pub(super) fn decide(pass: &mut Pass, host: &HostId) -> Flow {
@@ -131,11 +138,10 @@ fn decide_claim(pass: &mut Pass, it: &ClaimWithNode, memory: &mut HostMemory) ->
             return unused::unless_removed(pass, it, memory, |pass, _| Ok(register::initialize(pass, claim, node)));
         }
         Phase::Running(node) => {
-            memory.launch = launch::LaunchMemory::default();
-            return unused::unless_removed(pass, it, memory, |pass, memory| {
-                running::decide(pass, it, node, &mut memory.last_look)
-            });
+            (memory.launch, memory.termination) = Default::default();
+            return unused::unless_removed(pass, it, memory, |pass, memory| running::decide(pass, it, node, memory));
         }
+        Phase::Consolidating(node) => return consolidating::decide(pass, it, node, &mut memory.termination.drain),
         // The claim moves on once this node is gone. Sooner, the node would be left an orphan that ends the instance.
         Phase::NodeDeleted(node) if labelled::successor(pass, claim).is_some() => {
             pass.edit_node(node, NodeEdit::RemoveFinalizer)

@@ -39,7 +39,7 @@ pub(super) fn time_out(pass: &mut Pass, claim: &Arc<Claim>, memory: &LaunchMemor
         return Requeue::by(launched_at + timeout);
     }
     let why = format!("its node did not register within {}m", timeout.as_mins());
-    unused::back_off_from_pool(pass, claim, &why);
+    unused::back_off_from_dud(pass, claim, &why);
     pass.memory.backoff.note_registration(claim, false);
     pass.remove(claim, why);
     Requeue::ON_CHANGE

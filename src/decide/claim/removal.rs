@@ -7,8 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::running::set_true;
 use super::save;
-use crate::decide::{Flow, Milestone, NodeEdit, Pass, Report, Requeue};
-use crate::model::{HostId, Node, Pod};
+use crate::decide::{Flow, Milestone, NodeEdit, Pass, Report, Requeue, Subject};
+use crate::model::{Claim, HostId, Node, Pod};
 use crate::plan::disrupt::{self, Cause};
 use crate::store::ClaimWithNode;
 
@@ -33,6 +33,8 @@ pub(super) enum Reason {
         cause: Cause,
         ttl: SignedDuration,
     },
+    /// The pods that the node was launched for never came, for this reason.
+    Unused(String),
 }
 
 impl LastLook {
@@ -72,23 +74,20 @@ pub(super) fn look_last(
     }
     let (claim, pods) = (&it.claim, pass.live_pods_on(node)?);
     let Some(LastLook { reason, .. }) = last_look.take() else { return Ok(Requeue::ON_CHANGE) };
-    let (Reason::Move { cause, .. } | Reason::Empty { cause, .. }) = reason;
     let has_pods = || {
         pods.iter().any(Pod::is_live_workload)
             || pass.store.pods.has_nominee(&node.name)
             || pass.reservations.is_in_use(&HostId::Claim(claim.id.clone()))
     };
     let objection = match reason {
-        Reason::Empty { .. } if has_pods() => Some("a pod has come to it".to_owned()),
-        _ => disrupt::objection(claim, node, pods.iter(), cause, pass.now),
+        Reason::Empty { .. } | Reason::Unused(_) if has_pods() => Some("a pod has come to it".to_owned()),
+        Reason::Unused(_) => None,
+        Reason::Move { cause, .. } | Reason::Empty { cause, .. } => {
+            disrupt::objection(claim, node, pods.iter(), cause, pass.now)
+        }
     };
     let Some(objection) = objection else {
-        let (cause, why) = match reason {
-            Reason::Move { cause, summary } => (cause, summary),
-            Reason::Empty { ttl, .. } => (Cause::Empty, format!("it has been empty for {ttl:#}")),
-        };
-        pass.remove(claim, why);
-        pass.report(Report::Disrupted(claim.clone(), cause));
+        remove(pass, claim, reason);
         return Ok(Requeue::ON_CHANGE);
     };
     pass.report(Report::Staying(node.clone(), objection));
@@ -97,4 +96,23 @@ pub(super) fn look_last(
     pass.edit_node(node, NodeEdit::Reopen(claim.template.termination.taint.clone()));
     // The pause lets the watch catch up with what the last look saw.
     Ok(pass.after(SETTLE))
+}
+
+fn remove(pass: &mut Pass, claim: &Arc<Claim>, reason: Reason) {
+    let (now, chosen_for) = (pass.now, |cause| Report::Disrupted(claim.clone(), cause));
+    match reason {
+        Reason::Move { cause: Cause::Underutilized, summary } => {
+            save(pass, claim, |claim| claim.draining_since = Some(now));
+            pass.report(Report::Normal(Subject::Claim(claim.clone()), "Draining", summary));
+        }
+        Reason::Move { cause, summary } => {
+            pass.remove(claim, summary);
+            pass.report(chosen_for(cause));
+        }
+        Reason::Empty { ttl, .. } => {
+            pass.remove(claim, format!("it has been empty for {ttl:#}"));
+            pass.report(chosen_for(Cause::Empty));
+        }
+        Reason::Unused(why) => pass.remove(claim, why),
+    }
 }

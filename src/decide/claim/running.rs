@@ -5,20 +5,20 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::removal::{self, LastLook};
-use super::{emptiness, register, save};
+use super::{HostMemory, drain, emptiness, register, removal, save};
+use crate::decide::disruption::daemon_room;
 use crate::decide::disruption::health::{self, Repair};
-use crate::decide::{Flow, Pass, Report, Subject, Task};
-use crate::model::{Name, Node, TrueCondition};
+use crate::decide::{Flow, Pass, Report, Subject, Task, Update, expected_node};
+use crate::model::{ClaimId, HostId, Name, Node, TrueCondition};
 use crate::store::ClaimWithNode;
 
-/// What withholds a repair changes on other objects, which does not wake this node.
-const REPAIR_POLL: SignedDuration = SignedDuration::from_secs(5);
+/// For what does not wake this node: a write that has failed, or a change to whatever withholds its repair.
+const POLL: SignedDuration = SignedDuration::from_secs(5);
 /// How stale the stored time of the last pod event may be.
 const POD_EVENT_PRECISION: SignedDuration = SignedDuration::from_secs(10);
 
-pub(super) fn decide(pass: &mut Pass, it: &ClaimWithNode, node: &Arc<Node>, last_look: &mut Option<LastLook>) -> Flow {
-    let id = &it.claim.id;
+pub(super) fn decide(pass: &mut Pass, it: &ClaimWithNode, node: &Arc<Node>, memory: &mut HostMemory) -> Flow {
+    let (id, last_look) = (&it.claim.id, &mut memory.last_look);
     // What follows opens the node again.
     last_look.take_if(|look| !look.is_wanted(pass, it));
     if last_look.is_some() {
@@ -28,10 +28,34 @@ pub(super) fn decide(pass: &mut Pass, it: &ClaimWithNode, node: &Arc<Node>, last
         let reason = removal::Reason::Move { cause: chosen.cause, summary: chosen.summary.clone() };
         return removal::close(pass, it, node, reason, last_look);
     }
+    if let Some(why) = memory.unused.clone() {
+        pass.memory.moves.approve(id);
+        return removal::close(pass, it, node, removal::Reason::Unused(why), last_look)
+            .inspect(|_| memory.unused = None);
+    }
     register::restore_marks(pass, &it.claim, node);
+    // Only a drain keeps a pod out of its ReplicaSet.
+    let pods = pass.store.pods.on_node(&node.name);
+    let detached = pods.filter(|it| it.eviction.detached_from.is_some() && it.deleted_at.is_none());
+    let has_detached = detached.map(|pod| drain::reattach(pass, pod, "its node stays after all")).count() > 0;
+    drop_slots_beyond_attach_limit(pass, id);
     let empty_since = emptiness::keep_timer(pass, it, node);
     let conditions_change_at = write_conditions(pass, it, node, empty_since);
-    Ok(emptiness::remove_if_due(pass, it, node, empty_since, last_look)?.or_by(conditions_change_at))
+    Ok(emptiness::remove_if_due(pass, it, node, empty_since, last_look)?
+        .or_by(conditions_change_at)
+        .or_by(has_detached.then(|| pass.now + POLL)))
+}
+
+/// A node may turn out to attach fewer volumes than its catalog said. A move whose replacement does is called off
+/// instead, since another node would eat up its saving.
+fn drop_slots_beyond_attach_limit(pass: &mut Pass, id: &ClaimId) {
+    let host = HostId::Claim(id.clone());
+    if expected_node::exceeded_driver(pass.inputs(), &host).is_some() && !pass.memory.moves.is_replacement(id) {
+        let mut slots = pass.reservations.nodes.get(&host).into_iter().flat_map(|info| info.open_slots.iter());
+        if let Some(slots) = slots.find(|slots| !slots.shape.volume_claims.is_empty()) {
+            pass.update(Update::DropSlots(host, slots.shape.key));
+        }
+    }
 }
 
 /// Says what keeps an unhealthy or expired node, and has a move searched for when a repair falls due. Returns when to
@@ -45,6 +69,10 @@ pub(super) fn report_health(pass: &mut Pass, it: &ClaimWithNode, was_repair_due:
     if pass.store.unready.is_dead(&it.claim.id) {
         let note = "it has been unready for too long to count as capacity";
         pass.report(Report::Warning(Subject::Node(node.clone()), "Unhealthy", note.into()));
+    }
+    if let Some(pod) = daemon_room::crowded_out(pass.inputs(), it) {
+        let note = format!("it has no room for DaemonSet pod {}, and so is to be replaced", pod.reference());
+        pass.report(Report::Warning(Subject::Node(node.clone()), daemon_room::DRIFT_REASON, note));
     }
     if it.pool.is_none() && health::forced_expiry(it).is_some_and(|at| at <= pass.now) {
         let why = "it has expired, but its claim belongs to no valid pool, so nothing would replace it";
@@ -60,7 +88,7 @@ pub(super) fn report_health(pass: &mut Pass, it: &ClaimWithNode, was_repair_due:
             }
         }
     }
-    Some(pass.now + REPAIR_POLL)
+    Some(pass.now + POLL)
 }
 
 /// Returns when time alone will next change one of the conditions.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::drain::{Drain, Terms};
+use super::drain::{self, Drain, Terms};
 use super::{labelled, launch, save, set_done, set_waiting};
 use crate::decide::disruption::health;
 use crate::decide::{Answer, Flow, Milestone, NodeEdit, Pass, Report, Requeue, Write};
@@ -12,8 +12,6 @@ use crate::model::{Claim, InstanceState, Name, Node};
 use crate::plan::disrupt::Cause;
 use crate::store::ClaimWithNode;
 
-/// What a drain waits for happens on other nodes, which does not wake this one.
-const DRAIN_POLL: SignedDuration = SignedDuration::from_millis(250);
 const PROVIDER_POLL: SignedDuration = SignedDuration::from_secs(2);
 /// How often a drain checks that there is still an instance to drain.
 const EXISTENCE_POLL: SignedDuration = SignedDuration::from_secs(5);
@@ -28,7 +26,7 @@ pub(super) struct Termination {
     /// When the provider last said that the instance exists.
     instance_seen_at: Option<Timestamp>,
     drained_at: Option<Timestamp>,
-    drain: Drain,
+    pub drain: Drain,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -63,6 +61,7 @@ pub(super) fn decide(pass: &mut Pass, it: &ClaimWithNode, termination: &mut Term
         deadline: claim.drain_deadline.or(by_grace_period.into_iter().chain(by_repair).min()),
         pace: health::pace(it),
         node_is_dead: health::is_repairing_dead_node(it),
+        keeps_daemons: false,
         policy,
     };
     termination.drained_at = termination.drained_at.or(claim.status.drained.done_at());
@@ -130,7 +129,7 @@ impl Termination {
             if let Some(node) = node.filter(|_| !pass.has_reached(&deleted))
                 && !self.vacate(pass, node, terms)?
             {
-                return Ok(Some(pass.within(DRAIN_POLL)));
+                return Ok(Some(pass.within(drain::POLL)));
             }
             pass.confirm(deleted, |pass| pass.write(Write::DeleteInstance(id.clone())))?;
             self.step = Step::InstanceDeleted(id.clone());
@@ -171,12 +170,12 @@ impl Termination {
     /// Puts into the claim's conditions how far its termination has come.
     fn show(&self, claim: &mut Claim, terms: &Terms, now: Timestamp) {
         claim.drain_deadline = claim.drain_deadline.or(terms.deadline);
+        claim.stall = self.drain.stall(claim, now);
         let status = &mut claim.status;
         if self.drained_at.is_some() || matches!(self.step, Step::InstanceDeleted(_)) {
             set_done(&mut status.drained, now);
         } else {
-            let obstacle = self.drain.obstacle.as_deref().unwrap_or("pods are still on the node");
-            set_waiting(&mut status.drained, "Draining", obstacle, now);
+            set_waiting(&mut status.drained, "Draining", self.drain.obstacle(), now);
         }
         match &self.step {
             Step::Draining => {}

@@ -1,16 +1,16 @@
-//! Nodes that have never been of use. Removing one takes no move, and its pool or its pods back off.
+//! Nodes that have never been of use. Removing one takes no move, and whatever is to blame is backed off from.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::{HostMemory, running, save};
+use crate::decide::backoff::Mishap;
 use crate::decide::disruption::health::{self, Repair};
-use crate::decide::planning::snapshot;
+use crate::decide::planning::{local_volumes, snapshot};
 use crate::decide::{Flow, Memory, Pass, Report, Requeue, Subject, View};
 use crate::model::timing::NEW_NODE;
-use crate::model::{Claim, Condition, HostId, ShapeKey, Taint};
+use crate::model::{Claim, Condition, HostId, Name, PodSet, ShapeKey, Taint};
 use crate::plan::disrupt::Cause;
 use crate::store::ClaimWithNode;
 
@@ -19,19 +19,27 @@ const FUTILE_LAUNCH: &str = "FutileLaunch";
 /// Why the pods that a node was launched for never came.
 #[derive(Clone, Debug)]
 pub enum UnusedNode {
-    /// The node is at fault, in this way, and the pool's next one would probably be no better.
-    Faulty(String),
+    NeverInitialized,
+    /// The node kept this taint, which its pool does not declare.
+    Tainted(Taint),
+    /// The node published no volume of these storage classes.
+    WithoutVolumes(Vec<Name>),
     /// The node works, so the scheduler objects to these pods for a reason that the planner does not know.
     DeclinedFor(BTreeSet<ShapeKey>),
 }
 
 /// The slots on this host have expired. If it is new and no pod ever came, it was launched for nothing.
-pub fn note_expired_slots(View { store, reservations, .. }: &View, memory: &mut Memory, host: &HostId, now: Timestamp) {
-    let HostId::Claim(id) = host else { return };
-    let Some(ClaimWithNode { claim, pool: Some(_), pods_changed_at: None, .. }) = store.claim_with_node(id) else {
+pub fn note_expired_slots(view: &View, memory: &mut Memory, host: &HostId, slots: &[PodSet], now: Timestamp) {
+    let (View { store, reservations, .. }, HostId::Claim(id)) = (view, host) else { return };
+    let Some(ClaimWithNode { claim, pool: Some(pool), pods_changed_at, .. }) = store.claim_with_node(id) else {
         return;
     };
-    let is_new = claim.status.initialized.done_at().is_none_or(|at| now.duration_since(at) < NEW_NODE);
+    let lacking = local_volumes::lacking_on(store, host, slots.iter().map(|slots| &*slots.shape));
+    for class in &lacking {
+        memory.backoff.without_volumes.add((pool.id.clone(), class.clone()), &claim, now);
+    }
+    let is_new = pods_changed_at.is_none()
+        && claim.status.initialized.done_at().is_none_or(|at| now.duration_since(at) < NEW_NODE);
     let Some(info) = reservations.nodes.get(host).filter(|_| is_new && !reservations.is_in_use(host)) else { return };
     let listed =
         store.catalogs.of_claim(&claim, &store.pools).zip(claim.offering()).and_then(|(catalog, id)| catalog.find(&id));
@@ -39,9 +47,10 @@ pub fn note_expired_slots(View { store, reservations, .. }: &View, memory: &mut 
         claim.template.taints.contains(taint) || listed.is_some_and(|(_, offering)| offering.taints.contains(taint))
     };
     let why = match info.node.taints.iter().find(|taint| !is_expected(taint)) {
-        Some(taint) => UnusedNode::Faulty(format!("its node kept taint {taint}, which the pool does not declare")),
-        None if !claim.status.initialized.is_done() => UnusedNode::Faulty("its node never initialized".to_owned()),
-        None => UnusedNode::DeclinedFor(info.to_host(host).barred),
+        Some(taint) => UnusedNode::Tainted(taint.clone()),
+        None if !claim.status.initialized.is_done() => UnusedNode::NeverInitialized,
+        None if !lacking.is_empty() => UnusedNode::WithoutVolumes(lacking),
+        None => UnusedNode::DeclinedFor(slots.iter().map(|slots| slots.shape.key).collect()),
     };
     memory.unused_nodes.insert(id.clone(), why);
 }
@@ -57,11 +66,13 @@ pub(super) fn unless_removed(
     let health_changes_at = running::report_health(pass, it, &mut memory.is_repair_due);
     // A pod may have come since the slots expired.
     let unused = pass.memory.unused_nodes.forget(&claim.id).filter(|_| !pass.reservations.is_in_use(&host));
-    // A node that is kept makes its pool back off all the same, or the pool would launch one after another.
-    let unused = unused.map(|unused| back_off(pass, it, unused));
+    // A node that is kept is backed off from all the same, or its pool would launch one after another.
+    let unused = unused.map(|unused| back_off(pass, claim, unused));
     let is_kept = health::why_kept_unhealthy(pass.inputs(), it).is_some();
     let is_booting = !is_kept && !claim.status.initialized.is_done();
-    if let Some(why) = unused.filter(|_| !is_kept).or_else(|| is_booting.then(|| give_up_booting(pass, it))?) {
+    // A node that is open to pods is closed and looked at first, like any other.
+    memory.unused = unused.or(memory.unused.take()).filter(|_| !is_kept && !pass.reservations.is_in_use(&host));
+    if let Some(why) = is_booting.then(|| memory.unused.take().or_else(|| give_up_booting(pass, it))).flatten() {
         pass.remove(claim, why);
         return Ok(Requeue::ON_CHANGE);
     }
@@ -69,32 +80,55 @@ pub(super) fn unless_removed(
     Ok(decide(pass, memory)?.or_by(health_changes_at).or_by(expiry))
 }
 
-/// The claim's node helped no pod, and the pool's next one probably would not either.
-pub(super) fn back_off_from_pool(pass: &mut Pass, claim: &Arc<Claim>, cause: &str) {
-    if let Some(pool) = pass.store.pools.of(claim) {
-        let cause = format!("a launch was futile: {cause}");
-        pass.memory.backoff.note_useless_node(claim, &cause, pass.now);
-        pass.report(Report::Warning(Subject::Pool(pool.clone()), FUTILE_LAUNCH, cause));
-    }
+/// The claim's instance has never become an initialized node.
+pub(super) fn back_off_from_dud(pass: &mut Pass, claim: &Claim, why: &str) {
+    let cause = report_futile(pass, claim, why);
+    pass.note_failure(claim, Mishap::Dud, claim.offering().as_slice(), &cause);
 }
 
 /// Returns why the node is removed.
-fn back_off(pass: &mut Pass, ClaimWithNode { claim, pool, .. }: &ClaimWithNode, unused: UnusedNode) -> String {
+fn back_off(pass: &mut Pass, claim: &Claim, unused: UnusedNode) -> String {
     match unused {
-        UnusedNode::Faulty(why) => {
-            back_off_from_pool(pass, claim, &why);
+        UnusedNode::NeverInitialized => {
+            let why = "its node never initialized";
+            back_off_from_dud(pass, claim, why);
+            why.to_owned()
+        }
+        UnusedNode::Tainted(taint) => {
+            let why = format!("its node kept taint {taint}, which the pool does not declare");
+            // Such a taint comes from the pool's class, unless the pool's other new nodes are free of it.
+            let offering = claim.offering().filter(|_| has_untainted_peer(pass, claim, &taint));
+            let cause = report_futile(pass, claim, &why);
+            pass.note_failure(claim, Mishap::UselessNode, offering.as_slice(), &cause);
+            why
+        }
+        UnusedNode::WithoutVolumes(classes) => {
+            let why = format!("its node brought no volume of storage class {}", classes.join(" or "));
+            report_futile(pass, claim, &why);
             why
         }
         UnusedNode::DeclinedFor(shapes) => {
             let why = "the scheduler put none of the planned pods on its node";
-            pass.memory.backoff.note_unused_by(claim, shapes, pass.now);
-            if let Some(pool) = pool {
-                let note = format!("a launch was futile: {why}; such pods get no node for a while");
-                pass.report(Report::Warning(Subject::Pool(pool.clone()), FUTILE_LAUNCH, note));
-            }
+            shapes.into_iter().for_each(|shape| pass.memory.backoff.unused_by.add(shape, claim, pass.now));
+            report_futile(pass, claim, &format!("{why}; such pods get no node for a while"));
             why.to_owned()
         }
     }
+}
+
+fn has_untainted_peer(Pass { store, .. }: &Pass, claim: &Claim, taint: &Taint) -> bool {
+    let peers = claim.pool.iter().flat_map(|pool| store.fleet.claims_of(pool));
+    let new = peers.filter(|peer| peer.status.initialized.done_at().is_some_and(|at| at > claim.created_at));
+    new.filter_map(|peer| store.fleet.node_of(peer)).any(|node| !node.taints.contains(taint))
+}
+
+/// Returns the sentence that the pool is told.
+fn report_futile(pass: &mut Pass, claim: &Claim, why: &str) -> String {
+    let cause = format!("a launch was futile: {why}");
+    if let Some(pool) = pass.store.pools.of(claim) {
+        pass.report(Report::Warning(Subject::Pool(pool.clone()), FUTILE_LAUNCH, cause.clone()));
+    }
+    cause
 }
 
 /// Prepares the removal of a node that has expired or is due for repair before it ever initialized, and returns why.
@@ -110,7 +144,7 @@ fn give_up_booting(pass: &mut Pass, it: &ClaimWithNode) -> Option<String> {
         Some("it has expired".to_owned())
     } else if health::repair(pass.inputs(), it) == Repair::Due {
         if let Condition::Waiting { message, .. } = &claim.status.initialized {
-            back_off_from_pool(pass, claim, message);
+            back_off_from_dud(pass, claim, message);
         }
         // Pods on a node that does not work cannot stop in good order, so the drain does not wait for them.
         save(pass, claim, |claim| claim.drain_deadline = Some(now));

@@ -6,15 +6,14 @@ use std::sync::Arc;
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
+use super::surges::{self, Surges};
 use crate::decide::Inputs;
-use crate::model::{CopyOnWrite, Name, Pod, PodBudget, Shape, TerminationPolicy};
+use crate::model::{CopyOnWrite, CreationFailure, Name, Phase, Pod, PodBudget, Shape, TerminationPolicy};
 use crate::plan::disrupt::{self, Availability, CandidatePod, Exit, Pace, Step};
-use crate::store::{Kind, Store, namespaced};
+use crate::store::{Store, namespaced};
 
 /// How long the watch may take to show an eviction.
 const ECHO: SignedDuration = SignedDuration::from_secs(15);
-/// If a detached pod has no successor by then, its ReplicaSet cannot create one, as under a quota.
-const SUCCESSOR_WAIT: SignedDuration = SignedDuration::from_mins(1);
 
 /// What the leader has done to pods, as far as the watch does not show it.
 #[derive(Clone, Debug, Default)]
@@ -25,8 +24,7 @@ pub struct Evictions {
     /// By the UID of a controller that does not say how many pods it wants: how many Tenon has evicted that it has
     /// not replaced.
     unreplaced: CopyOnWrite<HashMap<Name, u32>>,
-    /// By the UID of a controller that has lately lost its last pod, as by detaching: when that was.
-    last_pod_lost_at: CopyOnWrite<HashMap<Name, Timestamp>>,
+    pub surges: Surges,
 }
 
 impl Evictions {
@@ -34,28 +32,32 @@ impl Evictions {
         self.sent.insert(uid.clone(), now);
     }
 
+    pub fn is_sent(&self, uid: &str) -> bool {
+        self.sent.contains_key(uid)
+    }
+
     pub fn note_refused(&mut self, uid: &Name) {
         self.sent.forget(uid);
     }
 
     pub fn forget_old(&mut self, now: Timestamp) {
-        for (times, kept_for) in [(&mut self.sent, ECHO), (&mut self.last_pod_lost_at, SUCCESSOR_WAIT)] {
-            if !times.is_empty() {
-                times.retain(|_, at| now.duration_since(*at) < kept_for);
-            }
+        if !self.sent.is_empty() {
+            self.sent.retain(|_, at| now.duration_since(*at) < ECHO);
         }
+        self.surges.forget_old(now);
     }
 
     /// Takes in a pod's creation, change or deletion, which the Store has already.
     pub fn note_pod(&mut self, store: &Store, old: Option<&Pod>, new: Option<&Pod>, now: Timestamp) {
         let Some(pod) = old.or(new) else { return };
+        self.surges.note_pod(old, new, now);
         let has_left = |old: &Pod| new.is_none_or(|new| new.deleted_at.is_some() || new.shape.owner != old.shape.owner);
         let is_departure = old.is_some_and(|old| old.deleted_at.is_none() && has_left(old));
         let was_evicted = is_departure && self.sent.forget(&pod.uid).is_some();
 
         let Some(owner) = pod.shape.owner.as_ref().map(|owner| &owner.uid) else { return };
         if is_departure && store.pods.of_owner(owner).all(|other| other.deleted_at.is_some()) {
-            self.last_pod_lost_at.insert(owner.clone(), now);
+            self.surges.note_last_pod_lost(owner, now);
         }
         let before = self.unreplaced.get(owner).copied().unwrap_or(0);
         let after = if !was_evicted && before == 0 || store.pods.of_owner(owner).next().is_none() {
@@ -90,6 +92,7 @@ impl<'a> Workloads<'a> {
         let (exit, budgets) = (self.availability(pod).exit(pod), self.inputs.store.workloads.budgets_over(pod));
         CandidatePod {
             budget_objection: budget_objection(pod, exit, &budgets),
+            is_budget_lasting: !may_pass(&budgets),
             allows_downtime: allows_downtime(pod, &budgets),
             pod: pod.clone(),
             exit,
@@ -107,11 +110,16 @@ impl<'a> Workloads<'a> {
                 wanted: stated.wanted,
                 is_rolling_out: stated.is_rolling_out,
                 may_surge: stated.surges,
+                cannot_create: stated.creation_failure == Some(CreationFailure::Other),
                 ..counted
             })
         });
         let may_surge = workload.may_surge && !pod.eviction.refuses_surge && can_share_volumes(store, &pod.shape);
-        Availability { may_surge, ..workload }
+        match self.inputs.memory.evictions.surges.failure(&owner.uid) {
+            None => Availability { may_surge, ..workload },
+            Some(CreationFailure::QuotaExceeded) => Availability { may_surge: false, ..workload },
+            Some(CreationFailure::Other) => Availability { may_surge, successor_has_failed: true, ..workload },
+        }
     }
 }
 
@@ -134,8 +142,8 @@ pub fn next_drain_step(inputs: Inputs, pod: &Pod, policy: &TerminationPolicy, pa
     let allows_downtime = allows_downtime(pod, &store.workloads.budgets_over(pod));
     match &pod.eviction.detached_from {
         Some(_) if beside > 0 => Step::Evict,
-        Some(replica_set) if pace != Pace::Prompt => step_of_detached(inputs, pod, replica_set, allows_downtime),
-        _ => {
+        Some(replica_set) => surges::next_step(inputs, pod, replica_set, pace),
+        None => {
             let workload = Workloads::new(inputs).availability(pod);
             Availability { ready: workload.ready + beside, ..workload }.step(pod, pace, allows_downtime, now)
         }
@@ -143,35 +151,29 @@ pub fn next_drain_step(inputs: Inputs, pod: &Pod, policy: &TerminationPolicy, pa
 }
 
 /// Why PodDisruptionBudgets would refuse the pod's eviction now, as the end of a sentence about the pod.
-pub(super) fn eviction_objection(store: &Store, pod: &Pod) -> Option<String> {
+pub fn eviction_objection(store: &Store, pod: &Pod) -> Option<String> {
     budget_objection(pod, Exit::Harmless, &store.workloads.budgets_over(pod))
 }
 
-/// A pod that has been taken out of its ReplicaSet serves until its successor is ready.
-fn step_of_detached(inputs: Inputs, pod: &Pod, replica_set: &Name, allows_downtime: bool) -> Step {
-    let successors = count_pods(inputs, replica_set);
-    // A new leader does not know when the pod was detached, and counts from its own start.
-    let lost_at = inputs.memory.evictions.last_pod_lost_at.get(replica_set).copied().unwrap_or(inputs.memory.began);
-    if !pod.ready || successors.ready > 0 || !wants_successor(inputs.store, pod, replica_set) {
-        Step::Evict
-    } else if successors.live > 0 || inputs.now.duration_since(lost_at) < SUCCESSOR_WAIT {
-        Step::Wait("serves until its successor is ready".to_owned())
-    } else if allows_downtime {
-        Step::Evict
-    } else {
-        Step::Spare("is a single replica whose ReplicaSet creates no successor; check its quota".to_owned())
-    }
+/// Whether a PodDisruptionBudget keeps the pod only until others are healthy.
+pub fn waits_for_budget(store: &Store, pod: &Pod) -> bool {
+    let budgets = store.workloads.budgets_over(pod);
+    !budgets.is_empty() && may_pass(&budgets)
 }
 
-/// Where Tenon may not list ReplicaSets, the pod's Deployment answers. Its pods are named
-/// `<deployment>-<hash>-<suffix>`, cut to a length that only very long names reach.
-fn wants_successor(store: &Store, pod: &Pod, replica_set: &str) -> bool {
-    let replicas = if store.watches.is_unlisted(Kind::ReplicaSet) {
-        pod.name.rsplitn(3, '-').last().and_then(|name| store.workloads.deployment(&pod.shape.namespace, name))
-    } else {
-        store.workloads.pod_owner(replica_set)
-    };
-    replicas.is_some_and(|replicas| replicas.wanted > 0)
+/// Whether PodDisruptionBudgets keep the pod until somebody edits them. `may_surge` says whether a single replica's
+/// successor would be started first.
+pub fn is_held_by_budget(store: &Store, pod: &Pod, may_surge: bool) -> bool {
+    let budgets = store.workloads.budgets_over(pod);
+    let is_single = || store.workloads.replicas(&pod.shape).is_some_and(|it| it.wanted == 1 && it.surges);
+    let surges = may_surge && (pod.eviction.detached_from.is_some() || is_single());
+    let exit = if surges { Exit::Surge } else { Exit::Harmless };
+    pod.is_live_workload() && !may_pass(&budgets) && budget_objection(pod, exit, &budgets).is_some()
+}
+
+/// Whether an objection of these budgets may pass by itself.
+fn may_pass(budgets: &[&PodBudget]) -> bool {
+    budgets.len() < 2 && budgets.iter().all(|budget| !budget.needs_every_pod)
 }
 
 /// The pods of this controller and of its other revisions.
@@ -180,7 +182,7 @@ fn pods_of<'a>(store: &'a Store, owner: &'a Name) -> impl Iterator<Item = &'a Ar
 }
 
 /// The workload is taken to want as many pods as it has had lately.
-fn count_pods(Inputs { store, memory, .. }: Inputs, owner: &Name) -> Availability {
+pub(super) fn count_pods(Inputs { store, memory, .. }: Inputs, owner: &Name) -> Availability {
     let (mut workload, mut terminating) = (Availability::default(), 0);
     for pod in pods_of(store, owner) {
         if pod.deleted_at.is_some() {
@@ -198,12 +200,14 @@ fn count_pods(Inputs { store, memory, .. }: Inputs, owner: &Name) -> Availabilit
 
 fn can_share_volumes(store: &Store, shape: &Shape) -> bool {
     let claim = |name: &Name| store.storage.claims.get(&namespaced(&shape.namespace, name));
-    shape.volume_claims.iter().all(|name| claim(name).is_some_and(|claim| claim.multi_attach))
+    shape.volume_claims.iter().all(|name| claim(name).is_some_and(|claim| claim.multi_attach || claim.ephemeral))
 }
 
 fn budget_objection(pod: &Pod, exit: Exit, budgets: &[&PodBudget]) -> Option<String> {
     match budgets {
         [] => None,
+        // The eviction API does not look at budgets for a pod that has not started, has ended or is terminating.
+        _ if pod.phase != Phase::Running || pod.deleted_at.is_some() => None,
         [budget] if budget.allows_eviction || exit == Exit::Surge && budget.allows_after_surge => None,
         [budget] if !pod.ready && budget.allows_unready => None,
         [budget] => Some(format!("is under PodDisruptionBudget {}, which allows no disruption", budget.name)),

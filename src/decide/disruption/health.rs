@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::evictions;
+use super::{daemon_room, evictions};
 use crate::api;
 use crate::api::keys::DO_NOT_REPAIR;
 use crate::decide::Inputs;
@@ -42,7 +42,12 @@ pub fn outdated(inputs: Inputs, it: &ClaimWithNode) -> Option<Cause> {
 }
 
 /// The reason of the claim's drift condition. A pool's policy covers only the claims that it owns.
-pub fn drift(
+pub fn drift(inputs: Inputs, it: &ClaimWithNode) -> Option<Name> {
+    drift_from_pool(inputs, it)
+        .or_else(|| daemon_room::crowded_out(inputs, it).map(|_| daemon_room::DRIFT_REASON.into()))
+}
+
+fn drift_from_pool(
     Inputs { config, store, memory, now, .. }: Inputs,
     ClaimWithNode { claim, pool, .. }: &ClaimWithNode,
 ) -> Option<Name> {
@@ -84,7 +89,9 @@ pub fn quiet_since(it: &ClaimWithNode) -> Option<Timestamp> {
 
 /// Only a drain that Tenon chose can take its time, and only if the node need not go to make way.
 pub fn pace(it @ ClaimWithNode { claim, pool, .. }: &ClaimWithNode) -> Pace {
-    let Some(since) = claim.deleted_at.filter(|_| claim.status.disrupted.is_some()) else { return Pace::Prompt };
+    // Consolidation deletes a claim once its node is drained, so any pod that is left is somebody else's choice.
+    let is_chosen = claim.status.disrupted.is_some() && claim.draining_since.is_none();
+    let Some(since) = claim.deleted_at.filter(|_| is_chosen) else { return Pace::Prompt };
     if Cause::Underutilized.has_chosen(claim) {
         Pace::Consolidating
     } else if is_repairing_dead_node(it) || pool.as_ref().is_some_and(|pool| pool.disruption.terminates_first) {

@@ -34,8 +34,10 @@ pub fn input(inputs: Inputs, pool: &Arc<Pool>) -> Option<DisruptionInput> {
     let idle = all.iter().filter(goes_when_empty).filter(|it| !reservations.is_in_use(&host(it)));
     let reasons = [DisruptionReason::Underutilized, DisruptionReason::Drifted, DisruptionReason::Unhealthy];
     let mut workloads = Workloads::new(inputs);
+    let candidates = own().filter_map(|it| candidate(inputs, &it, &mut workloads));
+    let why_futile = memory.repeats.why_pool_is_futile(inputs, pool);
     Some(DisruptionInput {
-        candidates: own().filter_map(|it| candidate(inputs, &it, &mut workloads)).collect(),
+        candidates: candidates.map(|it| Candidate { why_futile: why_futile.clone().or(it.why_futile), ..it }).collect(),
         allowed: reasons.into_iter().map(|reason| (reason, budgets::allowance(inputs, pool, reason))).collect(),
         idle: idle.filter_map(|it| Some((host(it), store.price(&it.claim)?))).collect(),
         pool: pool.clone(),
@@ -49,7 +51,7 @@ pub fn input(inputs: Inputs, pool: &Arc<Pool>) -> Option<DisruptionInput> {
 /// Whether any of the pool's nodes boots or drains.
 pub(super) fn is_in_flux(store: &Store, pool: &Pool) -> bool {
     let mut own = store.totals.unsettled().filter(|claim| claim.pool.as_ref() == Some(&pool.id));
-    own.any(|claim| claim.deleted_at.is_some() || !claim.status.initialized.is_done())
+    own.any(|claim| claim.is_leaving() || !claim.status.initialized.is_done())
 }
 
 fn host(it: &ClaimWithNode) -> HostId {
@@ -71,6 +73,7 @@ fn candidate(inputs: Inputs, it: &ClaimWithNode, workloads: &mut Workloads) -> O
         awaited: reservations.is_awaited(&host(it)) || store.pods.has_nominee(&node.name),
         quiet_since: health::quiet_since(it)?,
         outdated: health::outdated(inputs, it),
+        why_futile: inputs.memory.repeats.why_node_is_futile(&it.claim.id, inputs.now),
         node,
     })
 }

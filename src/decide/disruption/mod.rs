@@ -3,11 +3,14 @@
 //! `search` has the planner choose a command, `moves` sees it through, and each claim's own task drains its node.
 
 pub mod budgets;
+pub mod daemon_room;
 pub mod evictions;
 pub mod health;
 mod input;
 pub(super) mod moves;
+pub(super) mod repeats;
 pub(super) mod search;
+mod surges;
 
 pub(super) use self::evictions::Evictions;
 pub use self::input::input;

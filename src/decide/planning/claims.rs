@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::Planned;
 use crate::api::keys::{MIN_VALUES_RELAXED, PURPOSE};
-use crate::decide::{Pass, Update, backoff};
+use crate::decide::{Pass, Update};
 use crate::model::{Claim, ClaimId, HostId, Launch, Name, OfferingId, PodSet, Pool, Requirement, ReservedPods, keys};
 use crate::store::Event;
 
@@ -23,7 +23,8 @@ const NAMED_WORKLOADS: usize = 3;
 
 /// One claim for each launch, with its pool. `None` if one of those pools has changed since the snapshot.
 pub(super) fn for_launches(pass: &mut Pass, planned: &Planned) -> Option<Vec<(Claim, Arc<Pool>)>> {
-    let (store, failing_zones, mut names) = (pass.store, backoff::failing_zones(pass.store), BTreeSet::new());
+    let (store, failing_zones, mut names) =
+        (pass.store, pass.memory.backoff.failing_zones(pass.store, pass.now), BTreeSet::new());
     let claims = planned.plan.launches.iter().map(|launch| {
         let pool = store.pools.get(&launch.pool).filter(|current| planned.pools.contains(current))?;
         let ids = std::iter::repeat_with(|| random_id(pool, &mut pass.memory.rng));

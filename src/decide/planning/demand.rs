@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{snapshot, static_nodes};
+use crate::decide::disruption::repeats::Baseline;
 use crate::decide::{Inputs, disruption};
 use crate::model::{Name, Plan, PodSet, Pool, Snapshot};
 use crate::plan::disrupt::{self, Command, DisruptionInput};
@@ -37,7 +38,7 @@ pub enum Problem {
         count: u32,
         why_idle: Option<String>,
     },
-    Move(DisruptionInput, Box<Command>),
+    Move(DisruptionInput, Box<Command>, Option<Baseline>),
 }
 
 #[derive(Debug, Default)]
@@ -48,6 +49,8 @@ pub struct Planned {
     pub(super) unsteered: BTreeSet<Name>,
     /// For a move: the command as it was planned again.
     pub(super) command: Option<Command>,
+    /// For a move: what its pool cost and ran before.
+    pub(super) baseline: Option<Baseline>,
     /// For static nodes: why the pool gets fewer than it lacks.
     pub(super) obstacle: Option<String>,
 }
@@ -75,7 +78,7 @@ impl Problem {
             }
             Demand::Move { pool, command } => {
                 let unchanged = inputs.store.pools.get(&pool.id).filter(|current| **current == pool)?;
-                Self::Move(disruption::input(inputs, unchanged)?, command)
+                Self::Move(disruption::input(inputs, unchanged)?, command, Baseline::of(inputs, unchanged))
             }
         })
     }
@@ -92,10 +95,10 @@ impl Problem {
                 let plan = Plan { launches, ..Plan::default() };
                 (snapshot, Planned { plan, obstacle: why_idle.or(obstacle), ..Planned::default() })
             }
-            Self::Move(input, chosen) => {
+            Self::Move(input, chosen, baseline) => {
                 let mut command = disrupt::confirm(&input, &chosen)?;
                 let plan = std::mem::take(&mut command.plan);
-                (input.snapshot, Planned { plan, command: Some(command), ..Planned::default() })
+                (input.snapshot, Planned { plan, command: Some(command), baseline, ..Planned::default() })
             }
         };
         let pools = snapshot.pools.into_iter().map(|state| state.pool).collect();

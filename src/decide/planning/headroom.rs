@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 use super::Demand;
 use super::pending_pods::{CHECK_EVERY, Leftover};
 use crate::decide::{Action, Answer, Flow, Inputs, Pass, Read, Report, Requeue, Stop, Task, Update};
-use crate::model::{Name, Plan, PodSet, ShapeKey};
+use crate::model::{Buffer, Name, Plan, PodSet, ShapeKey};
 use crate::reserve::headroom::{self, Comparison};
 
 /// Buffers are few, so their sources are polled and not watched.
@@ -71,10 +71,13 @@ pub fn compare(Inputs { store, reservations, memory, .. }: Inputs) -> Comparison
     headroom::compare(reservations, &wanted, &store.namespaces)
 }
 
-/// Whether headroom is lacking that no plan has yet failed to place, or a pod may be about to take some.
+/// Whether headroom is lacking that no plan has yet failed to place, a pod may be about to take some, or a buffer's
+/// source has not been read.
 pub fn is_being_placed(inputs: Inputs) -> bool {
     let obstacles = &inputs.memory.headroom.obstacles;
-    headroom::may_be_taken(inputs.reservations)
+    let is_unread = |buffer: &Buffer| !inputs.memory.headroom.wanted.contains_key(&buffer.uid);
+    inputs.store.valid_buffers().any(is_unread)
+        || headroom::may_be_taken(inputs.reservations)
         || compare(inputs).lacking.iter().any(|it| !obstacles.contains_key(&it.shape.key))
 }
 

@@ -8,6 +8,7 @@
 mod claims;
 mod demand;
 pub(super) mod headroom;
+pub(super) mod local_volumes;
 pub(super) mod pending_pods;
 pub mod snapshot;
 pub(super) mod static_nodes;
@@ -21,9 +22,10 @@ use jiff::Timestamp;
 
 pub(super) use self::demand::Problem;
 pub use self::demand::{Demand, Planned};
+use super::backoff::Mishap;
 use super::computation::Work;
 use super::{Answer, Computed, Failure, Flow, Pass, Report, Requeue, Stop, Subject, Task, Update, Write};
-use crate::model::{ClaimId, CopyOnWrite, Unplaced};
+use crate::model::{ClaimId, CopyOnWrite, Plan, Unplaced};
 use crate::store::Event;
 
 #[derive(Clone, Debug, Default)]
@@ -104,14 +106,20 @@ pub(super) fn decide(pass: &mut Pass) -> Flow {
     }
 }
 
-/// `None` if a pool has changed since the snapshot.
+/// `None` if a pool has changed since the snapshot, or a move would have to wait for one of its nodes.
 fn enter(
     pass: &mut Pass,
     demand: &Demand,
-    planned: Planned,
+    mut planned: Planned,
     began: Timestamp,
     supply_revision: u64,
 ) -> Option<Entered> {
+    if hold_back_dear_launches(pass, &mut planned.plan) && matches!(demand, Demand::Move { .. }) {
+        return None;
+    }
+    if matches!(demand, Demand::PendingPods) {
+        local_volumes::keep_one_trial(pass.store, &mut planned.plan);
+    }
     let (plan, new) = (&planned.plan, claims::for_launches(pass, &planned)?);
     let claims = new.iter().map(|(claim, _)| claim.id.clone()).collect_vec();
     for placement in &plan.placements {
@@ -134,12 +142,30 @@ fn enter(
                 has_replacements,
                 summary,
             });
+            pass.memory.repeats.note_move(pass.store, pool, &command, planned.baseline, pass.now);
             pass.memory.moves.begin(pool, command, claims.clone(), pass.now);
             pass.wake(Task::Moves);
         }
         (Demand::Headroom { .. } | Demand::Move { .. }, _) => {}
     }
     Some(Entered { claims, unplaced: planned.plan.unplaced })
+}
+
+/// Takes the launches out of the plan that are far dearer than what their pods have just missed. Returns whether there
+/// were any.
+fn hold_back_dear_launches(pass: &mut Pass, plan: &mut Plan) -> bool {
+    let before = plan.launches.len();
+    plan.launches.retain(|launch| {
+        let Some(reason) = pass.memory.backoff.hold_back(launch, pass.now) else { return true };
+        for pods in &launch.pods {
+            match plan.unplaced.iter_mut().find(|it| it.pods.shape.key == pods.shape.key) {
+                Some(unplaced) => unplaced.pods.count += pods.count,
+                None => plan.unplaced.push(Unplaced { pods: pods.clone(), reason: reason.clone() }),
+            }
+        }
+        false
+    });
+    plan.launches.len() < before
 }
 
 /// Takes note of how the creation of the claims went, and passes on to the next demand.
@@ -172,7 +198,7 @@ fn note_refusals(pass: &mut Pass) -> Option<String> {
         let Answer::ClaimRefused(id, message) = answer else { continue };
         let Some(claim) = pass.store.fleet.claim(&id) else { continue };
         let cause = format!("the API server refused its claim: {message}");
-        pass.memory.backoff.note_failure(claim, &cause, pass.now);
+        pass.note_failure(claim, Mishap::Refusal, &[], &cause);
         if let Some(pool) = pass.store.pools.of(claim) {
             pass.report(Report::Warning(Subject::Pool(pool.clone()), "ClaimRefused", cause));
         }

@@ -3,9 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use itertools::{Itertools, chain};
+
+use super::local_volumes;
 use crate::decide::disruption::evictions::Workloads;
 use crate::decide::{Inputs, Steering};
-use crate::model::{Claim, Host, Plan, PodSet, Pool, PoolId, PoolState, Price, Resources, Snapshot, keys};
+use crate::model::{
+    Catalog, Claim, Host, Plan, PodSet, Pool, PoolId, PoolState, Price, Resources, Shape, Snapshot, Unplaced, keys,
+};
 use crate::plan::{self, disrupt::Exit};
 use crate::store::Store;
 
@@ -15,14 +20,15 @@ pub fn snapshot(inputs: Inputs) -> Snapshot {
 
 /// The snapshot in which these are the pods that need room.
 pub fn snapshot_for(inputs: Inputs, pending: Vec<PodSet>) -> Snapshot {
-    let Inputs { config, store, detection, memory, now, .. } = inputs;
+    let Inputs { config, store, reservations, detection, memory, now } = inputs;
     let hosts = hosts(inputs);
     let all_pods = || pending.iter().chain(hosts.iter().flat_map(|host| host.pods.iter().chain(&host.leaving)));
-    Snapshot {
+    let is_bound = |shape: &Shape| reservations.nodes.has_pods_of(shape.key);
+    let mut snapshot = Snapshot {
         pools: pools(inputs),
-        daemons: store.daemons.values().cloned().collect(),
+        daemons: store.daemons.all().cloned().collect(),
         namespaces: store.namespaces.clone(),
-        volumes: Arc::new(store.storage.resolve(all_pods().map(|pods| &*pods.shape))),
+        volumes: Arc::new(store.storage.resolve(all_pods().map(|pods| &*pods.shape), is_bound)),
         exhausted: memory.backoff.unavailable_offerings(now),
         unsteered: match config.steering {
             // No scheduler calls an observer, but they would call Tenon.
@@ -35,13 +41,15 @@ pub fn snapshot_for(inputs: Inputs, pending: Vec<PodSet>) -> Snapshot {
         usage: total_usage(inputs),
         hosts,
         pending,
-    }
+    };
+    local_volumes::set_limits(inputs, &mut snapshot);
+    snapshot
 }
 
 /// The pods that need room, less those for which a node was lately bought in vain.
 pub fn pending(Inputs { reservations, memory, now, .. }: Inputs) -> Vec<PodSet> {
     let mut pending = reservations.pending();
-    pending.retain(|pods| !memory.backoff.avoids_shape(pods.shape.key, now));
+    pending.retain(|pods| !memory.backoff.unused_by.is_paused(&pods.shape.key, now));
     pending
 }
 
@@ -64,38 +72,55 @@ pub fn why_idle(Inputs { store, memory, now, .. }: Inputs, pool: &Pool) -> Optio
     } else if let Some(cause) = store.catalogs.failure(&pool.template.settings) {
         Some(format!("has no instance types: {cause}"))
     } else {
-        memory.backoff.pause(&pool.id, now).map(|cause| format!("is paused after failed launches: {cause}"))
+        let avoided = memory.backoff.suspects.avoided(&pool.id, now);
+        let cause = &avoided.clone().last()?.cause;
+        let mut offerings = plan::allowed_offerings(pool, store.catalogs.of_pool(pool)?).into_iter();
+        let is_all_avoided =
+            offerings.all(|(it, offering)| avoided.clone().any(|suspect| suspect.covers(it, offering)));
+        is_all_avoided.then(|| format!("is paused after failed launches: {cause}"))
     }
+}
+
+/// The pool's catalog, in which the offerings that it avoids are unavailable.
+fn catalog_for_launches(Inputs { store, memory, now, .. }: Inputs, pool: &Pool) -> Option<Arc<Catalog>> {
+    let mut catalog = store.catalogs.of_pool(pool)?.clone();
+    for suspect in memory.backoff.suspects.avoided(&pool.id, now) {
+        for it in &mut Arc::make_mut(&mut catalog).types {
+            let covered = it.offerings.iter().map(|offering| suspect.covers(it, offering)).collect_vec();
+            it.offerings.iter_mut().zip(covered).for_each(|(offering, is_covered)| offering.available &= !is_covered);
+        }
+    }
+    Some(catalog)
 }
 
 /// Why the pool could launch no node of any size in place of one that goes, as the end of a sentence.
 pub fn why_irreplaceable(inputs: Inputs, pool: &Pool) -> Option<String> {
-    why_idle(inputs, pool).or_else(|| match inputs.store.catalogs.of_pool(pool) {
-        Some(catalog) => Some(format!("has no offering: {}", plan::why_no_offering(pool, catalog)?)),
+    why_idle(inputs, pool).or_else(|| match catalog_for_launches(inputs, pool) {
+        Some(catalog) => Some(format!("has no offering: {}", plan::why_no_offering(pool, &catalog)?)),
         None => Some("has no instance types yet".to_owned()),
     })
 }
 
-/// Why each of the plan's unplaced pods gets no node, with the pools and zones that the planner never saw.
+/// Why each of the plan's unplaced pods gets no node, with the pools and offerings that the planner never saw.
 pub fn why_unplaced(inputs: Inputs, plan: &Plan) -> Vec<(PodSet, String)> {
     let unseen = |pool: &Arc<Pool>| -> String {
-        let zones = inputs.memory.backoff.avoided_zones(&pool.id, inputs.now);
-        let zones = zones.map(|(zone, cause)| format!("avoids zone {zone} for now: {cause}"));
-        why_idle(inputs, pool).into_iter().chain(zones).map(|why| format!("; pool {} {why}", pool.id)).collect()
+        let avoided = inputs.memory.backoff.suspects.avoided(&pool.id, inputs.now);
+        let avoided = avoided.map(|suspect| format!("avoids {suspect} for now: {}", suspect.cause));
+        let why = why_idle(inputs, pool).map_or_else(|| avoided.unique().collect(), |why| vec![why]);
+        why.into_iter().map(|why| format!("; pool {} {why}", pool.id)).collect()
     };
     let unseen: String = inputs.store.pools.valid().map(unseen).collect();
-    plan.unplaced.iter().map(|it| (it.pods.clone(), format!("{}{unseen}", it.reason))).collect()
+    let reason = |it: &Unplaced| {
+        chain([it.reason.clone() + &unseen], local_volumes::why_no_launch(inputs, &it.pods.shape)).join("; ")
+    };
+    plan.unplaced.iter().map(|it| (it.pods.clone(), reason(it))).collect()
 }
 
 /// The pools that may launch now.
-fn pools(inputs @ Inputs { store, memory, now, .. }: Inputs) -> Vec<PoolState> {
+fn pools(inputs @ Inputs { store, .. }: Inputs) -> Vec<PoolState> {
     let mut usage = usage(store, |_| true);
     let states = store.pools.valid().filter(|pool| why_idle(inputs, pool).is_none()).filter_map(|pool| {
-        let mut catalog = store.catalogs.of_pool(pool)?.clone();
-        for (zone, _) in memory.backoff.avoided_zones(&pool.id, now) {
-            let offerings = Arc::make_mut(&mut catalog).types.iter_mut().flat_map(|it| &mut it.offerings);
-            offerings.filter(|offering| offering.zone == *zone).for_each(|offering| offering.available = false);
-        }
+        let catalog = catalog_for_launches(inputs, pool)?;
         Some(PoolState { catalog, usage: usage.remove(&pool.id).unwrap_or_default(), pool: pool.clone() })
     });
     states.collect()
@@ -103,6 +128,8 @@ fn pools(inputs @ Inputs { store, memory, now, .. }: Inputs) -> Vec<PoolState> {
 
 fn hosts(inputs @ Inputs { store, reservations, .. }: Inputs) -> Vec<Host> {
     let (mut hosts, mut workloads) = (Vec::from_iter(reservations.nodes.hosts()), Workloads::new(inputs));
+    // The scheduler counts a zone in a spread only if it has a node, which a failed claim will never bring.
+    hosts.retain(|host| host.open || host.node_name.is_some());
     hosts.retain_mut(|host| {
         if reservations.nodes.get(&host.id).is_none_or(|info| !info.node.is_disrupting()) {
             return true;

@@ -91,6 +91,7 @@ pub(super) fn why_not(input: &DisruptionInput, candidate: &Candidate, cause: Cau
                 .filter(|_| !overrides_pods(&candidate.claim, cause))
         })
         .or_else(|| irreplaceable(input, cause))
+        .or_else(|| candidate.why_futile.clone().filter(|_| cause == Cause::Underutilized))
         .or_else(|| timing(input, candidate, cause).map(str::to_owned))
 }
 

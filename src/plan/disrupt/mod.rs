@@ -60,6 +60,8 @@ pub struct Candidate {
     pub quiet_since: Timestamp,
     /// Why the node is to be replaced whatever that costs, if it is.
     pub outdated: Option<Cause>,
+    /// Why consolidating the node would repeat a move that did not help, if it would.
+    pub why_futile: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -68,6 +70,8 @@ pub struct CandidatePod {
     pub exit: Exit,
     /// Why PodDisruptionBudgets do not let the pod go at present.
     pub budget_objection: Option<String>,
+    /// Whether such an objection stands until somebody edits a budget.
+    pub is_budget_lasting: bool,
     /// Whether the pod's owner lets consolidation evict it even if it is a single replica.
     pub allows_downtime: bool,
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use crate::model::Pod;
+use crate::model::{CreationFailure, Pod};
 
 /// At most one in this many of a workload's wanted replicas may be unavailable because of Tenon.
 const UNAVAILABLE_ONE_IN: u32 = 4;
@@ -26,6 +26,10 @@ pub struct Availability {
     pub is_rolling_out: bool,
     /// Whether a pod's successor may run beside it.
     pub may_surge: bool,
+    /// Whether a successor has lately failed to start, so that the next one probably would too.
+    pub successor_has_failed: bool,
+    /// Whether the controller says that it cannot create pods.
+    pub cannot_create: bool,
 }
 
 /// What moving a pod means for its workload.
@@ -50,6 +54,8 @@ pub enum Shortfall {
     },
     /// The controller is deleting pods too, and the two together would take too many.
     RollingOut,
+    /// The pod is the only replica, and the last successor that was started for it has failed.
+    SuccessorFailed,
 }
 
 /// How much care a drain takes, beyond PodDisruptionBudgets.
@@ -73,6 +79,10 @@ pub enum Step {
     Surge {
         or_evict: bool,
     },
+    /// Put the detached pod back into its ReplicaSet, since its successor has failed in this way.
+    Reattach(CreationFailure),
+    /// Delete the detached pod, as its ReplicaSet would have, since that wants no pod any more.
+    Delete,
     /// The pod's turn is expected to come by itself.
     Wait(String),
     /// The pod holds up the drain, perhaps for long.
@@ -85,6 +95,7 @@ impl fmt::Display for Shortfall {
             Self::TooFewReady { ready, wanted } => {
                 write!(f, "cannot be spared while its workload has {ready} of {wanted} replicas ready")
             }
+            Self::SuccessorFailed => f.write_str("is a single replica whose successor has lately failed to start"),
             Self::RollingOut => f.write_str("cannot be spared while its controller replaces or removes pods"),
         }
     }
@@ -99,6 +110,8 @@ impl Availability {
             Exit::Harmless
         } else if pod.ready && (self.is_rolling_out || is_single && ready + self.evicting > 1) {
             Exit::Blocked(Shortfall::RollingOut)
+        } else if is_single && pod.ready && self.successor_has_failed {
+            Exit::Blocked(Shortfall::SuccessorFailed)
         } else if is_single && !self.may_surge {
             // Also while the pod is not ready: by the time that its node is drained, it may well be.
             Exit::Downtime
@@ -126,6 +139,9 @@ impl Availability {
             Exit::Downtime if pod.ready && !may_go_down => Step::Spare(WOULD_GO_DOWN.to_owned()),
             Exit::Harmless | Exit::Downtime => Step::Evict,
             Exit::Surge => Step::Surge { or_evict: may_go_down },
+            Exit::Blocked(shortfall) if self.cannot_create || shortfall == Shortfall::SuccessorFailed => {
+                Step::Spare(shortfall.to_string())
+            }
             Exit::Blocked(shortfall) => Step::Wait(shortfall.to_string()),
         }
     }

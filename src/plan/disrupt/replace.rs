@@ -119,7 +119,9 @@ fn is_drain_endless(input: &DisruptionInput, candidate: &Candidate, cause: Cause
     let terms = &candidate.claim.template.termination;
     cause == Cause::ExpiredByForce
         && terms.grace_period.is_none()
-        && candidate.pods.iter().any(|candidate_pod| protection(&candidate_pod.pod, terms, input.now).is_some())
+        && candidate.pods.iter().any(|it| {
+            it.is_budget_lasting && it.budget_objection.is_some() || protection(&it.pod, terms, input.now).is_some()
+        })
 }
 
 /// Whether the node may go before its replacement comes. A working node may only if its drain can end although no

@@ -38,7 +38,13 @@ fn fleet(types: Vec<InstanceType>, nodes: &Nodes) -> DisruptionInput {
             let app = format!("app-{index}-{nth}");
             let mut pod = pod(&app, &Arc::new(Shape::new(replica(&app, 1, *millicpus, *mib))));
             pod.scheduling = Scheduling::Bound(name.as_str().into());
-            CandidatePod { pod: Arc::new(pod), exit: Exit::Harmless, budget_objection: None, allows_downtime: false }
+            CandidatePod {
+                pod: Arc::new(pod),
+                exit: Exit::Harmless,
+                budget_objection: None,
+                is_budget_lasting: false,
+                allows_downtime: false,
+            }
         };
         let candidate = Candidate {
             claim: Arc::new(Claim {

@@ -27,13 +27,14 @@ fn a_pod_does_not_wait_for_its_booting_node_while_room_is_free() {
 }
 
 #[test]
-fn an_unused_slot_expires_from_when_the_node_works_and_bars_its_shape() {
+fn a_slot_expires_a_minute_after_the_scheduler_has_refused_its_working_node_and_bars_its_shape() {
     let mut fixture = Fixture::with([ExpectedNode { working: false, ..node("a", 4) }]);
     let pod = fixture.planned(&shape("web", 1), "a");
     assert_eq!(fixture.sweep(0..600), []);
     fixture.reservations.set_node(&host("a"), Some(node("a", 4)));
+    fixture.reservations.update_pod(Some(&pod), Some(&Pod { verdict: 1, ..pod.clone() }), at(600));
     assert_eq!(fixture.sweep(600..650), []);
-    assert_eq!(fixture.sweep(650..670), [Notice::Expired(host("a"), 1)]);
+    assert_eq!(fixture.sweep(650..670), [expired("a")]);
     assert_eq!(fixture.pending_count(), 1);
     assert!(fixture.reservations.nodes.hosts().all(|host| host.barred.contains(&pod.shape.key)));
     fixture.sweep(1000..1001);
@@ -56,7 +57,7 @@ fn an_undeclared_taint_is_named_once_and_waited_for_a_while() {
     let mut fixture = Fixture::with([ExpectedNode { taints: vec![taint.clone()], ..node("a", 4) }]);
     fixture.planned(&shape("web", 1), "a");
     assert_eq!(fixture.sweep(0..300), [Notice::Blocked(host("a"), taint)]);
-    assert_eq!(fixture.sweep(300..400), [Notice::Expired(host("a"), 1)]);
+    assert_eq!(fixture.sweep(300..400), [expired("a")]);
 }
 
 #[test]
@@ -71,7 +72,9 @@ fn a_pod_stays_assumed_while_older_ones_are_being_bound() {
         fixture.sweep(second..second + 8);
         assert_eq!(fixture.pending_count(), 0);
     }
-    fixture.sweep(40..41);
+    fixture.sweep(80..81);
+    assert_eq!(fixture.pending_count(), 0);
+    fixture.sweep(90..91);
     assert_eq!(fixture.pending_count(), 1);
 }
 
@@ -108,5 +111,54 @@ fn the_time_in_which_tenon_could_not_act_does_not_count_against_a_slot() {
     fixture.planned(&shape("web", 1), "a");
     fixture.reservations.excuse_unused_slots(at(600));
     assert_eq!(fixture.sweep(600..650), []);
-    assert_eq!(fixture.sweep(650..670), [Notice::Expired(host("a"), 1)]);
+    assert_eq!(fixture.sweep(650..670), [expired("a")]);
+}
+
+#[test]
+fn a_slot_outlasts_a_scheduler_that_has_not_tried_its_pod_again_but_not_for_ever() {
+    let mut fixture = Fixture::with([ExpectedNode { working: false, ..node("a", 4) }]);
+    fixture.planned(&shape("web", 1), "a");
+    fixture.sweep(0..100);
+    fixture.reservations.set_node(&host("a"), Some(node("a", 4)));
+    assert_eq!(fixture.sweep(100..450), []);
+    assert_eq!(fixture.sweep(450..470), [expired("a")]);
+}
+
+#[test]
+fn a_slot_outlasts_late_bindings_of_earlier_pods_and_not_those_of_later_ones() {
+    for (come_later, notices) in [(false, vec![]), (true, vec![expired("a")])] {
+        let mut fixture = Fixture::with([node("a", 4), node("b", 9)]);
+        fixture.planned(&shape("web", 1), "a");
+        let mut seen = Vec::new();
+        for second in (0..600).step_by(30) {
+            let pod = fixture.pending(&shape("other", 0));
+            fixture.reservations.update_pod(Some(&pod), Some(&pod), at(if come_later { second } else { 0 }));
+            fixture.bind(&pod, "b", second);
+            seen.extend(fixture.sweep(second..second + 30));
+        }
+        assert_eq!(seen, notices);
+    }
+}
+
+#[test]
+fn a_successor_with_a_label_of_its_own_inherits_the_slot_whether_the_watch_or_the_scheduler_tells_first() {
+    let numbered = |id: &str| {
+        let mut spec = spec("exec", 1);
+        spec.labels.insert("id".into(), id.into());
+        Arc::new(Shape::new(spec))
+    };
+    for is_watched_first in [true, false] {
+        let mut fixture = moving(&numbered("1"), DisruptionPhase::Draining);
+        fixture.reservations.set_node(&host("free"), Some(node("free", 4)));
+        let old = Pod { scheduling: Scheduling::Bound("old".into()), ..fixtures::pod("pod-1", &numbered("1")) };
+        fixture.reservations.update_pod(Some(&old), None, at(1));
+        let successor =
+            if is_watched_first { fixture.pending(&numbered("2")) } else { fixtures::pod("2", &numbered("2")) };
+        assert_eq!(fixture.pending_count(), 0);
+        assert_eq!(fixture.filter(&successor, &["free", "new"]), ["new"]);
+    }
+}
+
+fn expired(node: &str) -> Notice {
+    Notice::Expired(host(node), vec![PodSet::one(&shape("web", 1))])
 }

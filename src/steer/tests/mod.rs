@@ -76,17 +76,7 @@ impl Fixture {
     fn pending(&mut self, shape: &Arc<Shape>) -> Pod {
         self.pods += 1;
         let name = Name::from(format!("pod-{}", self.pods));
-        let pod = Pod {
-            uid: name.clone(),
-            name,
-            shape: shape.clone(),
-            scheduling: Scheduling::Unschedulable,
-            deleted_at: None,
-            critical: false,
-            ready: false,
-            phase: Phase::Pending,
-            eviction: Eviction::default().into(),
-        };
+        let pod = Pod { scheduling: Scheduling::Unschedulable, ..fixtures::pod(&name, shape) };
         self.reservations.update_pod(None, Some(&pod), at(0));
         pod
     }

@@ -38,7 +38,7 @@ pub fn catalog() -> Catalog {
             .extend(labels([(CORES, &cpus.to_string()), (keys::ARCH, if name == "arm" { "arm64" } else { "amd64" })]));
         it
     });
-    Catalog { types: types.collect(), most_instances: None }
+    Catalog { types: types.collect(), ..Catalog::default() }
 }
 
 #[derive(Debug)]

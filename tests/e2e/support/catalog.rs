@@ -22,7 +22,7 @@ pub fn standard() -> Catalog {
     gpu.allocatable.set(GPU, 1);
     let plain = [("small", 2, 4, 0.10), ("medium", 4, 8, 0.19), ("large", 8, 16, 0.36)];
     let plain = plain.map(|(name, cpus, gib, price)| instance_type(name, cpus, gib, price));
-    Catalog { types: plain.into_iter().chain([gpu]).collect(), most_instances: None }
+    Catalog { types: plain.into_iter().chain([gpu]).collect(), ..Catalog::default() }
 }
 
 pub fn instance_type(name: &str, cpus: i64, memory_gib: i64, price: f64) -> InstanceType {

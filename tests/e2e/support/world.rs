@@ -161,8 +161,12 @@ impl World {
     }
 
     pub async fn restart_api_server(&mut self) {
+        chart::assert_nothing_was_forbidden(self.control_plane(), self.audited_since);
         self.sandbox.control_plane.restart_api_server().await.unwrap();
-        // It forbids calls until it has read the roles.
+        // It forbids calls until it has read the roles, so only those of its start are excused.
+        let can_watch =
+            ["auth", "can-i", "watch", "pods", "--all-namespaces", "--as=system:serviceaccount:default:tenon"];
+        self.eventually("the roles count", async || self.control_plane().kubectl(&can_watch, "").await.is_ok()).await;
         self.excuse_forbidden_calls();
     }
 

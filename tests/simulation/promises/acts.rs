@@ -117,7 +117,7 @@ fn machine_of<'a>(world: &'a World, claim: &str) -> Option<&'a Machine> {
 
 fn workload_pods_on<'a>(world: &'a World, node: &'a str) -> impl Iterator<Item = &'a Pod> {
     let pods = world.api.pods.values().filter(move |pod| pod.node().is_some_and(|it| it == node));
-    pods.filter(|pod| world.apps[pod.app].controller != Controller::DaemonSet)
+    pods.filter(|pod| !world.apps[pod.app].controller.is_per_node())
 }
 
 /// The machine, if it works and nobody but Tenon wants it gone.
@@ -184,8 +184,8 @@ fn check_eviction(world: &World, pod: &Pod) -> Kept {
     if node == FOREIGN {
         return fail(4, "which is not Tenon's".into());
     }
-    let Some(machine) = working(world, node).filter(|_| app.controller != Controller::DaemonSet) else { return Ok(()) };
-    let saves_money = !is_outdated(world, machine);
+    let Some(machine) = working(world, node).filter(|_| !app.controller.is_per_node()) else { return Ok(()) };
+    let saves_money = !is_outdated(world, machine) && !machine.has_lacked_room;
     let deleted_at =
         world.api.claims.get(&machine.instance.claim).and_then(|claim| claim.metadata.deletion_timestamp.as_ref());
     if app.is_protected {

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
+use tenon::api::keys::DRAINING_SINCE;
 use tenon::model::Name;
 use tenon::report;
 
@@ -15,7 +16,6 @@ use crate::mins;
 use crate::replica::Replica;
 use crate::world::api_server::is_deleted;
 use crate::world::pods::Pod;
-use crate::world::workloads::Controller;
 use crate::world::{FOREIGN, Fault, HAND_WRITTEN, World, nodes};
 
 /// The time for which an offering is avoided, and then two boots.
@@ -24,10 +24,12 @@ const PENDING_LIMIT: SignedDuration = mins(7);
 const DUD_SHOWS_AFTER: SignedDuration = mins(20);
 const CLOSED_LIMIT: SignedDuration = mins(1);
 const LEAK_LIMIT: SignedDuration = mins(3);
-const DETACHED_LIMIT: SignedDuration = mins(30);
+const DETACHED_LIMIT: SignedDuration = mins(32);
 const IDLE_LIMIT: SignedDuration = mins(30);
 /// The wait for pods that run once, and then a slow drain.
 const DRAIN_LIMIT: SignedDuration = mins(120);
+/// The wait for a successor to turn ready, and then for a pod to stop.
+const STALL_LIMIT: SignedDuration = mins(14);
 const UNEXPLAINED_LIMIT: SignedDuration = mins(2);
 
 #[derive(Default)]
@@ -87,7 +89,7 @@ fn is_stuck(world: &World, app: usize) -> bool {
 
 fn of_pods(world: &World, leader: &Replica) -> Vec<Wait> {
     let mut waits = Vec::new();
-    for pod in world.api.pods.values() {
+    for pod in world.api.pods.values().filter(|pod| pod.meant_for.is_none()) {
         let (name, app) = (&pod.seen.name, world.apps[pod.app].name);
         let mut wait = |promise, what: &str, limit| {
             let subjects = [app, name].into_iter().chain(pod.node().map(Name::as_str)).map_into().collect();
@@ -106,9 +108,10 @@ fn of_pods(world: &World, leader: &Replica) -> Vec<Wait> {
                     wait(9, "is pending with no reason given", UNEXPLAINED_LIMIT);
                 }
             }
-        } else if pod.detached_at.is_some() && pod.is_live() && !is_stuck(world, pod.app) && could_be_served(world, pod)
-        {
+        } else if pod.detached_at.is_some() && pod.is_live() {
             wait(3, "is out of its ReplicaSet", DETACHED_LIMIT);
+        } else if pod.is_live() && pod.node().is_some_and(|node| node == FOREIGN) && !pod.seen.other_labels.is_empty() {
+            wait(9, "is labelled with a pool that it does not run in", UNEXPLAINED_LIMIT);
         }
     }
     waits
@@ -116,7 +119,7 @@ fn of_pods(world: &World, leader: &Replica) -> Vec<Wait> {
 
 fn of_nodes(world: &World) -> Vec<Wait> {
     let mut waits = Vec::new();
-    let workload_pods = world.api.pods.values().filter(|pod| world.apps[pod.app].controller != Controller::DaemonSet);
+    let workload_pods = world.api.pods.values().filter(|pod| !world.apps[pod.app].controller.is_per_node());
     let by_node = workload_pods.filter_map(|pod| Some((pod.node()?, pod))).into_group_map();
     // Nodes that are unready or drain for a good reason use up the pool's budget for a good reason.
     let has_unready = !world.api.nodes.values().all(nodes::is_ready);
@@ -139,6 +142,9 @@ fn of_nodes(world: &World) -> Vec<Wait> {
             None => {}
             Some(claim) if is_deleted(claim) && (pods.iter().any(is_held) || world.has(Fault::ZeroBudget)) => {}
             Some(claim) if is_deleted(claim) => wait(6, "is being removed", DRAIN_LIMIT),
+            Some(claim) if claim.annotations().contains_key(DRAINING_SINCE) => {
+                wait(6, &format!("is drained to save money, with {} pods left", pods.len()), STALL_LIMIT);
+            }
             Some(_) => {
                 if node
                     .is_some_and(|node| nodes::taints(node).iter().any(|taint| taint.key == "karpenter.sh/disrupted"))

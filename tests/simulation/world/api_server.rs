@@ -14,7 +14,7 @@ use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 use tenon::api;
 use tenon::model::{Generation, Name};
-use tenon::store::{Event, Kind, ObservedAllocatable, Seen, StoredPool};
+use tenon::store::{Event, Kind, Learned, Seen, StoredPool};
 
 use super::pods::Pod;
 
@@ -26,7 +26,7 @@ pub struct ApiServer {
     pub pods: BTreeMap<Name, Pod>,
     pub nodes: BTreeMap<Name, Node>,
     pub claims: BTreeMap<Name, DynamicObject>,
-    pub learned: ObservedAllocatable,
+    pub learned: Learned,
     /// The events that have not been sent to the replicas yet.
     pub news: Vec<(Kind, Event)>,
     /// Counts every change.

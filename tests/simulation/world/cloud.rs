@@ -40,6 +40,8 @@ pub struct Machine {
     pub ends_at: Option<Timestamp>,
     /// Whether somebody other than Tenon has decided that the machine goes.
     pub is_doomed: bool,
+    /// Whether a DaemonSet's pod has ever found no room on it.
+    pub has_lacked_room: bool,
 }
 
 impl Machine {
@@ -122,6 +124,9 @@ pub fn launch(world: &mut World, request: &LaunchRequest) -> Result<Instance, Er
         machine.go_down(Timestamp::MAX, world.now);
         world.cloud.last_dud_at = Some(world.now);
     }
+    if world.has(Fault::OddNodes) && world.rng.u32(..3) == 0 {
+        machine.allocatable.memory -= machine.allocatable.memory / 5;
+    }
     let (instance, dud) = (machine.instance.clone(), if machine.down.is_some() { ", a dud" } else { "" });
     world.note(format!("the cloud launches {} ({offering}{dud}) for {}", instance.id, request.claim));
     world.cloud.machines.insert(instance.id.clone(), machine);
@@ -172,6 +177,7 @@ fn machine(world: &mut World, id: Name, offering: &OfferingId) -> Machine {
         down: None,
         ends_at: None,
         is_doomed: false,
+        has_lacked_room: false,
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod api_server;
 pub mod cloud;
+pub mod daemons;
 pub mod nodes;
 pub mod pods;
 pub mod scheduler;
@@ -66,6 +67,8 @@ pub enum Fault {
     SilentZone(usize),
     /// Half of the new instances never become a working node.
     Duds,
+    /// A third of the new nodes have a fifth less memory than others of their type.
+    OddNodes,
     /// The catalog lists every offering as unavailable.
     NoOfferings,
     WatchLag,

@@ -27,6 +27,8 @@ pub struct Pod {
     pub exits_at: Option<Timestamp>,
     /// When Tenon took the pod out of its ReplicaSet.
     pub detached_at: Option<Timestamp>,
+    /// The one node that a DaemonSet's pod may go to.
+    pub meant_for: Option<Name>,
 }
 
 impl Pod {
@@ -48,9 +50,11 @@ pub fn bind(world: &mut World, uid: &str, node: &Name) {
     let takes =
         if world.has(Fault::SlowStart(app)) { secs(world.rng.i64(100..400)) } else { world.apps[app].starts_in };
     let never_ready_until = world.faults.end_of(|fault| fault == Fault::NeverReady(app));
+    // A pod that never turns ready either crashes, or has an image that cannot be pulled.
+    let phase = if never_ready_until > now && world.rng.bool() { Phase::Pending } else { Phase::Running };
     let runs_for = (world.apps[app].controller == Controller::Job).then(|| mins(world.rng.i64(5..50)));
     world.api.edit_pod(uid, |pod| {
-        (pod.seen.scheduling, pod.seen.phase) = (Scheduling::Bound(node.clone()), Phase::Running);
+        (pod.seen.scheduling, pod.seen.phase) = (Scheduling::Bound(node.clone()), phase);
         (pod.started_at, pod.exits_at) = (Some(never_ready_until.max(now + takes)), runs_for.map(|time| now + time));
     });
 }
@@ -80,8 +84,17 @@ pub fn detach(world: &mut World, uid: &str) {
     world.api.edit_pod(uid, |pod| {
         let mut spec = pod.seen.shape.spec().clone();
         spec.labels.remove("pod-template-hash");
-        pod.seen.eviction.detached_from = spec.owner.take().map(|owner| owner.uid);
+        pod.seen.eviction.detached_from = spec.owner.take();
         (pod.seen.shape, pod.detached_at) = (Arc::new(Shape::new(spec)), Some(now));
+    });
+}
+
+pub fn reattach(world: &mut World, uid: &str) {
+    world.api.edit_pod(uid, |pod| {
+        let mut spec = pod.seen.shape.spec().clone();
+        spec.labels.insert("pod-template-hash".into(), format!("r{}", pod.revision).into());
+        spec.owner = pod.seen.eviction.detached_from.take().or(spec.owner);
+        (pod.seen.shape, pod.detached_at) = (Arc::new(Shape::new(spec)), None);
     });
 }
 
@@ -97,7 +110,9 @@ pub fn step(world: &mut World) {
         world.api.pods.values().filter_map(|pod| Some((pod.seen.uid.clone(), pod.app, next_change(world, pod)?)));
     for (uid, app, change) in changes.collect_vec() {
         match change {
-            Change::Ready(is_ready) => world.api.edit_pod(&uid, |pod| pod.seen.ready = is_ready),
+            Change::Ready(is_ready) => {
+                world.api.edit_pod(&uid, |pod| (pod.seen.ready, pod.seen.phase) = (is_ready, Phase::Running))
+            }
             Change::Evict if world.setup.force_deletes => world.api.remove_pod(&uid),
             Change::Evict => delete(world, &uid),
             Change::Complete => {
@@ -122,9 +137,8 @@ fn next_change(world: &World, pod: &Pod) -> Option<Change> {
     let (name, now) = (pod.node()?, world.now);
     let Some(node) = world.api.nodes.get(name) else { return Some(Change::Remove) };
     if let Some(since) = nodes::unreachable_since(node) {
-        let is_evicted = pod.is_live()
-            && world.apps[pod.app].controller != Controller::DaemonSet
-            && since + TOLERATES_UNREACHABLE_FOR <= now;
+        let is_evicted =
+            pod.is_live() && !world.apps[pod.app].controller.is_per_node() && since + TOLERATES_UNREACHABLE_FOR <= now;
         return if pod.seen.ready { Some(Change::Ready(false)) } else { is_evicted.then_some(Change::Evict) };
     }
     let has_passed = |at: Option<Timestamp>| at.is_some_and(|at| at <= now);

@@ -11,7 +11,6 @@ use tenon::steer;
 use tenon::store::{Event, Kind};
 
 use super::pods::{self, Pod};
-use super::workloads::Controller;
 use super::{Fault, World, nodes};
 use crate::{mins, secs};
 
@@ -75,7 +74,7 @@ fn schedule(world: &mut World, pod: &Pod, mut extender: Option<&mut Cluster>) {
     let mut scores = vec![0; passed.len()];
     if let Some(cluster) = extender.as_mut().filter(|_| !passed.is_empty()) {
         passed = cluster.filter(&pod.seen, passed, now).passed;
-        if cluster.view().may_act() {
+        if cluster.view().may_steer(now) {
             scores = steer::prioritize(&cluster.view().reservations.nodes, &pod.seen, &passed);
         }
     }
@@ -100,11 +99,19 @@ fn schedule(world: &mut World, pod: &Pod, mut extender: Option<&mut Cluster>) {
         world.scheduler.refused_since.entry(uid.clone()).or_insert(now);
     }
     let is_vetoed = extender.is_some_and(|cluster| cluster.vetoes_preemption(&pod.seen, now));
-    let nominated = if is_vetoed { None } else { preempt(world, pod) };
+    let nominated = if is_vetoed || pod.meant_for.is_some() { None } else { preempt(world, pod) };
     let scheduling = nominated.map_or(Scheduling::Unschedulable, Scheduling::Nominated);
+    // The scheduler's message counts the nodes that each of its reasons applies to.
+    let open = world.api.nodes.values().filter(|node| nodes::taints(node).is_empty()).count();
+    let verdict = (world.api.nodes.len() << 16 | open << 8 | fitting.len()) as u32;
     if pod.seen.scheduling != scheduling {
         world.note(format!("{} is {scheduling:?}", pod.seen.name));
-        world.api.edit_pod(uid, |pod| pod.seen.scheduling = scheduling);
+    }
+    if (&pod.seen.scheduling, pod.seen.verdict) != (&scheduling, verdict) {
+        world.api.edit_pod(uid, |pod| (pod.seen.scheduling, pod.seen.verdict) = (scheduling, verdict));
+    }
+    if let Some(machine) = pod.meant_for.as_ref().and_then(|node| world.cloud.machines.get_mut(node)) {
+        machine.has_lacked_room = true;
     }
 }
 
@@ -114,12 +121,10 @@ fn preempt(world: &mut World, pod: &Pod) -> Option<Name> {
     let victims_on = |(node, mut others): (Name, Vec<&Pod>)| {
         let mut victims = Vec::new();
         others.retain(|other| other.is_live() || priority(other) >= priority(pod));
-        others
-            .sort_by_key(|other| Reverse((world.apps[other.app].controller == Controller::DaemonSet, priority(other))));
+        others.sort_by_key(|other| Reverse((world.apps[other.app].controller.is_per_node(), priority(other))));
         while free_share(world, pod, &node, &others).is_none() {
-            let is_lower = |other: &&Pod| {
-                priority(other) < priority(pod) && world.apps[other.app].controller != Controller::DaemonSet
-            };
+            let is_lower =
+                |other: &&Pod| priority(other) < priority(pod) && !world.apps[other.app].controller.is_per_node();
             victims.push(others.pop().filter(|other| is_lower(other) && other.node().is_some())?.seen.uid.clone());
         }
         Some((node, victims))
@@ -158,6 +163,7 @@ fn free_share(world: &World, pod: &Pod, node: &str, others: &[&Pod]) -> Option<i
         && apps().map(|it| it.mib << 20).sum::<i64>() <= machine.allocatable.memory
         && (others.len() as i64) < machine.allocatable.pods
         && nodes::taints(&world.api.nodes[node]).is_empty()
+        && pod.meant_for.as_ref().is_none_or(|only| only == node)
         && app.zone.is_none_or(|zone| zone == machine.zone)
         && !(app.is_one_per_node && others.iter().any(|other| other.app == pod.app));
     fits.then_some(100 * free / machine.allocatable.cpu)

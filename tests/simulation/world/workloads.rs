@@ -2,20 +2,18 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use tenon::api::daemon_set::DaemonSetObject;
+use tenon::api::keys::POOL_LABELLED;
 use tenon::api::pod::PodObject;
 use tenon::api::{availability, decode};
-use tenon::model::{Name, Replicas};
+use tenon::model::{CreationFailure, Name, Phase, Replicas, keys};
 use tenon::store::{Event, Kind, PodOwner};
 
-use super::api_server::is_deleted;
 use super::pods::{self, GRACE_PERIOD, Pod};
-use super::{Fault, World, ZONES, nodes};
+use super::{Fault, World, ZONES};
 use crate::mins;
 use crate::script::MIDNIGHT;
 
@@ -30,7 +28,18 @@ pub enum Controller {
     Job,
     /// A custom controller that gives each pod a label of its own.
     Operator,
+    /// Its pods come to a node before any other.
     DaemonSet,
+    /// Its pods wait for the scheduler, and for room.
+    LateDaemonSet,
+    /// Runs a static pod.
+    Kubelet,
+}
+
+impl Controller {
+    pub fn is_per_node(self) -> bool {
+        matches!(self, Self::DaemonSet | Self::LateDaemonSet | Self::Kubelet)
+    }
 }
 
 pub struct App {
@@ -46,6 +55,8 @@ pub struct App {
     pub is_protected: bool,
     /// A PodDisruptionBudget with `maxUnavailable: 1`.
     pub has_budget: bool,
+    /// Whether the requests come from a LimitRange, and so are not in the template.
+    pub has_default_requests: bool,
     pub wanted: usize,
     pub revision: u32,
     /// When something other than Tenon last made the app less available.
@@ -59,13 +70,22 @@ pub struct Status {
     /// A Deployment's ReplicaSets: the replicas of each revision.
     replica_sets: BTreeMap<u32, usize>,
     progressed_at: Timestamp,
+    creation_failure: Option<CreationFailure>,
     published: BTreeMap<(Kind, Name), Published>,
 }
 
 #[derive(Clone, PartialEq)]
 enum Published {
     Replicas(Replicas),
-    Budget { healthy: usize, desired: usize, max_unavailable: usize },
+    Budget(Budget),
+}
+
+#[derive(Clone, PartialEq)]
+struct Budget {
+    healthy: usize,
+    desired: usize,
+    expected: usize,
+    max_unavailable: usize,
 }
 
 impl App {
@@ -90,6 +110,7 @@ impl App {
             is_one_per_node,
             is_protected,
             has_budget,
+            has_default_requests: false,
             wanted,
             revision,
             disturbed_at: MIDNIGHT,
@@ -105,11 +126,12 @@ impl App {
             Controller::StatefulSet => ("StatefulSet", self.name.into()),
             Controller::Job => ("Job", self.name.into()),
             Controller::Operator => ("Cluster", self.name.into()),
-            Controller::DaemonSet => ("DaemonSet", self.name.into()),
+            Controller::DaemonSet | Controller::LateDaemonSet => ("DaemonSet", self.name.into()),
+            Controller::Kubelet => ("Node", self.name.into()),
         }
     }
 
-    fn manifest(&self, name: &str, uid: &str, revision: u32) -> Value {
+    pub fn manifest(&self, name: &str, uid: &str, revision: u32) -> Value {
         let (kind, owner) = self.owner(revision);
         let requests = json!({"cpu": format!("{}m", self.millicpus), "memory": format!("{}Mi", self.mib)});
         let mut pod = json!({
@@ -132,8 +154,11 @@ impl App {
             }
             Controller::Job => pod["spec"]["restartPolicy"] = json!("Never"),
             Controller::Operator => pod["metadata"]["labels"]["instance"] = json!(name),
-            Controller::DaemonSet => {}
+            Controller::DaemonSet | Controller::LateDaemonSet | Controller::Kubelet => return pod,
         }
+        // As Tenon's webhook does.
+        pod["metadata"]["labels"][keys::NODE_POOL] = json!("default");
+        pod["metadata"]["annotations"][POOL_LABELLED] = json!("true");
         if let Some(zone) = self.zone {
             pod["spec"]["nodeSelector"] = json!({"topology.kubernetes.io/zone": ZONES[zone]});
         }
@@ -144,7 +169,7 @@ impl App {
                 json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
         }
         if self.is_protected {
-            pod["metadata"]["annotations"] = json!({"karpenter.sh/do-not-disrupt": "true"});
+            pod["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"] = json!("true");
         }
         pod
     }
@@ -167,7 +192,7 @@ pub fn step(world: &mut World) {
             Controller::Deployment | Controller::RecreateDeployment => reconcile_deployment(app, &pods, now),
             Controller::StatefulSet => reconcile_stateful_set(app, &pods),
             Controller::Job | Controller::Operator => keep(app.wanted, 0, &pods),
-            Controller::DaemonSet => Orders::default(),
+            Controller::DaemonSet | Controller::LateDaemonSet | Controller::Kubelet => Orders::default(),
         };
         (orders, pods.len(), statuses(app, &pods, is_frozen, now))
     };
@@ -175,22 +200,30 @@ pub fn step(world: &mut World) {
     for (app, (orders, existing, statuses)) in decided.into_iter().enumerate() {
         publish(world, app, statuses);
         orders.delete.iter().for_each(|uid| pods::delete_by_others(world, uid));
-        let quota =
-            if world.has(Fault::FullQuota(app)) { world.apps[app].wanted.saturating_sub(existing) } else { usize::MAX };
-        for (revision, ordinal) in
-            orders.create.into_iter().take(if world.has(Fault::NoNewPods(app)) { 0 } else { quota })
-        {
-            create(world, app, revision, ordinal);
+        let (room, failure) = if world.has(Fault::NoNewPods(app)) {
+            (0, CreationFailure::Other)
+        } else if world.has(Fault::FullQuota(app)) {
+            (world.apps[app].wanted.saturating_sub(existing), CreationFailure::QuotaExceeded)
+        } else {
+            (usize::MAX, CreationFailure::Other)
+        };
+        world.apps[app].status.creation_failure = (orders.create.len() > room).then_some(failure);
+        for (revision, ordinal) in orders.create.into_iter().take(room) {
+            create(world, app, revision, ordinal, None);
         }
     }
-    run_daemon_set(world);
 }
 
-fn create(world: &mut World, index: usize, revision: u32, ordinal: Option<usize>) -> Name {
+pub fn create(world: &mut World, index: usize, revision: u32, ordinal: Option<usize>, node: Option<&Name>) -> Name {
     let (app, serial) = (&world.apps[index], world.api.version);
     let name = format!("{}-{}", app.owner(revision).1, ordinal.map_or(serial, |ordinal| ordinal as u64));
-    let seen =
-        decode::<PodObject>(&app.manifest(&name, &format!("pod-{serial}"), revision)).unwrap().to_model().unwrap();
+    let mut manifest = app.manifest(&name, &format!("pod-{serial}"), revision);
+    if let Some(node) = node {
+        let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
+        let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}});
+        manifest["spec"]["affinity"] = json!({"nodeAffinity": required});
+    }
+    let seen = decode::<PodObject>(&manifest).unwrap().to_model().unwrap();
     let uid = seen.uid.clone();
     world.api.put_pod(Pod {
         seen,
@@ -200,6 +233,7 @@ fn create(world: &mut World, index: usize, revision: u32, ordinal: Option<usize>
         started_at: None,
         exits_at: None,
         detached_at: None,
+        meant_for: node.cloned(),
     });
     uid
 }
@@ -274,39 +308,27 @@ fn reconcile_stateful_set(app: &App, pods: &[&Pod]) -> Orders {
     }
 }
 
-/// Its pods tolerate no taint of Tenon's, so a drain evicts them.
-fn run_daemon_set(world: &mut World) {
-    let (index, app) = (world.apps.len() - 1, world.apps.last().unwrap());
-    if world.api.get(Kind::DaemonSet, app.name).is_none() {
-        let metadata = json!({"name": app.name, "namespace": "default", "uid": app.name});
-        let template = json!({"metadata": {"labels": {"app": app.name}}, "spec": app.manifest("", "", 0)["spec"]});
-        let daemon_set: DaemonSetObject =
-            decode(&json!({"metadata": metadata, "spec": {"template": template}})).unwrap();
-        world.api.publish(
-            Kind::DaemonSet,
-            &app.name.into(),
-            Some(Event::DaemonSet(app.name.into(), Arc::new(daemon_set.to_model().unwrap()))),
-        );
-    }
-    let served = world.api.pods.values().filter(|pod| pod.app == index).filter_map(Pod::node).collect_vec();
-    let open = world.api.nodes.iter().filter(|(_, node)| nodes::taints(node).is_empty() && !is_deleted(*node));
-    for node in open.map(|(name, _)| name).filter(|name| !served.contains(name)).cloned().collect_vec() {
-        let uid = create(world, index, 0, None);
-        pods::bind(world, &uid, &node);
-    }
-}
-
 /// Whether the eviction API lets the pod go.
 pub fn budget_allows(world: &World, pod: &Pod) -> bool {
     let app = &world.apps[pod.app];
-    let healthy = world.api.pods.values().filter(|other| other.app == pod.app && other.is_serving()).count();
-    let desired = app.wanted.saturating_sub(usize::from(!world.has(Fault::ZeroBudget)));
-    !app.has_budget || !pod.is_live() || healthy > desired || !pod.seen.ready && healthy >= desired && desired > 0
+    let pods = world.api.pods.values().filter(|other| other.app == pod.app).collect_vec();
+    let Budget { healthy, desired, expected, .. } = budget(app, &pods, world.has(Fault::ZeroBudget));
+    let is_exempt = !app.has_budget || !pod.is_live() || pod.seen.phase == Phase::Pending;
+    is_exempt || expected > 0 && healthy > desired || !pod.seen.ready && healthy >= desired && desired > 0
+}
+
+/// The disruption controller finds out how many pods to expect from their controller, which a detached one lacks.
+fn budget(app: &App, pods: &[&Pod], is_frozen: bool) -> Budget {
+    let expected = if pods.iter().any(|pod| pod.detached_at.is_none()) { app.wanted } else { 0 };
+    let (healthy, max_unavailable) = (pods.iter().filter(|pod| pod.is_serving()).count(), usize::from(!is_frozen));
+    Budget { healthy, desired: expected.saturating_sub(max_unavailable), expected, max_unavailable }
 }
 
 fn statuses(app: &App, pods: &[&Pod], is_frozen: bool, now: Timestamp) -> BTreeMap<(Kind, Name), Published> {
     let replicas = |wanted: usize, is_rolling_out, surges| {
-        Published::Replicas(Replicas { wanted: wanted as u32, is_rolling_out, surges })
+        // A StatefulSet has no condition for this.
+        let creation_failure = app.status.creation_failure.filter(|_| app.controller != Controller::StatefulSet);
+        Published::Replicas(Replicas { wanted: wanted as u32, is_rolling_out, surges, creation_failure })
     };
     let (mut all, key) = (BTreeMap::new(), Name::from(format!("default/{}", app.name)));
     match app.controller {
@@ -328,11 +350,7 @@ fn statuses(app: &App, pods: &[&Pod], is_frozen: bool, now: Timestamp) -> BTreeM
         _ => {}
     }
     if app.has_budget {
-        let (healthy, max_unavailable) = (pods.iter().filter(|pod| pod.is_serving()).count(), usize::from(!is_frozen));
-        all.insert(
-            (Kind::PodBudget, key),
-            Published::Budget { healthy, desired: app.wanted.saturating_sub(max_unavailable), max_unavailable },
-        );
+        all.insert((Kind::PodBudget, key), Published::Budget(budget(app, pods, is_frozen)));
     }
     all
 }
@@ -347,11 +365,12 @@ fn publish(world: &mut World, app: usize, new: BTreeMap<(Kind, Name), Published>
                 key.clone(),
                 PodOwner { kind: *kind, replicas, revision_of: (*kind == Kind::ReplicaSet).then(|| name.into()) },
             ),
-            Published::Budget { healthy, desired, max_unavailable } => {
+            Published::Budget(Budget { healthy, desired, expected, max_unavailable }) => {
+                let allowed = if expected > 0 { healthy.saturating_sub(desired) } else { 0 };
                 let budget = json!({
                     "metadata": {"name": name},
                     "spec": {"maxUnavailable": max_unavailable, "selector": {"matchLabels": {"app": name}}},
-                    "status": {"currentHealthy": healthy, "desiredHealthy": desired, "disruptionsAllowed": healthy.saturating_sub(desired), "expectedPods": healthy},
+                    "status": {"currentHealthy": healthy, "desiredHealthy": desired, "disruptionsAllowed": allowed, "expectedPods": expected},
                 });
                 Event::PodBudget(
                     key.clone(),

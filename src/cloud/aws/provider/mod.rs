@@ -143,7 +143,8 @@ impl Provider for AwsProvider {
             !shortages.hides_offering(offering, now)
                 && resolved.open_subnets(&offering.zone, &shortages, now).next().is_some()
         };
-        catalog::build(&class, &resolved.findings, &*range?, &prices, is_available).map_err(refusal)
+        let catalog = catalog::build(&class, &resolved.findings, &*range?, &prices, is_available).map_err(refusal)?;
+        Ok(Catalog { class_revision: Some(super::drift::fingerprint(&class).into()), ..catalog })
     }
 
     async fn launch(&self, request: &LaunchRequest) -> Result<Instance, Error> {

@@ -4,9 +4,9 @@ use itertools::Itertools;
 use jiff::SignedDuration;
 
 use super::{Move, Phase, Transition};
-use crate::decide::Inputs;
 use crate::decide::disruption::evictions::Workloads;
 use crate::decide::disruption::{budgets, health, input};
+use crate::decide::{Inputs, expected_node};
 use crate::model::{ClaimId, HostId, Pool, PoolId};
 use crate::plan::disrupt::{self, Cause};
 use crate::reserve::rescheduling::{self, Vacancies};
@@ -23,12 +23,15 @@ pub(super) fn next_transition(inputs: Inputs, pool: &PoolId, moving: &Move) -> O
     let Inputs { store, now, .. } = inputs;
     let Some(pool) = store.pools.get(pool) else { return Some(Transition::Abandon("its pool is gone".to_owned())) };
     let left = moving.claims.iter().filter_map(|id| store.claim_with_node(id));
-    let left = left.filter(|it| it.claim.deleted_at.is_none()).collect_vec();
+    let left = left.filter(|it| !it.claim.is_leaving()).collect_vec();
     if left.is_empty() && matches!(moving.phase, Phase::Approving { .. }) {
         return Some(Transition::Finish);
     }
     if let Some(why) = why_unwanted(inputs, &left, pool, moving.cause) {
         return Some(Transition::Abandon(why));
+    }
+    if let Some(why) = why_futile(inputs, &left, moving) {
+        return Some(Transition::Fail(why));
     }
     match moving.phase {
         Phase::AwaitingRoom { since } => match has_room(inputs, pool, moving) {
@@ -66,6 +69,21 @@ fn why_unwanted(inputs: Inputs, left: &[ClaimWithNode], pool: &Pool, cause: Caus
         let node = it.node.as_ref()?;
         disrupt::objection(&it.claim, node, inputs.store.pods.on_node(&node.name).map(AsRef::as_ref), cause, inputs.now)
     })
+}
+
+/// What has come to light that the move's plan did not know.
+fn why_futile(inputs: Inputs, left: &[ClaimWithNode], moving: &Move) -> Option<String> {
+    let given_back = || {
+        let is_futile =
+            |it: &&ClaimWithNode| inputs.memory.repeats.why_node_is_futile(&it.claim.id, inputs.now).is_some();
+        let it = left.iter().filter(|_| moving.cause == Cause::Underutilized).find(is_futile)?;
+        Some(format!("the drain of {} was stuck", it.claim.id))
+    };
+    let too_small = |id: &ClaimId| {
+        let driver = expected_node::exceeded_driver(inputs, &HostId::Claim(id.clone()))?;
+        Some(format!("its replacement {id} can attach too few volumes of {driver}"))
+    };
+    given_back().or_else(|| moving.replacements.iter().find_map(too_small))
 }
 
 /// Whether the new nodes all work. Fails if one never will.

@@ -97,6 +97,11 @@ impl Moves {
         self.by_pool.values().find(|it| !matches!(it.phase, Phase::CalledOff { .. }) && it.claims.contains(id))
     }
 
+    /// Whether a move has launched this claim.
+    pub fn is_replacement(&self, id: &ClaimId) -> bool {
+        self.by_pool.values().any(|it| it.replacements.contains(id))
+    }
+
     pub fn phase_of(&self, id: &ClaimId) -> DisruptionPhase {
         match self.of(id) {
             None => DisruptionPhase::Undisrupted,
@@ -201,6 +206,7 @@ fn make(pass: &mut Pass, id: &PoolId, moving: &Move, transition: Transition) {
     let why = format!("a move was called off: {why}");
     moving.claims.iter().for_each(|claim| moves.withdraw_approval(claim));
     moves.set_phase(id, Phase::CalledOff { why: why.clone() });
+    pass.memory.repeats.note_called_off(id);
     pool.inspect(|pool| pass.report(Report::MoveCalledOff(Arc::clone(pool), why)));
     for replacement in &moving.replacements {
         pass.update(Update::EndReservationIfUnwanted(HostId::Claim(replacement.clone())));

@@ -8,4 +8,4 @@ mod serving;
 pub use fulfil::{Fulfilment, fulfil};
 pub use overlay::apply_overlays;
 pub use replenish::replenish;
-pub use serving::{serving_pool, why_no_offering};
+pub use serving::{allowed_offerings, planned_pool, serving_pool, why_no_offering};

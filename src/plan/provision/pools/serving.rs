@@ -2,12 +2,15 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use itertools::Itertools;
 
-use crate::model::{Catalog, Labels, NodeTemplate, NodeTerm, Pool, PoolState, Shape, keys};
+use crate::model::{
+    Catalog, InstanceType, Labels, NodeTemplate, NodeTerm, Offering, Pool, PoolState, Price, Shape, keys,
+};
 use crate::plan::provision::offers::candidate_node::{self, CandidateNode};
-use crate::rules;
+use crate::rules::{self, NodeLike};
 
 /// The heaviest pool that can launch a node for the pod. Limits, capacity and other pods are left aside: they change.
 pub fn serving_pool<'a>(shape: &Shape, pools: &'a [PoolState]) -> Option<&'a Pool> {
@@ -17,15 +20,60 @@ pub fn serving_pool<'a>(shape: &Shape, pools: &'a [PoolState]) -> Option<&'a Poo
     by_weight.find(|state| serves(state, shape)).map(|state| &*state.pool)
 }
 
+/// The pool from which the planner would launch a node for this pod alone: the heaviest that has an offering for it
+/// within its limits, and among pools of one weight the cheapest. Where none has, it is the [`serving_pool`].
+pub fn planned_pool<'a>(shape: &Shape, pools: &'a [PoolState], daemons: &[Arc<Shape>]) -> Option<&'a Pool> {
+    let plausible = pools.iter().filter(|it| candidate_node::could_serve(&it.pool.template, shape)).collect_vec();
+    let rivals = plausible.iter().filter(|it| plausible.len() > 1 && it.pool.replicas.is_none());
+    let by_weight = rivals.sorted_by_key(|it| Reverse(it.pool.weight)).chunk_by(|it| it.pool.weight);
+    let cheapest = by_weight.into_iter().find_map(|(_, equals)| {
+        equals
+            .filter_map(|it| Some((lowest_price(it, shape, daemons)?, &it.pool)))
+            .min_by_key(|(price, it)| (*price, &it.id))
+    });
+    cheapest.map(|(_, pool)| &**pool).or_else(|| serving_pool(shape, pools))
+}
+
+fn lowest_price(
+    PoolState { pool, catalog, usage }: &PoolState,
+    shape: &Shape,
+    daemons: &[Arc<Shape>],
+) -> Option<Price> {
+    let is_within_limits = |node: &CandidateNode| {
+        let charge = |name: &str| if name == keys::NODES { 1 } else { node.instance_type.capacity.get(name) };
+        pool.limits
+            .iter()
+            .all(|(name, most)| charge(name) == 0 || usage.get(name).saturating_add(charge(name)) <= *most)
+    };
+    let fits_beside_daemons = |node: &CandidateNode| {
+        let running = daemons.iter().filter(|daemon| rules::runs_on(daemon, node, None, node.taints()));
+        let allocatable = &node.instance_type.allocatable;
+        let overhead = rules::daemons::overhead(&running.map(|daemon| daemon.requests.clone()).sum(), allocatable);
+        shape.requests.fits_in(&(allocatable.clone() - &overhead))
+    };
+    let choices = label_choices(&pool.template, catalog, shape);
+    let nodes = choices.iter().flat_map(|chosen| CandidateNode::unfiltered(&pool.template, chosen, catalog));
+    let mut cheapest_first = nodes.filter(|node| node.offering.available).sorted_by_key(|node| node.offering.price);
+    let best = cheapest_first.find(|node| suits(node, shape) && is_within_limits(node) && fits_beside_daemons(node));
+    best.map(|node| node.offering.price)
+}
+
+/// The offerings that the pool's requirements allow, available or not.
+pub fn allowed_offerings<'a>(pool: &Pool, catalog: &'a Catalog) -> Vec<(&'a InstanceType, &'a Offering)> {
+    let (template, chosen) = (&pool.template, &candidate_node::default_labels(&pool.template, catalog));
+    let all = catalog.types.iter().flat_map(|it| it.offerings.iter().map(move |offering| (it, offering)));
+    all.filter(|(instance_type, offering)| CandidateNode { template, chosen, instance_type, offering }.is_allowed())
+        .collect()
+}
+
 /// Why the pool can launch nothing at all, whatever the pods. A pool that terminates first needs no offering to be
 /// available, since the node that goes frees one.
 pub fn why_no_offering(pool: &Pool, catalog: &Catalog) -> Option<String> {
-    let chosen = candidate_node::default_labels(&pool.template, catalog);
-    let mut allowed = CandidateNode::all(&pool.template, &chosen, catalog).peekable();
-    if allowed.peek().is_none() {
+    let allowed = allowed_offerings(pool, catalog);
+    if allowed.is_empty() {
         return Some(CandidateNode::why_none(&pool.template, catalog));
     }
-    let has_capacity = pool.disruption.terminates_first || allowed.any(|node| node.offering.available);
+    let has_capacity = pool.disruption.terminates_first || allowed.iter().any(|(_, offering)| offering.available);
     (!has_capacity).then(|| "all that meet its requirements are unavailable".to_owned())
 }
 
@@ -34,15 +82,20 @@ fn serves(PoolState { pool, catalog, .. }: &PoolState, shape: &Shape) -> bool {
     if catalog.types.is_empty() {
         return terms.is_empty() || terms.iter().any(|term| may_meet_without_catalog(template, term));
     }
-    let suits = |node: CandidateNode| {
-        shape.requests.fits_in(&node.instance_type.allocatable)
-            && rules::matches_node(shape, &node, None)
-            && rules::untolerated(shape, &node.offering.taints).is_none()
-            && node.is_allowed()
-    };
-    let pod_requirements = terms.iter().map(|term| term.labels.clone());
-    let choices = candidate_node::label_choices(template, catalog, pod_requirements, &BTreeSet::new());
-    choices.iter().any(|chosen: &Labels| CandidateNode::unfiltered(template, chosen, catalog).any(suits))
+    let choices = label_choices(template, catalog, shape);
+    choices.iter().any(|chosen| CandidateNode::unfiltered(template, chosen, catalog).any(|node| suits(&node, shape)))
+}
+
+fn suits(node: &CandidateNode, shape: &Shape) -> bool {
+    shape.requests.fits_in(&node.instance_type.allocatable)
+        && rules::matches_node(shape, node, None)
+        && rules::untolerated(shape, &node.offering.taints).is_none()
+        && node.is_allowed()
+}
+
+fn label_choices(template: &NodeTemplate, catalog: &Catalog, shape: &Shape) -> Vec<Labels> {
+    let pod_requirements = shape.node_terms.iter().map(|term| term.labels.clone());
+    candidate_node::label_choices(template, catalog, pod_requirements, &BTreeSet::new())
 }
 
 /// Whether a node of the template might match the term, for when no catalog is known. A label that the pool does not

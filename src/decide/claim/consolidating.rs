@@ -1,0 +1,59 @@
+//! Drains a node that goes only to save money. Its claim is deleted afterwards, so a drain that is stuck can give the
+//! node back.
+
+use std::sync::Arc;
+
+use super::drain::{self, Drain, Terms};
+use super::{save, set_waiting};
+use crate::decide::{Flow, NodeEdit, Pass, Report, Requeue, Subject};
+use crate::model::{Condition, Node, Stall};
+use crate::plan::disrupt::{self, Cause, Pace};
+use crate::store::ClaimWithNode;
+
+pub(super) fn decide(pass: &mut Pass, it: &ClaimWithNode, node: &Arc<Node>, drain: &mut Drain) -> Flow {
+    let (claim, now) = (&it.claim, pass.now);
+    let pods = pass.store.pods.on_node(&node.name).map(AsRef::as_ref);
+    if it.pool.as_ref().is_none_or(|pool| pool.disruption.consolidation.is_none()) {
+        return Ok(give_back(pass, it, "its pool no longer consolidates"));
+    } else if let Some(why) = disrupt::annotated(claim, node, pods, now) {
+        return Ok(give_back(pass, it, &why));
+    }
+    let policy = claim.template.termination.clone();
+    if !node.taints.iter().any(|taint| taint.is_same(&policy.closing_taint())) {
+        pass.edit_node(node, NodeEdit::Close(policy.taint));
+        return Ok(pass.within(drain::POLL));
+    }
+    if drain.advance(
+        pass,
+        node,
+        &Terms { policy, pace: Pace::Consolidating, keeps_daemons: true, ..Terms::default() },
+    )? {
+        pass.remove(claim, "consolidation has moved its pods");
+        pass.report(Report::Disrupted(claim.clone(), Cause::Underutilized));
+        return Ok(Requeue::ON_CHANGE);
+    }
+    let stall = drain.stall(claim, now);
+    if stall == Some(Stall::Stuck) {
+        pass.memory.repeats.note_given_back(claim, drain.obstacle(), now);
+        return Ok(give_back(pass, it, drain.obstacle()));
+    }
+    save(pass, claim, |claim| {
+        claim.stall = stall;
+        set_waiting(&mut claim.status.drained, "Draining", drain.obstacle(), now);
+    });
+    Ok(pass.within(drain::POLL))
+}
+
+/// The claim is then one that runs, whose next pass opens the node and puts detached pods back.
+fn give_back(pass: &mut Pass, ClaimWithNode { claim, pool, .. }: &ClaimWithNode, why: &str) -> Requeue {
+    save(pass, claim, |claim| {
+        (claim.draining_since, claim.stall) = (None, None);
+        (claim.status.disrupted, claim.status.drained) = (None, Condition::Unknown);
+    });
+    pass.report(Report::Warning(Subject::Claim(claim.clone()), "DrainCalledOff", why.to_owned()));
+    if let Some(pool) = pool {
+        pass.memory.repeats.note_called_off(&pool.id);
+        pass.report(Report::MoveCalledOff(pool.clone(), format!("the drain of {} was called off: {why}", claim.id)));
+    }
+    pass.within(drain::POLL)
+}

@@ -1,0 +1,129 @@
+//! What earlier moves have come to, so that none is repeated unchanged.
+
+use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
+
+use jiff::{SignedDuration, Timestamp};
+use xxhash_rust::xxh3::Xxh3Default;
+
+use super::{daemon_room, input};
+use crate::decide::Inputs;
+use crate::model::{Backoff, Claim, ClaimId, HostId, Name, Pod, Pool, PoolId, Price, Resources, Role};
+use crate::plan::disrupt::{Cause, Command};
+use crate::store::Store;
+
+/// What made a drain stick, such as a quota, may change unseen.
+const GIVEN_BACK: Backoff = Backoff { first: SignedDuration::from_mins(30), longest: SignedDuration::from_hours(24) };
+/// Prices and capacity change too, so no verdict stands for ever.
+const BASELINE_COUNTS_FOR: SignedDuration = GIVEN_BACK.longest;
+/// A node that was launched after room was made for a DaemonSet, and has none either, stays for this long.
+const DAEMON_PAUSE: SignedDuration = SignedDuration::from_hours(1);
+
+#[derive(Clone, Debug, Default)]
+pub struct Repeats {
+    given_back: BTreeMap<ClaimId, GivenBack>,
+    /// How each pool stood as its last consolidation began, and when that was.
+    baselines: BTreeMap<PoolId, (Baseline, Timestamp)>,
+    /// When a node was last replaced to make room for a pod, by the UID of its DaemonSet and its requests.
+    made_room_at: BTreeMap<(Option<Name>, Resources), Timestamp>,
+}
+
+#[derive(Clone, Debug)]
+struct GivenBack {
+    times: u32,
+    until: Timestamp,
+    why: String,
+}
+
+/// What a pool runs, and what its nodes cost. Each consolidation for the same pods must begin from a lower price than
+/// the last, so that a series of them ends even if the scheduler keeps undoing the plans.
+#[derive(Clone, Copy, Debug)]
+pub struct Baseline {
+    /// A sum of hashes that does not change when pods are moved.
+    pods: u64,
+    price: Price,
+}
+
+impl Baseline {
+    /// `None` while nodes boot or drain, since pods are then on their way.
+    pub fn of(Inputs { store, reservations, .. }: Inputs, pool: &Pool) -> Option<Self> {
+        let claims = || store.fleet.claims_of(&pool.id);
+        let hosts = claims().filter_map(|claim| reservations.nodes.get(&HostId::Claim(claim.id.clone())));
+        let pods = hosts.flat_map(|info| info.present_and_awaited()).filter(|pods| pods.shape.role == Role::Workload);
+        let hashes = pods.map(|pods| {
+            let mut hasher = Xxh3Default::new();
+            (&pods.shape.namespace, &pods.shape.requests).hash(&mut hasher);
+            hasher.finish().wrapping_mul(pods.count.into())
+        });
+        (!input::is_in_flux(store, pool)).then(|| Self {
+            pods: hashes.fold(0, u64::wrapping_add),
+            price: claims().filter_map(|claim| store.price(claim)).sum(),
+        })
+    }
+}
+
+impl Repeats {
+    /// Why none of the pool's nodes should be consolidated.
+    pub fn why_pool_is_futile(&self, inputs: Inputs, pool: &Pool) -> Option<String> {
+        let (before, at) = self.baselines.get(&pool.id)?;
+        let now = Baseline::of(inputs, pool).filter(|_| inputs.now.duration_since(*at) < BASELINE_COUNTS_FOR)?;
+        (now.pods == before.pods && now.price >= before.price).then(|| {
+            "its pool's last consolidation saved nothing, and the pool's pods have not changed since".to_owned()
+        })
+    }
+
+    /// Why the claim's node should not be consolidated.
+    pub fn why_node_is_futile(&self, id: &ClaimId, now: Timestamp) -> Option<String> {
+        let GivenBack { until, why, .. } = self.given_back.get(id).filter(|it| now < it.until)?;
+        Some(format!("its last drain was called off, and none begins before {until:.0}: {why}"))
+    }
+
+    /// Whether the claim was launched with this DaemonSet in mind, and so its replacement might do no better.
+    pub fn has_just_made_room_for(&self, pod: &Pod, claim: &Claim, now: Timestamp) -> bool {
+        let is_later =
+            self.made_room_at.get(&daemon_key(pod)).is_some_and(|at| claim.created_at.as_second() >= at.as_second());
+        is_later && now.duration_since(claim.created_at) < DAEMON_PAUSE
+    }
+
+    pub fn note_move(
+        &mut self,
+        store: &Store,
+        pool: &Pool,
+        command: &Command,
+        baseline: Option<Baseline>,
+        now: Timestamp,
+    ) {
+        if command.cause == Cause::Underutilized {
+            self.baselines.extend(baseline.map(|baseline| (pool.id.clone(), (baseline, now))));
+            return;
+        }
+        self.baselines.remove(&pool.id);
+        self.made_room_at.retain(|_, at| now.duration_since(*at) < DAEMON_PAUSE * 2);
+        let nodes = command.victims.iter().filter_map(|id| store.fleet.node_of(store.fleet.claim(id)?));
+        for pod in nodes.flat_map(|node| daemon_room::lacking_room(store, node)) {
+            self.made_room_at.entry(daemon_key(pod)).or_insert(now);
+        }
+    }
+
+    /// The pool's last move was not carried out, or the pool has been edited, so its baseline shows nothing.
+    pub fn note_called_off(&mut self, pool: &PoolId) {
+        self.baselines.remove(pool);
+    }
+
+    pub fn note_given_back(&mut self, claim: &Claim, why: &str, now: Timestamp) {
+        let earlier = self.given_back.get(&claim.id);
+        if earlier.is_none_or(|it| it.until <= now) {
+            let times = earlier.map_or(0, |it| it.times);
+            let until = now + GIVEN_BACK.pause(times);
+            self.given_back.insert(claim.id.clone(), GivenBack { times: times + 1, until, why: why.to_owned() });
+        }
+    }
+
+    pub fn forget_claim(&mut self, id: &ClaimId) {
+        self.given_back.remove(id);
+    }
+}
+
+fn daemon_key(pod: &Pod) -> (Option<Name>, Resources) {
+    (pod.controller().cloned(), pod.shape.requests.clone())
+}

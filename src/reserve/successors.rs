@@ -1,0 +1,66 @@
+//! Hands the slot of an evicted pod down to a successor of another shape.
+//!
+//! Most successors have their predecessor's shape, and so find its slot by themselves.
+
+use std::sync::Arc;
+
+use super::{PodCounts, Reservations};
+use crate::model::{Pod, Shape, ShapeKey};
+
+impl Reservations {
+    /// Lets the pod have the slot of one that it succeeds, unless its own shape has enough slots.
+    pub fn inherit_slot(&mut self, pod: &Pod) {
+        let (shape, key) = (&pod.shape, pod.shape.key);
+        let departed = self.departed.iter().map(|pods| &pods.shape);
+        let predecessors = departed.filter(|old| shape.succeeds(old) && self.unfilled(old.key) > 0);
+        let Some(old) = predecessors.min_by_key(|old| old.volume_claims != shape.volume_claims).cloned() else {
+            return;
+        };
+        if self.unfilled(key) >= self.unassumed(key) + u32::from(!self.unbound.contains(key, &pod.uid)) {
+            return;
+        }
+        let with_slot = self.nodes.reserved().filter(|(_, info)| info.unfilled(old.key) > 0);
+        let Some(id) = with_slot.min_by_key(|(_, info)| !info.node.working).map(|(id, _)| id.clone()) else { return };
+        self.departed.remove_one(&old);
+        self.edit(&id, |info| {
+            let present = info.present(key);
+            let targets = &mut info.reservation.as_mut()?.targets;
+            *targets.get_mut(&old.key)? -= 1;
+            *targets.entry(key).or_insert(present) += 1;
+            Some(())
+        });
+    }
+
+    /// Takes note of a pod that has stopped counting as its controller's, on a node that is being drained.
+    pub(super) fn note_departure(&mut self, old: &Pod, new: Option<&Pod>) {
+        let has_left = new.is_none_or(|new| new.deleted_at.is_some() || new.shape.owner != old.shape.owner);
+        let is_drained =
+            || old.node().and_then(|it| self.nodes.named(it)).is_some_and(|(_, it)| it.node.is_disrupting());
+        if has_left && old.deleted_at.is_none() && old.shape.is_recreated() && is_drained() {
+            self.departed.add(&old.shape, 1);
+        }
+    }
+
+    /// A new pod of a departed one's own shape is its successor.
+    pub(super) fn note_arrival(&mut self, pod: &Pod) {
+        if self.departed.count(pod.shape.key) > 0 {
+            self.departed.remove_one(&pod.shape);
+        } else if Self::awaits_binding(pod) {
+            self.inherit_slot(pod);
+        }
+    }
+
+    /// Forgets the departed pods that have left no slot to hand down.
+    pub(super) fn forget_departed(&mut self) {
+        if !self.departed.is_empty() {
+            let mut kept = PodCounts::default();
+            let keep = |shape: &Arc<Shape>, count: u32| count.min(self.unfilled(shape.key));
+            self.departed.iter().for_each(|pods| kept.add(&pods.shape, keep(&pods.shape, pods.count)));
+            self.departed = kept.into();
+        }
+    }
+
+    fn unfilled(&self, key: ShapeKey) -> u32 {
+        self.nodes.reserved().map(|(_, info)| info.unfilled(key)).sum()
+    }
+}

@@ -1,0 +1,137 @@
+//! Single faults that take too long to wait for on a real control plane. Every promise is checked meanwhile.
+
+use fastrand::Rng;
+use itertools::Itertools;
+use jiff::SignedDuration;
+
+use crate::day::Day;
+use crate::script::{Event, MIDNIGHT, Script, Setup};
+use crate::world::workloads::{App, Controller};
+use crate::world::{FOREIGN, Fault, HAND_WRITTEN, World, nodes};
+use crate::{mins, secs};
+
+const CALM: Setup = Setup {
+    scheduler_calls_extender: true,
+    capacity_types: &["on-demand"],
+    consolidate_after: "0s",
+    expire_after_hours: None,
+    budget: "10%",
+    cpu_limit: 600,
+    delivered_percent: 100,
+    force_deletes: false,
+};
+const FOR_GOOD: SignedDuration = mins(600);
+
+/// Its pods are too large for the foreign node, and for any with 2 CPUs.
+fn app(name: &'static str, controller: Controller, wanted: usize, millicpus: i64) -> App {
+    assert!(millicpus >= 2000);
+    App { wanted, ..App::new(name, controller, wanted, millicpus, 128, secs(10)) }
+}
+
+/// Each event comes at its minute.
+fn day(setup: Setup, apps: Vec<App>, events: &[(i64, Event)]) -> Day {
+    let events = events.iter().map(|(minute, event)| (MIDNIGHT + mins(*minute), *event)).collect();
+    Day::new(Script { seed: 0, end: MIDNIGHT + FOR_GOOD, rng: Rng::with_seed(0), setup, apps, events })
+}
+
+/// The instance types of the pool's machines.
+fn fleet(world: &World) -> Vec<&str> {
+    let own =
+        world.cloud.machines.values().map(|it| &it.instance).filter(|it| it.id != FOREIGN && it.claim != HAND_WRITTEN);
+    own.map(|instance| instance.offering.instance_type.as_str()).sorted().collect()
+}
+
+fn serving(world: &World, app: usize) -> usize {
+    world.api.pods.values().filter(|pod| pod.app == app && pod.is_serving()).count()
+}
+
+/// The first app shares a node of 8 CPUs with a second, which leaves after five minutes.
+fn shrinking(first: App, more: Vec<App>, events: &[(i64, Event)]) -> Day {
+    let apps = [first, app("ballast", Controller::Deployment, 1, 5000)].into_iter().chain(more).collect();
+    day(CALM, apps, &[events, &[(5, Event::Scale { app: 1, replicas: 0 })]].concat())
+}
+
+#[test]
+fn a_slow_scheduler_buys_nothing_twice() {
+    for scheduler_calls_extender in [true, false] {
+        let slow = [(0, Event::Begin(Fault::SlowScheduler, FOR_GOOD))];
+        let mut day = day(
+            Setup { scheduler_calls_extender, ..CALM },
+            vec![app("burst", Controller::Deployment, 42, 2500)],
+            &slow,
+        );
+        let (world, tally) = day.until(mins(15));
+        assert_eq!((serving(world, 0), tally.launches), (42, 14));
+    }
+}
+
+#[test]
+fn duds_in_one_zone_keep_no_pod_from_the_others() {
+    let apps = vec![
+        App { zone: Some(0), ..app("pinned", Controller::Deployment, 1, 7000) },
+        app("free", Controller::Deployment, 0, 7000),
+    ];
+    let events = [(0, Event::Begin(Fault::SilentZone(0), FOR_GOOD)), (16, Event::Scale { app: 1, replicas: 1 })];
+    assert_eq!(serving(day(CALM, apps, &events).until(mins(18)).0, 1), 1);
+}
+
+#[test]
+fn a_consolidation_whose_successor_never_turns_ready_holds_up_no_empty_node_and_is_undone() {
+    let events = [
+        (4, Event::Begin(Fault::NeverReady(0), FOR_GOOD)),
+        (7, Event::Scale { app: 2, replicas: 3 }),
+        (9, Event::Scale { app: 2, replicas: 0 }),
+    ];
+    let burst = app("burst", Controller::Deployment, 0, 7000);
+    let mut day = shrinking(app("solo", Controller::Deployment, 1, 2000), vec![burst], &events);
+    assert_eq!(fleet(day.until(mins(13)).0), ["c4", "c8"]);
+
+    let (world, tally) = day.until(mins(40));
+    assert_eq!((fleet(world), tally.surges, tally.evictions), (vec!["c8"], 1, 0));
+    let pod = world.api.pods.values().exactly_one().ok().unwrap();
+    assert!(pod.is_serving() && pod.detached_at.is_none());
+    assert!(nodes::taints(&world.api.nodes[pod.node().unwrap()]).is_empty());
+}
+
+#[test]
+fn under_a_full_quota_a_single_replica_is_moved_only_if_its_budget_allows_downtime() {
+    for (has_budget, expected) in [(true, "c4"), (false, "c8")] {
+        let solo = App { has_budget, ..app("solo", Controller::Deployment, 1, 2000) };
+        let mut day = shrinking(solo, vec![], &[(4, Event::Begin(Fault::FullQuota(0), FOR_GOOD))]);
+        let (world, tally) = day.until(mins(12));
+        assert_eq!((fleet(world), serving(world, 0), tally.launches), (vec![expected], 1, 2));
+        assert!(world.api.pods.values().all(|pod| pod.detached_at.is_none()));
+    }
+}
+
+#[test]
+fn a_drift_that_is_stuck_keeps_no_idle_replacement_and_goes_on_when_it_can() {
+    let events = [(4, Event::Begin(Fault::NoNewPods(0), mins(16))), (5, Event::EditPool)];
+    let mut day = day(CALM, vec![app("web", Controller::Deployment, 3, 2500)], &events);
+    let (world, _) = day.until(mins(12));
+    assert_eq!((fleet(world), serving(world, 0)), (vec!["c8"], 2));
+    let (world, _) = day.until(mins(30));
+    assert_eq!(serving(world, 0), 3);
+    assert!(world.api.pods.values().all(|pod| pod.created_at > MIDNIGHT + mins(19)));
+}
+
+#[test]
+fn an_operators_pods_are_moved_once() {
+    let events = [(0, Event::Begin(Fault::SlowStop(0), FOR_GOOD)), (5, Event::Scale { app: 1, replicas: 0 })];
+    let apps = vec![
+        app("operated", Controller::Operator, 3, 2000),
+        App { is_one_per_node: true, ..app("ballast", Controller::Deployment, 3, 5000) },
+    ];
+    let mut day = day(CALM, apps, &events);
+    let (world, tally) = day.until(mins(30));
+    assert_eq!((fleet(world), tally.launches, tally.evictions), (vec!["c8"], 3, 2));
+}
+
+#[test]
+fn a_late_daemon_set_gets_room_on_full_nodes() {
+    let scanner = App::new("scanner", Controller::LateDaemonSet, 1, 200, 64, secs(3));
+    let apps = vec![app("full", Controller::Deployment, 4, 3900), scanner];
+    let mut day = day(CALM, apps, &[(5, Event::Scale { app: 1, replicas: 1 })]);
+    let (world, _) = day.until(mins(25));
+    assert_eq!([0, 1].map(|app| serving(world, app)), [4, fleet(world).len()]);
+}
