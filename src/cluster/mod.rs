@@ -7,6 +7,8 @@ mod changes;
 pub mod history;
 mod jobs;
 mod queue;
+#[cfg(test)]
+mod tests;
 
 use itertools::Itertools;
 use jiff::Timestamp;

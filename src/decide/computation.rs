@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::collect::{self, Comparison};
+use super::disruption::repeats::Baseline;
 use super::planning::{Demand, Planned, Problem, static_nodes};
 use super::pod_labels::{self, PoolLabels};
 use super::{Memory, StatusOf, View, disruption, status};
@@ -35,8 +36,8 @@ pub(super) enum Work {
 pub enum Computed {
     /// `None` if the demand no longer stands.
     Plan(Option<Planned>),
-    /// `None` if no move could come of searching the pool.
-    Search(Option<disrupt::Decision>),
+    /// There is no decision if no move could come of searching the pool.
+    Search(Option<disrupt::Decision>, Option<Baseline>),
     Compare(Comparison),
     StaticNodes(Vec<static_nodes::Difference>),
     Statuses(Vec<(StatusOf, Value)>),
@@ -59,9 +60,9 @@ impl Computation {
                 Computed::Plan(problem.and_then(Problem::solve))
             }
             Work::Search(pool) => {
-                let input = disruption::input(inputs, &pool);
+                let (input, baseline) = (disruption::input(inputs, &pool), Baseline::of(inputs, &pool));
                 drop((view, memory));
-                Computed::Search(input.as_ref().map(disrupt::decide))
+                Computed::Search(input.as_ref().map(disrupt::decide), baseline)
             }
             Work::Compare(instances) => Computed::Compare(collect::compare(inputs, &instances)),
             Work::StaticNodes => Computed::StaticNodes(static_nodes::compare(inputs)),

@@ -35,6 +35,8 @@ pub struct Pod {
     pub eviction: CopyOnWrite<Eviction>,
     /// A hash of the scheduler's words for why it found no node. A change shows that it has tried the pod again.
     pub verdict: u32,
+    /// For a DaemonSet's pod that waits to be bound: the one node that it is meant for. Few pods have one.
+    pub awaited_node: Option<Arc<Name>>,
     /// The labels that the pod's shape leaves out. A PodDisruptionBudget may select by any of them.
     pub other_labels: Arc<[(&'static str, Name)]>,
     /// Whether Tenon's webhook set the pod's pool-name label, which Tenon may therefore correct.
@@ -86,6 +88,7 @@ impl Pod {
             phase: Phase::Pending,
             eviction,
             verdict: 0,
+            awaited_node: None,
             other_labels: Arc::default(),
             has_pool_label_from_tenon: false,
         }
@@ -106,14 +109,6 @@ impl Pod {
             Scheduling::Bound(node) => Some(node),
             _ => None,
         }
-    }
-
-    /// For a DaemonSet's pod that waits to be bound: the one node that it is meant for.
-    pub fn awaited_node(&self) -> Option<&Name> {
-        let waits =
-            matches!(self.scheduling, Scheduling::Queued | Scheduling::Unschedulable | Scheduling::Nominated(_));
-        let term = self.shape.node_terms.first().filter(|_| waits && self.shape.role == Role::Daemon)?;
-        term.name.as_ref()?.listed().filter(|names| names.len() == 1)?.first()
     }
 
     /// Whether it is a workload's pod that consolidation may not evict.

@@ -40,6 +40,10 @@ impl AssumedPods {
         self.by_uid.contains_key(uid)
     }
 
+    pub fn get(&self, uid: &str) -> Option<&AssumedPod> {
+        self.by_uid.get(uid)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &AssumedPod> {
         self.by_uid.values()
     }

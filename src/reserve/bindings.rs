@@ -8,7 +8,12 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::model::Name;
-use crate::model::timing::RESERVATION_LIFETIME;
+use crate::model::timing::SLOT_IDLE_LIMIT;
+
+/// A scheduler that keeps up binds a pod within this time.
+const USUAL_DELAY: SignedDuration = SignedDuration::from_secs(1);
+/// Pods name their schedulers freely, so the names are not kept for ever.
+const KEPT_FOR: SignedDuration = SignedDuration::from_hours(24);
 
 /// By the scheduler's name.
 #[derive(Clone, Debug, Default)]
@@ -34,7 +39,16 @@ impl Bindings {
         now.duration_since(bindable_since.max(last_binding)).max(reached.duration_since(bindable_since))
     }
 
+    /// Whether the scheduler may have picked a node for a pod that has waited since this time, and be late to bind it.
+    pub fn may_be_late(&self, scheduler: &Name, waiting_since: Timestamp, now: Timestamp) -> bool {
+        let is_still_to_come = |it: &Progress| {
+            it.reached.duration_since(waiting_since) < USUAL_DELAY
+                && now.duration_since(waiting_since.max(it.last_binding)) < SLOT_IDLE_LIMIT
+        };
+        now.duration_since(waiting_since) >= USUAL_DELAY && self.0.get(scheduler).is_some_and(is_still_to_come)
+    }
+
     pub fn forget_old(&mut self, now: Timestamp) {
-        self.0.retain(|_, progress| now.duration_since(progress.last_binding) < RESERVATION_LIFETIME);
+        self.0.retain(|_, progress| now.duration_since(progress.last_binding) < KEPT_FOR);
     }
 }

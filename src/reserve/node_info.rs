@@ -168,8 +168,7 @@ impl NodeInfo {
 
     /// Whether a pod with no slot here can come without displacing a pod of this priority or a higher one.
     pub fn can_spare(&self, shape: &Shape, priority: i32, namespaces: &Namespaces) -> bool {
-        let reserved =
-            || self.open_slots.iter().filter(|slots| slots.shape.priority >= priority && !shape.succeeds(&slots.shape));
+        let reserved = || self.open_slots.iter().filter(|slots| slots.shape.priority >= priority);
         let spare = reserved().fold(self.free.clone(), |free, slots| free - &slots.shape.requests.times(slots.count));
         rules::copies_that_fit(shape, &spare, reserved().chain(self.missing_daemons.iter()), namespaces) > 0
     }

@@ -25,6 +25,8 @@ pub struct Reservations {
     /// Pods that drains have evicted or detached, and whose successors have not come.
     pub(super) departed: CopyOnWrite<PodCounts>,
     pub(super) bindings: Bindings,
+    /// Whether, as of the last sweep, a scheduler was late to bind pods to nodes of its own choice.
+    pub are_bindings_late: bool,
 }
 
 impl Reservations {
@@ -245,6 +247,13 @@ impl Reservations {
             self.last_rescheduling = now;
         }
         self.bindings.forget_old(now);
+        self.are_bindings_late = self.unbound.iter().any(|(shape, uid, pod)| {
+            let since = match self.assumed.get(uid) {
+                Some(assumed) => Some(assumed.at).filter(|_| assumed.host.is_none()),
+                None => Some(pod.since).filter(|_| !pod.is_unschedulable),
+            };
+            since.is_some_and(|since| self.bindings.may_be_late(&shape.scheduler, since, now))
+        });
         self.forget_departed();
         let expiry = Expiry::at(self, now);
         let mut notices = Vec::new();

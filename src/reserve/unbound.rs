@@ -63,6 +63,11 @@ impl UnboundPods {
         pods.filter(|(_, pod)| pod.is_unschedulable).map(|(uid, _)| uid)
     }
 
+    /// Each pod's shape and UID, and how it waits.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&Shape, &Name, Waiting)> {
+        self.0.values().flat_map(|it| it.pods.iter().map(|(uid, waiting)| (&*it.shape, uid, *waiting)))
+    }
+
     pub(super) fn refused_at(&self, key: ShapeKey) -> Option<Timestamp> {
         self.0.get(&key)?.refused_at
     }

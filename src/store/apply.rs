@@ -136,7 +136,7 @@ impl Store {
         if let Some(pod) = new.as_ref().filter(|pod| old.is_none() && pod.shape.role != Role::Workload) {
             self.learn_from_new_pod(pod, changes, now);
         }
-        let awaited = chain(&old, &new).filter_map(|pod| pod.awaited_node()).dedup();
+        let awaited = chain(&old, &new).filter_map(|pod| pod.awaited_node.as_ref()).dedup();
         let hosts = awaited.map(|node| Change::Host(self.fleet.host_of(node))).collect_vec();
         changes.extend(chain([Change::Pod { old, new }], hosts));
     }

@@ -81,7 +81,7 @@ impl Pods {
             pod.other_labels = sibling.other_labels.clone();
         }
         let pod = Arc::new(pod);
-        pod.awaited_node().inspect(|node| self.by_awaited_node.insert(node, &pod));
+        pod.awaited_node.as_ref().inspect(|node| self.by_awaited_node.insert(node, &pod));
         match &pod.scheduling {
             Scheduling::Bound(node) => self.by_node.insert(node, &pod),
             Scheduling::Nominated(_) => drop(self.nominated.insert(pod.uid.clone())),
@@ -96,7 +96,7 @@ impl Pods {
 
     pub(super) fn remove(&mut self, uid: &str) -> Option<Arc<Pod>> {
         let ByUid(pod) = self.by_uid[shard(uid)].take(uid)?;
-        pod.awaited_node().inspect(|node| self.by_awaited_node.remove(node, uid));
+        pod.awaited_node.as_ref().inspect(|node| self.by_awaited_node.remove(node, uid));
         match &pod.scheduling {
             Scheduling::Bound(node) => self.by_node.remove(node, uid),
             Scheduling::Nominated(_) => drop(self.nominated.remove(uid)),

@@ -124,7 +124,7 @@ fn an_operators_pods_are_moved_once() {
     ];
     let mut day = day(CALM, apps, &events);
     let (world, tally) = day.until(mins(30));
-    assert_eq!((fleet(world), tally.launches, tally.evictions), (vec!["c8"], 3, 2));
+    assert_eq!((fleet(world), tally.moves, tally.evictions), (vec!["c8"], 1, 3));
 }
 
 #[test]
@@ -134,4 +134,13 @@ fn a_late_daemon_set_gets_room_on_full_nodes() {
     let mut day = day(CALM, apps, &[(5, Event::Scale { app: 1, replicas: 1 })]);
     let (world, _) = day.until(mins(25));
     assert_eq!([0, 1].map(|app| serving(world, app)), [4, fleet(world).len()]);
+}
+
+#[test]
+fn a_workload_that_grows_and_shrinks_again_is_consolidated_each_time() {
+    let scale = |replicas| Event::Scale { app: 1, replicas };
+    let apps = vec![app("solo", Controller::Deployment, 1, 2000), app("ballast", Controller::Deployment, 1, 5000)];
+    let mut day = day(CALM, apps, &[(5, scale(0)), (12, scale(1)), (25, scale(0))]);
+    assert_eq!(fleet(day.until(mins(24)).0), ["c8"]);
+    assert_eq!(fleet(day.until(mins(32)).0), ["c4"]);
 }

@@ -185,7 +185,7 @@ fn a_move_that_has_closed_its_nodes_stops_no_pod_and_leaves_no_node_closed_for_n
         assert!(pods.get(&pod.uid).is_some(), "{:?}", leader.steps);
         assert!(!leader.steps.contains(&Step::DeleteInstance(claim.instance_id.clone().unwrap().into())));
         let is_open = !node.closed_for_removal && node.taints.is_empty() && claim.status.disrupted.is_none();
-        assert!(is_open || claim.deleted_at.is_some(), "{} is neither open nor being drained", node.name);
+        assert!(is_open || claim.is_leaving(), "{} is neither open nor being drained", node.name);
     }
 }
 

@@ -105,16 +105,16 @@ fn selected_pool(shape: &Shape) -> Option<PoolName> {
 }
 
 fn set_label(object: &mut Value, pod: &PodObject, shape: &Shape, pool: Option<Arc<Pool>>) {
-    for label in pool::name_labels() {
-        let is_set = pod.metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(label));
+    let is_set = |label: &str| pod.metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(label));
+    // A controller may select its pods by a label from its template. If that changed, it would create pods without end.
+    let is_controllers = |label: &str| is_set(label) && shape.owner.is_some();
+    for label in pool::name_labels().filter(|label| !is_controllers(label)) {
         let name = pool.as_ref().filter(|pool| pool.name_label == label).map(|pool| &pool.id.name);
-        // A controller may select its pods by a label from its template. If that changed, it would create pods without end.
-        let may_write = if is_set { shape.owner.is_none() } else { name.is_some() };
-        if may_write {
+        if is_set(label) || name.is_some() {
             json_patch::merge(object, &json!({"metadata": {"labels": {label: name}}}));
         }
-        if may_write && name.is_some() {
-            json_patch::merge(object, &json!({"metadata": {"annotations": {keys::POOL_LABELLED: "true"}}}));
-        }
+    }
+    if pool.is_some() && !pool::name_labels().any(is_controllers) {
+        json_patch::merge(object, &json!({"metadata": {"annotations": {keys::POOL_LABELLED: "true"}}}));
     }
 }

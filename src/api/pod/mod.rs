@@ -22,7 +22,7 @@ use super::meta::{self, StringMap, nullable};
 use super::quantity::ResourceList;
 use super::volume::ClaimObject;
 use super::{Error, duration, keys};
-use crate::model::{Eviction, Owner, Phase, Pod, Protection, Scheduling, Shape};
+use crate::model::{Eviction, Owner, Phase, Pod, Protection, Role, Scheduling, Shape};
 
 pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
 
@@ -136,12 +136,15 @@ struct ContainerStatus {
 
 impl PodObject {
     pub fn to_model(&self) -> Result<Pod, Error> {
+        let (shape, scheduling) = (Arc::new(self.shape()?), self.scheduling());
+        let waits = matches!(scheduling, Scheduling::Queued | Scheduling::Unschedulable | Scheduling::Nominated(_));
         let verdict = self.status.condition("PodScheduled").and_then(|it| it.message.as_ref());
         Ok(Pod {
             name: meta::name(&self.metadata),
             uid: meta::uid(&self.metadata),
-            shape: Arc::new(self.shape()?),
-            scheduling: self.scheduling(),
+            awaited_node: self.spec.only_node().filter(|_| waits && shape.role == Role::Daemon).map(Arc::new),
+            shape,
+            scheduling,
             deleted_at: self.metadata.deletion_timestamp.as_ref().map(|time| time.0),
             critical: self.spec.critical_priority().is_some(),
             ready: self.status.condition("Ready").is_some_and(|ready| ready.status.as_deref() == Some("True")),

@@ -41,6 +41,14 @@ impl PodSpec {
         Ok(())
     }
 
+    /// The node that the DaemonSet controller has tied the pod to.
+    pub(super) fn only_node(&self) -> Option<Name> {
+        let nodes = self.affinity.as_ref()?.node_affinity.as_ref()?;
+        let term = nodes.required_during_scheduling_ignored_during_execution.as_ref()?.node_selector_terms.first()?;
+        let by_name = term.match_fields.iter().flatten().find(|it| it.key == "metadata.name" && it.operator == "In")?;
+        by_name.values.as_ref()?.first().map(Name::from)
+    }
+
     fn add_node_selector(&self, spec: &mut Spec) -> Result<(), Error> {
         let pairs = self.node_selector.iter().flatten();
         ensure(

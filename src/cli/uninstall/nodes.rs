@@ -38,7 +38,8 @@ pub async fn remove(client: &Client, provider: ProviderKind) -> anyhow::Result<(
 pub async fn finish_drains(client: &Client, provider: ProviderKind) -> anyhow::Result<()> {
     let (mut said, mut leaderless) = (0, 0);
     loop {
-        let leaving = OwnObjects::read(client, provider).await?.leaving();
+        let own = OwnObjects::read(client, provider).await?;
+        let leaving: Vec<_> = own.leaving().into_iter().chain(own.consolidating()).collect();
         let Some(first) = leaving.first() else { return Ok(()) };
         leaderless = if is_held(client, lease::LEADER).await? { 0 } else { leaderless + 1 };
         ensure!(leaderless < POLLS_WITHOUT_A_LEADER, "Tenon has stopped; start it, and run this again");

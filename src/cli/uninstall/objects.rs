@@ -74,6 +74,13 @@ impl OwnObjects {
         Ok(own)
     }
 
+    /// The claims whose nodes consolidation drains. Until it has finished, a pod may be out of its ReplicaSet.
+    pub fn consolidating(&self) -> impl Iterator<Item = String> {
+        let is_drained =
+            |it: &&ApiObject| !it.is_deleted() && it.object.annotations().contains_key(keys::DRAINING_SINCE);
+        self.claims.iter().filter(is_drained).map(ApiObject::name)
+    }
+
     /// The claims that are being deleted or, where none is yet, the nodes.
     pub fn leaving(&self) -> Vec<String> {
         let claims: Vec<_> = self.claims.iter().filter(|it| it.is_deleted()).map(ApiObject::name).collect();

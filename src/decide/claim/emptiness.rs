@@ -71,6 +71,10 @@ fn objection(
         !inputs.memory.moves.is_approved(&claim.id) && budgets::allowance(inputs, pool, DisruptionReason::Empty) == 0
     };
     disrupt::objection(claim, node, pods, cause, inputs.now)
+        .or_else(|| {
+            let why = "the scheduler is late to bind some pods, and may have picked it for them";
+            inputs.reservations.are_bindings_late.then(|| why.to_owned())
+        })
         // A pod that leaves its slot for a node with headroom empties the very node that the headroom now needs.
         .or_else(|| {
             headroom::is_being_placed(inputs).then(|| "headroom is being placed, and may come to it".to_owned())

@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 use jiff::{SignedDuration, Timestamp};
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::{daemon_room, input};
+use super::daemon_room;
 use crate::decide::Inputs;
 use crate::model::{Backoff, Claim, ClaimId, HostId, Name, Pod, Pool, PoolId, Price, Resources, Role};
 use crate::plan::disrupt::{Cause, Command};
@@ -45,7 +45,7 @@ pub struct Baseline {
 }
 
 impl Baseline {
-    /// `None` while nodes boot or drain, since pods are then on their way.
+    /// `None` while a node drains, since pods are then missing or doubled. A pod that has a slot counts as there.
     pub fn of(Inputs { store, reservations, .. }: Inputs, pool: &Pool) -> Option<Self> {
         let claims = || store.fleet.claims_of(&pool.id);
         let hosts = claims().filter_map(|claim| reservations.nodes.get(&HostId::Claim(claim.id.clone())));
@@ -55,7 +55,7 @@ impl Baseline {
             (&pods.shape.namespace, &pods.shape.requests).hash(&mut hasher);
             hasher.finish().wrapping_mul(pods.count.into())
         });
-        (!input::is_in_flux(store, pool)).then(|| Self {
+        claims().all(|claim| !claim.is_leaving()).then(|| Self {
             pods: hashes.fold(0, u64::wrapping_add),
             price: claims().filter_map(|claim| store.price(claim)).sum(),
         })
@@ -102,6 +102,13 @@ impl Repeats {
         let nodes = command.victims.iter().filter_map(|id| store.fleet.node_of(store.fleet.claim(id)?));
         for pod in nodes.flat_map(|node| daemon_room::lacking_room(store, node)) {
             self.made_room_at.entry(daemon_key(pod)).or_insert(now);
+        }
+    }
+
+    /// Once the pool's pods have changed, it may come to the same pods and price again by no fault of a move's.
+    pub fn note_search(&mut self, pool: &PoolId, now: Baseline) {
+        if self.baselines.get(pool).is_some_and(|(before, _)| before.pods != now.pods) {
+            self.baselines.remove(pool);
         }
     }
 

@@ -110,9 +110,12 @@ fn search_next_pool(pass: &mut Pass, mut round: Round) -> Flow {
     // The arrival of a catalog is a change, and so brings another search.
     let pool = pass.store.pools.get(&id).filter(|_| pass.store.has_all_catalogs());
     if let Some(pool) = pool.filter(|pool| pass.memory.moves.paused_until(pool, now).is_none()) {
-        let Some(Computed::Search(decision)) = pass.take_computed() else {
+        let Some(Computed::Search(decision, baseline)) = pass.take_computed() else {
             return pass.compute(Work::Search(pool.clone()));
         };
+        if let Some(baseline) = baseline {
+            pass.memory.repeats.note_search(&id, baseline);
+        }
         if let Some(decision) = decision {
             let (has_changed, took) = (round.follows_change, now.duration_since(round.pool_began));
             pass.report(Report::Searched { pool: pool.clone(), stays: decision.stays, has_changed, took });

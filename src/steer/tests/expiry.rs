@@ -98,6 +98,9 @@ fn pods_of_a_chosen_host_keep_slots_open_and_those_of_a_going_one_are_pending() 
 fn a_successor_with_an_ephemeral_volume_of_its_own_gets_its_predecessors_room() {
     let with_volume = |claim: &str| Arc::new(Shape::new(Spec { volume_claims: vec![claim.into()], ..spec("web", 1) }));
     let mut fixture = moving(&with_volume("web-1-scratch"), DisruptionPhase::Draining);
+    let old =
+        Pod { scheduling: Scheduling::Bound("old".into()), ..fixtures::pod("pod-1", &with_volume("web-1-scratch")) };
+    fixture.reservations.update_pod(Some(&old), Some(&Pod { deleted_at: Some(at(30)), ..old.clone() }), at(0));
     fixture.sweep(0..1);
     let stranger = Arc::new(Shape::new(Spec { owner: None, ..spec("other", 1) }));
     let [stranger, successor] = [stranger, with_volume("web-2-scratch")].map(|shape| fixture.pending(&shape));

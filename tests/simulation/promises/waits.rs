@@ -77,7 +77,7 @@ fn could_be_served(world: &World, pod: &Pod) -> bool {
     let is_open = |zone| world.launches_in(zone) && !world.has(Fault::SilentZone(zone));
     zone.map_or_else(|| (0..3).any(is_open), is_open)
         && !world.has(Fault::NoOfferings)
-        && !world.has(Fault::SlowScheduler)
+        && !world.scheduler.is_binding(&pod.seen.uid)
         && !is_near_limit(world)
         && world.cloud.last_dud_at.is_none_or(|at| at + DUD_SHOWS_AFTER < world.now)
 }

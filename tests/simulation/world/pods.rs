@@ -54,7 +54,7 @@ pub fn bind(world: &mut World, uid: &str, node: &Name) {
     let phase = if never_ready_until > now && world.rng.bool() { Phase::Pending } else { Phase::Running };
     let runs_for = (world.apps[app].controller == Controller::Job).then(|| mins(world.rng.i64(5..50)));
     world.api.edit_pod(uid, |pod| {
-        (pod.seen.scheduling, pod.seen.phase) = (Scheduling::Bound(node.clone()), phase);
+        (pod.seen.scheduling, pod.seen.phase, pod.seen.awaited_node) = (Scheduling::Bound(node.clone()), phase, None);
         (pod.started_at, pod.exits_at) = (Some(never_ready_until.max(now + takes)), runs_for.map(|time| now + time));
     });
 }

@@ -37,6 +37,11 @@ impl Scheduler {
         }
     }
 
+    /// Whether the pod has been given a node, and only its binding is late.
+    pub fn is_binding(&self, uid: &str) -> bool {
+        self.binding.iter().any(|(other, ..)| other == uid)
+    }
+
     /// For a pod that has been edited.
     pub fn retry(&mut self, uid: &str) {
         self.failed.remove(uid);
@@ -52,7 +57,7 @@ pub fn step(world: &mut World, mut extender: Option<&mut Cluster>) {
     let is_due = |pod: &&Pod| {
         let failed = scheduler.failed.get(&pod.seen.uid);
         failed.is_none_or(|(at, may_succeed)| *at + if *may_succeed { BACKOFF } else { RETRY_ANYWAY } <= now)
-            && scheduler.binding.iter().all(|(uid, ..)| *uid != pod.seen.uid)
+            && !scheduler.is_binding(&pod.seen.uid)
     };
     let queue = pods.values().filter(|pod| pod.node().is_none()).filter(is_due).cloned();
     for pod in queue.sorted_by_key(|pod| (Reverse(world.apps[pod.app].priority), pod.created_at)) {
