@@ -6,10 +6,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Resource, ResourceExt};
 
 use super::keys;
-use crate::model::keys::{DISRUPTED_TAINT, REGISTERED, UNREGISTERED_TAINT, is_kept_by_kubernetes};
+use crate::model::keys::{
+    DISRUPTED_TAINT, EXCLUDE_FROM_LOAD_BALANCERS, REGISTERED, UNREGISTERED_TAINT, is_kept_by_kubernetes,
+};
 use crate::model::{Claim, Effect, Labels, Taint};
 
-const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// The value that Karpenter gives the label, by which it is told from one that a user has set.
+const EXCLUDED_BY: &str = "karpenter";
 const DO_NOT_SYNC_TAINTS: &str = "karpenter.sh/do-not-sync-taints";
 
 /// Gives the node what its claim asks for, and opens it to pods. This happens once, so lifted taints stay lifted.
@@ -105,6 +108,7 @@ pub fn close_for_removal(node: &mut Node, taint: Option<&Taint>) {
 
 pub fn reopen(node: &mut Node, taint: Option<&Taint>) {
     if node.metadata.annotations.as_mut().and_then(|all| all.remove(keys::RETIRING)).is_some() {
+        node.labels_mut().retain(|key, value| key != EXCLUDE_FROM_LOAD_BALANCERS || value != EXCLUDED_BY);
         match taint {
             Some(taint) => remove_taint(node, &taint.key),
             None => node.spec.get_or_insert_default().unschedulable = None,
@@ -115,7 +119,11 @@ pub fn reopen(node: &mut Node, taint: Option<&Taint>) {
 /// Closes the node for good, to pods and to load balancers.
 pub fn begin_drain(node: &mut Node, taint: Option<&Taint>) {
     close(node, taint);
-    node.labels_mut().insert(EXCLUDE_FROM_LOAD_BALANCERS.into(), "karpenter".into());
+    exclude_from_load_balancers(node);
+}
+
+pub fn exclude_from_load_balancers(node: &mut Node) {
+    node.labels_mut().insert(EXCLUDE_FROM_LOAD_BALANCERS.into(), EXCLUDED_BY.into());
 }
 
 fn has_taint(node: &Node, is_it: impl Fn(&core::Taint) -> bool) -> bool {

@@ -74,6 +74,8 @@ pub enum NodeEdit {
     SetEmptySince(Option<Timestamp>),
     /// Keeps new pods off, in a way that `Reopen` undoes.
     Close(Option<Taint>),
+    /// For a node that has been closed. `Reopen` undoes this too.
+    ExcludeFromLoadBalancers,
     Reopen(Option<Taint>),
     /// Closes the node for good, and keeps it from going before its drain has ended.
     BeginDrain(Option<Taint>),
@@ -187,6 +189,7 @@ impl NodeEdit {
             }
             Self::SetEmptySince(since) => node_edit::set_empty_since(node, *since),
             Self::Close(taint) => node_edit::close_for_removal(node, taint.as_ref()),
+            Self::ExcludeFromLoadBalancers => node_edit::exclude_from_load_balancers(node),
             Self::Reopen(taint) => node_edit::reopen(node, taint.as_ref()),
             Self::BeginDrain(taint) => {
                 node_edit::add_finalizer(node);

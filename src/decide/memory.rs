@@ -73,6 +73,9 @@ impl Memory {
             Change::Pod { old, new } => self.evictions.note_pod(store, old.as_deref(), new.as_deref(), now),
             Change::Claim { old: Some(old), new: Some(new) } => {
                 self.backoff.note_progress(old, new);
+                if old.deleted_at.is_none() && new.deleted_at.is_some() {
+                    self.repeats.note_deleted(store, new);
+                }
                 if new.is_leaving() {
                     self.moves.withdraw_approval(&new.id);
                 }

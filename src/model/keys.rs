@@ -31,6 +31,7 @@ pub const READINESS_TAINTS: &str = "readiness.k8s.io/";
 /// Keeps pods off a new node until it has been matched to its claim.
 pub const UNREGISTERED_TAINT: &str = "karpenter.sh/unregistered";
 /// Keeps pods off a NodePool's node that is about to be removed.
+pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 pub const DISRUPTED_TAINT: &str = "karpenter.sh/disrupted";
 
 pub const CPU: &str = "cpu";

@@ -2,7 +2,7 @@
 //!
 //! It ends when it is filled, or when the watch shows that it has failed: the scheduler has found no node for such a
 //! pod although this one was there, and has passed the slots over for [`SLOT_IDLE_LIMIT`]. A scheduler that is only slow
-//! or down shows neither.
+//! shows neither. One that gives no verdict and binds nothing is waited for [`SCHEDULER_RETRY`] longer.
 //!
 //! A node that does not work yet, or pods that are still to be evicted, excuse the slots for as long as that lasts. An
 //! undeclared taint, or a spread whose other nodes still boot, excuses them for [`SCHEDULER_RETRY`].

@@ -93,7 +93,7 @@ pub struct NodeReservation {
     pub(super) usable_since: Timestamp,
     /// When the slots last had a reason to be unused.
     pub(super) excused_at: Timestamp,
-    /// When the node was last seen not to work. `None` if it has worked for as long as the reservation has existed.
+    /// When the node was last seen not to work. `None` if it has worked for as long as it has had slots.
     pub(super) booted_at: Option<Timestamp>,
     pub(super) taint_reported: bool,
     /// When the reservation last had open slots, unless they are known to be over.

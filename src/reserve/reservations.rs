@@ -133,7 +133,11 @@ impl Reservations {
         if self.nodes.get(id).is_some_and(is_newer) {
             self.edit(id, |info| {
                 info.last_plan = Some(stored.since);
-                info.reservation = Some(NodeReservation::new(stored.since, stored.targets.clone(), now));
+                let booted_at = info.reservation.as_ref().and_then(|earlier| earlier.booted_at);
+                info.reservation = Some(NodeReservation {
+                    booted_at,
+                    ..NodeReservation::new(stored.since, stored.targets.clone(), now)
+                });
             });
         }
     }

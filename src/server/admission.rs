@@ -8,7 +8,7 @@ use super::body::{Limited, Rejection, too_large_decoded};
 use super::{Server, Shared};
 use crate::api::admission;
 use crate::decide::planning::snapshot;
-use crate::model::{Labels, Node, Pool, PoolState, Shape};
+use crate::model::{Claim, Labels, Node, Pool, PoolState, Shape};
 use crate::plan;
 use crate::store::Store;
 
@@ -49,7 +49,10 @@ impl admission::Cluster for Server {
 
     fn serving_pool(&self, shape: &Shape) -> Option<Arc<Pool>> {
         let (offers, daemons): (Vec<_>, Vec<_>) = self.look_up(|store| {
-            let mut usage = snapshot::usage(store, |_| true);
+            // Claims in flight are slow to count, and matter only where a limit may send the pod to another pool.
+            let has_rivals = store.pools.valid().nth(1).is_some();
+            let is_limited = |claim: &Claim| store.pools.of(claim).is_some_and(|pool| !pool.limits.is_empty());
+            let mut usage = snapshot::usage(store, |claim| has_rivals && is_limited(claim));
             let with_catalog = |pool: &Arc<Pool>| PoolState {
                 pool: pool.clone(),
                 catalog: store.catalogs.of_pool(pool).cloned().unwrap_or_default(),

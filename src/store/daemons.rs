@@ -65,6 +65,12 @@ impl Daemons {
         }
     }
 
+    /// A list shows the pods in no order of age, so the one that requests most stands for the newest.
+    pub(super) fn note_listed_pod(&mut self, uid: &Name, requests: &Resources) -> bool {
+        let most = self.newest_requests.get(uid).map_or_else(|| requests.clone(), |known| known.upper(requests));
+        self.note_new_pod(uid, &most)
+    }
+
     pub(super) fn note_new_pod(&mut self, uid: &Name, requests: &Resources) -> bool {
         if self.newest_requests.get(uid) == Some(requests) {
             return false;

@@ -2,30 +2,24 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Debug;
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
-use futures::{FutureExt, TryStreamExt};
 use jiff::SignedDuration;
-use kube::api::ListParams;
-use kube::runtime::watcher;
 use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tracing::{debug, info, warn};
 
+use super::source::{Position, Source, Update};
 use crate::api;
 use crate::model::{Backoff, Name};
 use crate::state::State;
 use crate::store::{Event, Kind, WatchState, namespaced};
 
-/// A page is held both as text and parsed, and a node can take 20 kB.
-const PAGE_SIZE: u32 = 200;
 const BACKOFF: Backoff = Backoff { first: SignedDuration::from_millis(500), longest: SignedDuration::from_secs(8) };
-/// A watch that has resumed sends what was missed at once.
-const CAUGHT_UP_AFTER: Duration = Duration::from_secs(2);
 /// How often to look for a custom resource that is not installed, or ask again for an optional kind.
 const UNLISTED_RETRY: Duration = Duration::from_secs(5);
 /// An API server that is starting forbids everything for a moment, so one refusal does not show that a right is missing.
@@ -55,7 +49,8 @@ impl Watches {
     {
         self.state.apply(Event::Watch(kind, WatchState::Behind));
         let (state, broken, read) = (self.state.clone(), self.broken.clone(), Box::new(read));
-        let watch = Watch { kind, state, broken, api, read, unreadable: HashMap::new(), failures: 0, refusals: 0 };
+        let source = Source { api, field_selector: kind.is_lease().then(|| format!("metadata.name={kind}")) };
+        let watch = Watch { kind, state, broken, source, read, unreadable: HashMap::new(), failures: 0, refusals: 0 };
         self.tasks.push(watch.run().boxed());
     }
 
@@ -68,7 +63,7 @@ struct Watch<K> {
     kind: Kind,
     state: Arc<State>,
     broken: Arc<AtomicUsize>,
-    api: Api<K>,
+    source: Source<K>,
     read: Read<K>,
     /// What has been said about objects that cannot be read.
     unreadable: HashMap<Name, api::Error>,
@@ -80,22 +75,22 @@ struct Watch<K> {
 impl<K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Watch<K> {
     async fn run(mut self) {
         loop {
-            let Err(error) = self.follow().await else { continue };
-            match &error {
-                watcher::Error::InitialListFailed(kube::Error::Api(status)) if self.does_without(status.code) => {
+            match self.list().await {
+                Ok(position) => self.follow(position).await,
+                Err(kube::Error::Api(status)) if self.does_without(status.code) => {
                     debug!(kind = %self.kind, "going on without: {}", status.message);
                     // Claims are kept when their kind is not served, since their instances run on.
                     let stale = if matches!(self.kind, Kind::Claim(_)) { HashSet::new() } else { self.stored_keys() };
                     self.finish_list(stale, WatchState::Unlisted);
                     tokio::time::sleep(UNLISTED_RETRY).await;
                 }
-                _ => self.pause_after(&error).await,
+                Err(error) => self.pause_after(&error).await,
             }
         }
     }
 
-    async fn pause_after(&mut self, error: &watcher::Error) {
-        let is_expired = matches!(error, watcher::Error::WatchError(status) if status.code == 410);
+    async fn pause_after(&mut self, error: &kube::Error) {
+        let is_expired = matches!(error, kube::Error::Api(status) if status.code == 410);
         let pause = if is_expired { Duration::ZERO } else { self.report(error) };
         self.state.apply(Event::Watch(self.kind, WatchState::Behind));
         tokio::time::sleep(pause).await;
@@ -107,8 +102,8 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Wat
     }
 
     /// One outage breaks every watch, so only the first to notice speaks. Each names a right that it lacks.
-    fn report(&mut self, error: &watcher::Error) -> Duration {
-        if let watcher::Error::InitialListFailed(kube::Error::Api(status)) = error
+    fn report(&mut self, error: &kube::Error) -> Duration {
+        if let kube::Error::Api(status) = error
             && status.code == 403
         {
             self.refusals += 1;
@@ -123,64 +118,44 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Wat
         BACKOFF.pause(self.failures - 1).unsigned_abs()
     }
 
-    /// Lists the kind and watches it. Returns only when it has to be listed again.
-    async fn follow(&mut self) -> Result<(), watcher::Error> {
-        let mut config = watcher::Config::default().page_size(PAGE_SIZE);
-        config.field_selector = self.field_selector();
-        let mut events = pin!(watcher::watcher(self.api.clone(), config));
-        let (mut stale, mut latest) = (HashSet::new(), 0);
-        // While a resumed watch catches up: the version that the API server had reached when it resumed.
-        let mut target = None;
+    async fn list(&mut self) -> kube::Result<Position> {
+        let mut stale = self.stored_keys();
+        let position = self.source.clone().list(|object| _ = stale.remove(&self.apply(object))).await?;
+        self.finish_list(stale, WatchState::Current);
+        Ok(position)
+    }
+
+    /// Returns only when the kind has to be listed again.
+    async fn follow(&mut self, mut position: Position) {
+        let source = self.source.clone();
         loop {
-            // A watch gives no sign of having caught up, other than falling silent or passing that version.
-            let next = tokio::time::timeout(CAUGHT_UP_AFTER, events.try_next());
-            let next = if target.is_some() { next.await } else { Ok(next.into_inner().await) };
-            let is_silent = next.is_err();
-            match next.unwrap_or(Ok(None)) {
-                Ok(None) => {}
-                Ok(Some(watcher::Event::Init)) => stale = self.stored_keys(),
-                Ok(Some(watcher::Event::InitDone)) => self.finish_list(std::mem::take(&mut stale), WatchState::Current),
-                Ok(Some(watcher::Event::InitApply(object) | watcher::Event::Apply(object))) => {
-                    latest = latest.max(version(object.resource_version()));
-                    stale.remove(&self.apply(&object));
-                }
-                Ok(Some(watcher::Event::Delete(object))) => {
-                    latest = latest.max(version(object.resource_version()));
-                    self.remove(self.key(&object));
-                }
-                Err(error) if can_resume(&error) => {
-                    target = Some(self.await_api_server(error).await?);
-                    // Versions go back when etcd is restored, and a watch from the future would stay silent.
-                    if target < Some(latest) {
-                        return Ok(());
-                    }
-                    continue;
-                }
-                Err(error) => return Err(error),
-            }
-            if target.take_if(|target| is_silent || latest > *target).is_some() {
-                self.finish_list(HashSet::new(), WatchState::Current);
+            let Err(error) = source.watch(&mut position, |update| self.take(update)).await else { continue };
+            if !self.await_api_server(error).await.is_some_and(|version| position.resume_towards(version)) {
+                return;
             }
         }
     }
 
-    /// Returns the API server's present resource version once it answers. Fails if it refuses.
-    async fn await_api_server(&mut self, mut error: watcher::Error) -> Result<u64, watcher::Error> {
+    /// Returns the API server's present resource version once it answers. `None` if the watch cannot be resumed.
+    async fn await_api_server(&mut self, mut error: kube::Error) -> Option<u64> {
         loop {
             self.pause_after(&error).await;
-            let one = ListParams { limit: Some(1), field_selector: self.field_selector(), ..ListParams::default() };
-            match self.api.list_metadata(&one).await {
-                Ok(list) => return Ok(version(list.metadata.resource_version)),
-                Err(refusal) if is_refusal(&refusal) => {
-                    return Err(watcher::Error::InitialListFailed(refusal));
-                }
-                Err(failure) => error = watcher::Error::WatchStartFailed(failure),
+            if !can_resume(&error) {
+                return None;
+            }
+            match self.source.present_version().await {
+                Ok(version) => return Some(version),
+                Err(next) => error = next,
             }
         }
     }
 
-    fn field_selector(&self) -> Option<String> {
-        self.kind.is_lease().then(|| format!("metadata.name={}", self.kind))
+    fn take(&mut self, update: Update<K>) {
+        match update {
+            Update::Applied(object) => drop(self.apply(&object)),
+            Update::Deleted(object) => self.remove(self.key(&object)),
+            Update::CaughtUp => self.finish_list(HashSet::new(), WatchState::Current),
+        }
     }
 
     fn stored_keys(&self) -> HashSet<Name> {
@@ -238,20 +213,11 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Wat
 }
 
 /// Whether the watch can go on from where it was, which on a large cluster spares hundreds of pages.
-fn can_resume(error: &watcher::Error) -> bool {
+fn can_resume(error: &kube::Error) -> bool {
     match error {
-        watcher::Error::WatchError(status) => status.code == 429 || status.code >= 500,
-        watcher::Error::WatchStartFailed(error) => !is_refusal(error),
+        kube::Error::Api(status) => status.code >= 429,
         // An event that cannot be decoded would only come again.
-        watcher::Error::WatchFailed(error) => !is_refusal(error) && !matches!(error, kube::Error::SerdeError(_)),
-        _ => false,
+        kube::Error::SerdeError(_) => false,
+        _ => true,
     }
-}
-
-fn is_refusal(error: &kube::Error) -> bool {
-    matches!(error, kube::Error::Api(status) if (400..429).contains(&status.code))
-}
-
-fn version(resource_version: Option<String>) -> u64 {
-    resource_version.and_then(|it| it.parse().ok()).unwrap_or_default()
 }

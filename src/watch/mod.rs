@@ -1,6 +1,7 @@
 //! The kinds that Tenon watches, and the [`Event`] that each object becomes.
 
 mod follow;
+mod source;
 
 use std::sync::Arc;
 

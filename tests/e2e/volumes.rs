@@ -79,3 +79,16 @@ async fn a_pool_gets_one_trial_for_local_disks_and_then_a_node_for_each_disk_tha
     world.running("db", 3).await;
     world.assert_launches(3).await;
 }
+
+#[tokio::test]
+async fn a_pod_that_needs_two_local_disks_gets_its_trial() {
+    let world = World::start().await;
+    let claims = ["data", "log"].map(|name| json!({"metadata": {"name": name}, "spec": claim_spec()}));
+    let stateful = json!({"kind": "StatefulSet", "spec": {"volumeClaimTemplates": claims}});
+    let database = pod("db", "100m").replicas(1).with(stateful);
+    world.apply([class("kubernetes.io/no-provisioner"), node_pool("default"), database]).await;
+    let node = world.instance(0).await;
+    let disk = |name| volume(name, HOSTNAME, &node).spec(json!({"local": {"path": format!("/mnt/{name}")}}));
+    world.apply(["first", "second"].map(disk)).await;
+    assert_eq!(world.host_of("db").await, node);
+}

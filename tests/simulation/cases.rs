@@ -3,9 +3,12 @@
 use fastrand::Rng;
 use itertools::Itertools;
 use jiff::SignedDuration;
+use kube::ResourceExt;
+use tenon::model::keys::EXCLUDE_FROM_LOAD_BALANCERS;
 
 use crate::day::Day;
 use crate::script::{Event, MIDNIGHT, Script, Setup};
+use crate::world::volumes::Volume;
 use crate::world::workloads::{App, Controller};
 use crate::world::{FOREIGN, Fault, HAND_WRITTEN, World, nodes};
 use crate::{mins, secs};
@@ -18,6 +21,7 @@ const CALM: Setup = Setup {
     budget: "10%",
     cpu_limit: 600,
     delivered_percent: 100,
+    attach_limit: 25,
     force_deletes: false,
 };
 const FOR_GOOD: SignedDuration = mins(600);
@@ -43,6 +47,10 @@ fn fleet(world: &World) -> Vec<&str> {
 
 fn serving(world: &World, app: usize) -> usize {
     world.api.pods.values().filter(|pod| pod.app == app && pod.is_serving()).count()
+}
+
+fn out_of_load_balancers(world: &World) -> usize {
+    world.api.nodes.values().filter(|node| node.labels().contains_key(EXCLUDE_FROM_LOAD_BALANCERS)).count()
 }
 
 /// The first app shares a node of 8 CPUs with a second, which leaves after five minutes.
@@ -84,13 +92,15 @@ fn a_consolidation_whose_successor_never_turns_ready_holds_up_no_empty_node_and_
     ];
     let burst = app("burst", Controller::Deployment, 0, 7000);
     let mut day = shrinking(app("solo", Controller::Deployment, 1, 2000), vec![burst], &events);
-    assert_eq!(fleet(day.until(mins(13)).0), ["c4", "c8"]);
+    let (world, _) = day.until(mins(13));
+    assert_eq!((fleet(world), out_of_load_balancers(world)), (vec!["c4", "c8"], 1));
 
     let (world, tally) = day.until(mins(40));
     assert_eq!((fleet(world), tally.surges, tally.evictions), (vec!["c8"], 1, 0));
     let pod = world.api.pods.values().exactly_one().ok().unwrap();
     assert!(pod.is_serving() && pod.detached_at.is_none());
     assert!(nodes::taints(&world.api.nodes[pod.node().unwrap()]).is_empty());
+    assert_eq!(out_of_load_balancers(world), 0);
 }
 
 #[test]
@@ -143,4 +153,45 @@ fn a_workload_that_grows_and_shrinks_again_is_consolidated_each_time() {
     let mut day = day(CALM, apps, &[(5, scale(0)), (12, scale(1)), (25, scale(0))]);
     assert_eq!(fleet(day.until(mins(24)).0), ["c8"]);
     assert_eq!(fleet(day.until(mins(32)).0), ["c4"]);
+}
+
+#[test]
+fn a_pool_whose_nodes_bring_no_local_disk_is_tried_ever_more_rarely() {
+    let apps = ["first", "second"]
+        .map(|name| App { volume: Some(Volume::Local), ..app(name, Controller::StatefulSet, 1, 7000) });
+    let mut day = day(CALM, apps.into(), &[]);
+    assert_eq!(day.until(mins(4)).1.launches, 1);
+    let (world, tally) = day.until(mins(60));
+    assert_eq!((fleet(world).len(), tally.launches), (0, 5));
+}
+
+#[test]
+fn a_driver_that_attaches_fewer_volumes_than_listed_costs_no_node_and_no_eviction() {
+    let cache = App { volume: Some(Volume::Ephemeral), ..app("cache", Controller::Deployment, 3, 2000) };
+    let mut day = day(Setup { attach_limit: 2, ..CALM }, vec![cache], &[]);
+    let (world, tally) = day.until(mins(4));
+    assert_eq!((serving(world, 0), tally.launches), (3, 2));
+    assert_eq!(day.until(mins(30)).1.evictions, 0);
+}
+
+#[test]
+fn a_free_volume_that_suits_no_claim_does_not_lift_the_backoff() {
+    let database = App { volume: Some(Volume::Local), ..app("database", Controller::StatefulSet, 1, 7000) };
+    assert_eq!(day(CALM, vec![database], &[(0, Event::AddUnusableVolume)]).until(mins(60)).1.launches, 5);
+}
+
+#[test]
+fn a_surge_that_keeps_failing_is_tried_ever_more_rarely() {
+    let events = [(4, Event::Begin(Fault::NoNewPods(0), FOR_GOOD)), (5, Event::EditPool)];
+    let mut day = day(CALM, vec![app("solo", Controller::Deployment, 1, 2000)], &events);
+    let (world, tally) = day.until(mins(120));
+    assert_eq!((serving(world, 0), tally.surges), (1, 3));
+}
+
+#[test]
+fn a_single_replica_that_is_scaled_up_in_the_middle_of_a_surge_is_put_back() {
+    let events = [(4, Event::Begin(Fault::NeverReady(0), FOR_GOOD)), (9, Event::Scale { app: 0, replicas: 8 })];
+    let mut day = shrinking(app("solo", Controller::Deployment, 1, 2000), vec![], &events);
+    let detached = |world: &World| world.api.pods.values().filter(|pod| pod.detached_at.is_some()).count();
+    assert_eq!([8, 10].map(|minute| detached(day.until(mins(minute)).0)), [1, 0]);
 }

@@ -11,7 +11,7 @@ use crate::script::{Event, MIDNIGHT, Script};
 use crate::tally::Tally;
 use crate::timers::{Sequence, Timer, Timers};
 use crate::world::api_server::CLAIMS;
-use crate::world::{Fault, World, daemons, nodes, pods, scheduler, workloads};
+use crate::world::{Fault, World, daemons, nodes, pods, scheduler, volumes, workloads};
 use crate::{calls, mins, secs};
 
 /// After the day, the last faults end and the cluster has this long to settle.
@@ -101,6 +101,7 @@ impl Day {
             pods::step(world);
             workloads::step(world);
             daemons::step(world);
+            volumes::step(world);
             scheduler::step(world, replicas.extender().filter(|_| world.setup.scheduler_calls_extender));
             replicas.share_extender_calls(now);
         }

@@ -16,7 +16,7 @@ use crate::world::api_server::CLAIMS;
 use crate::world::{Fault, World, cloud};
 use crate::{mins, secs};
 
-pub const KINDS: [Kind; 9] = [
+pub const KINDS: [Kind; 13] = [
     Kind::Pod,
     Kind::Node,
     CLAIMS,
@@ -26,6 +26,10 @@ pub const KINDS: [Kind; 9] = [
     Kind::ReplicaSet,
     Kind::StatefulSet,
     Kind::PodBudget,
+    Kind::VolumeClaim,
+    Kind::Volume,
+    Kind::StorageClass,
+    Kind::CsiNode,
 ];
 pub const LONGEST_LAG: jiff::SignedDuration = secs(8);
 

@@ -3,6 +3,7 @@
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 
+use crate::world::volumes::{LISTED_ATTACH_LIMIT, Volume};
 use crate::world::workloads::{App, Controller};
 use crate::world::{Fault, ZONES};
 use crate::{mins, secs};
@@ -31,6 +32,8 @@ pub struct Setup {
     pub cpu_limit: i64,
     /// How much of the memory that the catalog lists a node really has allocatable.
     pub delivered_percent: i64,
+    /// How many volumes a node really attaches.
+    pub attach_limit: u32,
     /// Whether a controller deletes the evicted pods of an unreachable node by force, so that the node looks empty.
     pub force_deletes: bool,
 }
@@ -47,6 +50,12 @@ pub enum Event {
     Begin(Fault, SignedDuration),
     /// Changes a label of the pool's nodes, so that all drift.
     EditPool,
+    /// Changes how much memory new nodes have allocatable, which the catalog shows.
+    EditClass {
+        reserved_mib: i64,
+    },
+    /// A volume of the class that makes none, which is tied to no node and too small for any claim.
+    AddUnusableVolume,
     Interrupt,
     KillNode,
     FlapNode(SignedDuration),
@@ -74,6 +83,7 @@ impl Script {
             expire_after_hours: rng.choice([None, Some(7), Some(15)]).unwrap(),
             budget: rng.choice(["10%", "10%", "30%"]).unwrap(),
             cpu_limit: if rng.u32(..4) == 0 { 130 } else { 600 },
+            attach_limit: if rng.bool() { 2 } else { LISTED_ATTACH_LIMIT },
             force_deletes: seed % 2 == 1,
             delivered_percent: if rng.bool() { 90 } else { 100 },
         };
@@ -115,7 +125,8 @@ fn apps(rng: &mut Rng) -> Vec<App> {
         App { has_budget: true, ..app("lonely", Controller::Deployment, 1) },
         app("recreated", Controller::RecreateDeployment, 1),
         App { is_protected: true, ..app("notebook", Controller::Deployment, 1) },
-        app("database", Controller::StatefulSet, 12),
+        App { volume: Some(Volume::Persistent), ..app("database", Controller::StatefulSet, 12) },
+        App { volume: Some(Volume::Ephemeral), ..app("cache", Controller::Deployment, 4) },
         app("batch", Controller::Job, 6),
         app("operated", Controller::Operator, 5),
     ]
@@ -172,6 +183,7 @@ fn disturbance(workloads: usize, rng: &mut Rng) -> Event {
         Event::Begin(Fault::FailingWrites, short),
         Event::Begin(Fault::ClaimsUnserved, short + mins(2)),
         Event::EditPool,
+        Event::EditClass { reserved_mib: rng.i64(100..700) },
         Event::Interrupt,
         Event::KillNode,
         Event::FlapNode(short / 2),

@@ -39,6 +39,8 @@ pub struct Suspect {
     pods: BTreeSet<ShapeKey>,
     first_launch: Timestamp,
     failures: Failures,
+    /// Whether any node has come up in the offerings' zone since the last failure.
+    has_zone_worked: bool,
     pub cause: String,
 }
 
@@ -51,7 +53,7 @@ impl Suspects {
     /// The zones in which a node has lately failed to come up, and none has come up since.
     pub fn zones_with_duds(&self, now: Timestamp) -> impl Iterator<Item = &Name> {
         let duds = self.0.iter().filter(move |it| it.mishap == Mishap::Dud && !it.is_forgotten(now));
-        duds.filter_map(|it| it.labels.get(keys::ZONE))
+        duds.filter(|it| !it.has_zone_worked).filter_map(|it| it.labels.get(keys::ZONE))
     }
 
     /// Blames the offerings of the claim's pool that have these labels.
@@ -59,7 +61,7 @@ impl Suspects {
         let Some(pool) = claim.pool.clone() else { return };
         let pods = claim.reservations.iter().flat_map(|it| it.targets.keys()).copied().collect();
         let (first_launch, failures, cause) = (claim.created_at, Failures::default(), cause.to_owned());
-        let mut suspect = Suspect { pool, mishap, labels, pods, first_launch, failures, cause };
+        let mut suspect = Suspect { pool, mishap, labels, pods, first_launch, failures, has_zone_worked: false, cause };
         if suspect.is_refuted(store) {
             return;
         }
@@ -76,6 +78,8 @@ impl Suspects {
 
     pub(super) fn note_initialized(&mut self, claim: &Claim) {
         self.0.retain(|it| it.mishap == Mishap::UselessNode || !it.includes(claim));
+        let zone = claim.template.labels.get(keys::ZONE);
+        self.0.iter_mut().for_each(|it| it.has_zone_worked |= it.labels.get(keys::ZONE) == zone);
     }
 
     pub(super) fn forget(&mut self, pool: &PoolId) {
@@ -112,6 +116,7 @@ impl Suspect {
         (self.pool == later.pool && self.mishap == later.mishap && is_related).then(|| Self {
             labels: labels(),
             pods,
+            has_zone_worked: false,
             cause: later.cause.clone(),
             ..self.clone()
         })

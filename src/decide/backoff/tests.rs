@@ -106,6 +106,16 @@ fn a_node_that_came_up_while_the_duds_did_not_clears_its_like() {
 }
 
 #[test]
+fn the_zone_of_a_dud_is_tried_last_until_any_node_comes_up_there() {
+    let mut fixture = Fixture::new();
+    fixture.try_and_fail("web", Mishap::Dud, "a1/east");
+    for (good, last) in [("a1/west", "east"), ("x1/east", "")] {
+        fixture.come_up(good);
+        assert_eq!(fixture.backoff.failing_zones(&fixture.store, fixture.now).iter().join(" "), last);
+    }
+}
+
+#[test]
 fn shortages_of_pods_that_are_pinned_to_different_things_leave_the_rest_of_the_pool_alone() {
     let mut fixture = Fixture::new();
     for zonal in ["a1/east", "a2/east", "x1/east"] {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::drain::{self, Drain, Terms};
 use super::{save, set_waiting};
 use crate::decide::{Flow, NodeEdit, Pass, Report, Requeue, Subject};
-use crate::model::{Condition, Node, Stall};
+use crate::model::{Condition, Node, Stall, keys};
 use crate::plan::disrupt::{self, Cause, Pace};
 use crate::store::ClaimWithNode;
 
@@ -15,13 +15,19 @@ pub(super) fn decide(pass: &mut Pass, it: &ClaimWithNode, node: &Arc<Node>, drai
     let pods = pass.store.pods.on_node(&node.name).map(AsRef::as_ref);
     if it.pool.as_ref().is_none_or(|pool| pool.disruption.consolidation.is_none()) {
         return Ok(give_back(pass, it, "its pool no longer consolidates"));
-    } else if let Some(why) = disrupt::annotated(claim, node, pods, now) {
+    } else if let Some(why) =
+        disrupt::kept_from_consolidation(claim, node).or_else(|| disrupt::annotated(claim, node, pods, now))
+    {
         return Ok(give_back(pass, it, &why));
     }
     let policy = claim.template.termination.clone();
     if !node.taints.iter().any(|taint| taint.is_same(&policy.closing_taint())) {
         pass.edit_node(node, NodeEdit::Close(policy.taint));
         return Ok(pass.within(drain::POLL));
+    }
+    // Load balancers take a while to let go of a node, and its instance ends right after the drain.
+    if node.closed_for_removal && !node.labels.contains_key(keys::EXCLUDE_FROM_LOAD_BALANCERS) {
+        pass.independently(|pass| pass.edit_node(node, NodeEdit::ExcludeFromLoadBalancers));
     }
     if drain.advance(
         pass,

@@ -10,11 +10,13 @@ use super::progress::{Hindrance, Progress};
 use crate::decide::disruption::evictions;
 use crate::decide::{Answer, Flow, Pass, Report, Subject, Write};
 use crate::model::{Claim, Name, Node, Pod, Role, Stall, TerminationPolicy};
-use crate::plan::disrupt::{Pace, Step};
+use crate::plan::disrupt::{Pace, Step, Undoing};
 
 /// A pod that is still there this long after its grace period has lost its kubelet.
 const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(1);
 const REFUSAL_PAUSE: SignedDuration = SignedDuration::from_secs(2);
+/// An eviction that is still refused is tried again well within this time, so an older refusal is no obstacle any more.
+const REFUSAL_COUNTS_FOR: SignedDuration = SignedDuration::from_secs(20);
 /// What a drain waits for happens on other nodes, which does not wake this one.
 pub(super) const POLL: SignedDuration = SignedDuration::from_millis(250);
 
@@ -138,7 +140,7 @@ impl Drain {
     fn let_go<'a>(&mut self, pass: &mut Pass, pod: &'a Pod, node: &Node, terms: &Terms) -> Option<Obstacle<'a>> {
         let refusal = self.refusals.get(&pod.uid);
         let step = evictions::next_drain_step(pass.inputs(), pod, &terms.policy, terms.pace);
-        let mut refused = refusal.map(|refusal| {
+        let mut refused = refusal.filter(|it| pass.now.duration_since(it.at) < REFUSAL_COUNTS_FOR).map(|refusal| {
             let hindrance =
                 if evictions::waits_for_budget(pass.store, pod) { Hindrance::Passing } else { Hindrance::Lasting };
             Obstacle { pod, why: refusal.why.clone(), hindrance, is_news: true }
@@ -153,10 +155,17 @@ impl Drain {
                 return refused.or(Some(Obstacle { pod, why, hindrance: Hindrance::Passing, is_news: false }));
             }
             Step::Spare(why) => return Some(Obstacle { pod, why, hindrance: Hindrance::Lasting, is_news: true }),
-            Step::Reattach(failure) => {
-                pass.memory.evictions.surges.note_failure(pod, failure, pass.now);
+            Step::Reattach(undoing) => {
+                let why = match undoing {
+                    Undoing::Failed(failure) => {
+                        pass.memory.evictions.surges.note_failure(pod, failure, pass.now);
+                        "its successor has not started"
+                    }
+                    Undoing::ScaledUp => "its workload has been scaled up",
+                    Undoing::Protected => "it has been annotated to stay",
+                };
                 self.refusals.remove(&pod.uid);
-                reattach(pass, pod, "its successor has not started");
+                reattach(pass, pod, why);
                 return None;
             }
             Step::Delete => {

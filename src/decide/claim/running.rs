@@ -70,8 +70,9 @@ pub(super) fn report_health(pass: &mut Pass, it: &ClaimWithNode, was_repair_due:
         let note = "it has been unready for too long to count as capacity";
         pass.report(Report::Warning(Subject::Node(node.clone()), "Unhealthy", note.into()));
     }
-    if let Some(pod) = daemon_room::crowded_out(pass.inputs(), it) {
-        let note = format!("it has no room for DaemonSet pod {}, and so is to be replaced", pod.reference());
+    if let Some(pod) = daemon_room::lacking_room(pass.store, node).first().filter(|_| node.is_working()) {
+        let outcome = daemon_room::crowded_out(pass.inputs(), it).map_or("", |_| ", and so is to be replaced");
+        let note = format!("it has no room for DaemonSet pod {}{outcome}", pod.reference());
         pass.report(Report::Warning(Subject::Node(node.clone()), daemon_room::DRIFT_REASON, note));
     }
     if it.pool.is_none() && health::forced_expiry(it).is_some_and(|at| at <= pass.now) {

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::surges::{self, Surges};
 use crate::decide::Inputs;
-use crate::model::{CopyOnWrite, CreationFailure, Name, Phase, Pod, PodBudget, Shape, TerminationPolicy};
+use crate::model::{CopyOnWrite, CreationFailure, Name, Phase, Pod, PodBudget, Scheduling, TerminationPolicy};
 use crate::plan::disrupt::{self, Availability, CandidatePod, Exit, Pace, Step};
 use crate::store::{Store, namespaced};
 
@@ -56,7 +56,12 @@ impl Evictions {
         let was_evicted = is_departure && self.sent.forget(&pod.uid).is_some();
 
         let Some(owner) = pod.shape.owner.as_ref().map(|owner| &owner.uid) else { return };
-        if is_departure && store.pods.of_owner(owner).all(|other| other.deleted_at.is_some()) {
+        if is_departure
+            && store
+                .pods
+                .of_owner(owner)
+                .all(|other| other.deleted_at.is_some() || other.scheduling == Scheduling::Finished)
+        {
             self.surges.note_last_pod_lost(owner, now);
         }
         let before = self.unreplaced.get(owner).copied().unwrap_or(0);
@@ -114,8 +119,8 @@ impl<'a> Workloads<'a> {
                 ..counted
             })
         });
-        let may_surge = workload.may_surge && !pod.eviction.refuses_surge && can_share_volumes(store, &pod.shape);
-        match self.inputs.memory.evictions.surges.failure(&owner.uid) {
+        let may_surge = workload.may_surge && can_run_beside_successor(store, pod);
+        match self.inputs.memory.evictions.surges.failure(&owner.uid, self.inputs.now) {
             None => Availability { may_surge, ..workload },
             Some(CreationFailure::QuotaExceeded) => Availability { may_surge: false, ..workload },
             Some(CreationFailure::Other) => Availability { may_surge, successor_has_failed: true, ..workload },
@@ -126,7 +131,8 @@ impl<'a> Workloads<'a> {
 /// What a drain may do to this pod now.
 pub fn next_drain_step(inputs: Inputs, pod: &Pod, policy: &TerminationPolicy, pace: Pace) -> Step {
     let Inputs { store, memory, now, .. } = inputs;
-    if let Some(annotation) = disrupt::protection(pod, policy, now).filter(|_| policy.waits_for_protected_pods) {
+    let protection = disrupt::protection(pod, policy, now).filter(|_| policy.waits_for_protected_pods);
+    if let Some(annotation) = protection.filter(|_| pod.eviction.detached_from.is_none()) {
         return Step::Spare(format!("is annotated {annotation}"));
     }
     // A pod from a live list may be ahead of the Store, by which its workload is counted.
@@ -141,8 +147,8 @@ pub fn next_drain_step(inputs: Inputs, pod: &Pod, policy: &TerminationPolicy, pa
 
     let allows_downtime = allows_downtime(pod, &store.workloads.budgets_over(pod));
     match &pod.eviction.detached_from {
-        Some(_) if beside > 0 => Step::Evict,
-        Some(replica_set) => surges::next_step(inputs, pod, replica_set, pace),
+        Some(_) if beside > 0 && protection.is_none() => Step::Evict,
+        Some(replica_set) => surges::next_step(inputs, pod, replica_set, pace, protection.is_some()),
         None => {
             let workload = Workloads::new(inputs).availability(pod);
             Availability { ready: workload.ready + beside, ..workload }.step(pod, pace, allows_downtime, now)
@@ -166,7 +172,8 @@ pub fn waits_for_budget(store: &Store, pod: &Pod) -> bool {
 pub fn is_held_by_budget(store: &Store, pod: &Pod, may_surge: bool) -> bool {
     let budgets = store.workloads.budgets_over(pod);
     let is_single = || store.workloads.replicas(&pod.shape).is_some_and(|it| it.wanted == 1 && it.surges);
-    let surges = may_surge && (pod.eviction.detached_from.is_some() || is_single());
+    let surges =
+        may_surge && (pod.eviction.detached_from.is_some() || is_single() && can_run_beside_successor(store, pod));
     let exit = if surges { Exit::Surge } else { Exit::Harmless };
     pod.is_live_workload() && !may_pass(&budgets) && budget_objection(pod, exit, &budgets).is_some()
 }
@@ -198,9 +205,10 @@ pub(super) fn count_pods(Inputs { store, memory, .. }: Inputs, owner: &Name) -> 
     Availability { wanted: workload.live + workload.evicting + unreplaced.max(terminating), ..workload }
 }
 
-fn can_share_volumes(store: &Store, shape: &Shape) -> bool {
+fn can_run_beside_successor(store: &Store, Pod { shape, eviction, .. }: &Pod) -> bool {
     let claim = |name: &Name| store.storage.claims.get(&namespaced(&shape.namespace, name));
-    shape.volume_claims.iter().all(|name| claim(name).is_some_and(|claim| claim.multi_attach || claim.ephemeral))
+    !eviction.refuses_surge
+        && shape.volume_claims.iter().all(|name| claim(name).is_some_and(|claim| claim.multi_attach || claim.ephemeral))
 }
 
 fn budget_objection(pod: &Pod, exit: Exit, budgets: &[&PodBudget]) -> Option<String> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use xxhash_rust::xxh3::Xxh3Default;
@@ -37,11 +38,12 @@ struct GivenBack {
 
 /// What a pool runs, and what its nodes cost. Each consolidation for the same pods must begin from a lower price than
 /// the last, so that a series of them ends even if the scheduler keeps undoing the plans.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Baseline {
     /// A sum of hashes that does not change when pods are moved.
     pods: u64,
-    price: Price,
+    /// Prices change, so two baselines are compared at those of one moment.
+    claims: Vec<Arc<Claim>>,
 }
 
 impl Baseline {
@@ -55,10 +57,13 @@ impl Baseline {
             (&pods.shape.namespace, &pods.shape.requests).hash(&mut hasher);
             hasher.finish().wrapping_mul(pods.count.into())
         });
-        claims().all(|claim| !claim.is_leaving()).then(|| Self {
-            pods: hashes.fold(0, u64::wrapping_add),
-            price: claims().filter_map(|claim| store.price(claim)).sum(),
-        })
+        claims()
+            .all(|claim| !claim.is_leaving())
+            .then(|| Self { pods: hashes.fold(0, u64::wrapping_add), claims: claims().cloned().collect() })
+    }
+
+    fn price(&self, store: &Store) -> Price {
+        self.claims.iter().filter_map(|claim| store.price(claim)).sum()
     }
 }
 
@@ -67,7 +72,7 @@ impl Repeats {
     pub fn why_pool_is_futile(&self, inputs: Inputs, pool: &Pool) -> Option<String> {
         let (before, at) = self.baselines.get(&pool.id)?;
         let now = Baseline::of(inputs, pool).filter(|_| inputs.now.duration_since(*at) < BASELINE_COUNTS_FOR)?;
-        (now.pods == before.pods && now.price >= before.price).then(|| {
+        (now.pods == before.pods && now.price(inputs.store) >= before.price(inputs.store)).then(|| {
             "its pool's last consolidation saved nothing, and the pool's pods have not changed since".to_owned()
         })
     }
@@ -106,7 +111,7 @@ impl Repeats {
     }
 
     /// Once the pool's pods have changed, it may come to the same pods and price again by no fault of a move's.
-    pub fn note_search(&mut self, pool: &PoolId, now: Baseline) {
+    pub fn note_search(&mut self, pool: &PoolId, now: &Baseline) {
         if self.baselines.get(pool).is_some_and(|(before, _)| before.pods != now.pods) {
             self.baselines.remove(pool);
         }
@@ -115,6 +120,15 @@ impl Repeats {
     /// The pool's last move was not carried out, or the pool has been edited, so its baseline shows nothing.
     pub fn note_called_off(&mut self, pool: &PoolId) {
         self.baselines.remove(pool);
+    }
+
+    /// The claim has been deleted. If its node has workloads, that was not consolidation, and what their new nodes cost
+    /// says nothing about the last one.
+    pub fn note_deleted(&mut self, store: &Store, claim: &Claim) {
+        let mut pods = store.fleet.node_of(claim).into_iter().flat_map(|node| store.pods.on_node(&node.name));
+        if let Some(pool) = claim.pool.as_ref().filter(|_| pods.any(|pod| pod.is_live_workload())) {
+            self.baselines.remove(pool);
+        }
     }
 
     pub fn note_given_back(&mut self, claim: &Claim, why: &str, now: Timestamp) {

@@ -114,7 +114,7 @@ fn search_next_pool(pass: &mut Pass, mut round: Round) -> Flow {
             return pass.compute(Work::Search(pool.clone()));
         };
         if let Some(baseline) = baseline {
-            pass.memory.repeats.note_search(&id, baseline);
+            pass.memory.repeats.note_search(&id, &baseline);
         }
         if let Some(decision) = decision {
             let (has_changed, took) = (round.follows_change, now.duration_since(round.pool_began));

@@ -7,16 +7,18 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::evictions;
 use crate::decide::Inputs;
-use crate::model::{CopyOnWrite, CreationFailure, Name, Owner, Pod, Replicas};
-use crate::plan::disrupt::{Pace, Step};
+use crate::model::{Backoff, CopyOnWrite, CreationFailure, Name, Owner, Pod, Replicas};
+use crate::plan::disrupt::{Pace, Step, Undoing};
 use crate::store::{Kind, Store};
 
 /// If a detached pod has no successor by then, its ReplicaSet cannot create one.
 const SUCCESSOR_WAIT: SignedDuration = SignedDuration::from_mins(1);
 /// The longest that a pod stays out of its ReplicaSet. Consolidation gives up sooner.
 const LONGEST: SignedDuration = SignedDuration::from_mins(30);
-/// How long a ReplicaSet gets no surge after one has failed.
-const FAILURE_COUNTS_FOR: SignedDuration = SignedDuration::from_mins(20);
+/// How long a ReplicaSet gets no surge after one has failed. Each try may cost a node.
+const BACKOFF: Backoff = Backoff { first: SignedDuration::from_mins(20), longest: SignedDuration::from_hours(24) };
+/// A failure this long after the end of a backoff is the first again.
+const FORGOTTEN_AFTER: SignedDuration = SignedDuration::from_hours(2);
 
 /// What the leader has seen of surges. A new one does not know when they began, and counts from its own start.
 #[derive(Clone, Debug, Default)]
@@ -26,17 +28,28 @@ pub struct Surges {
     /// By the UID of a controller that has lately lost its last pod, as by detaching: when that was.
     last_pod_lost_at: CopyOnWrite<HashMap<Name, Timestamp>>,
     /// By the UID of the ReplicaSet.
-    failures: CopyOnWrite<HashMap<Name, (CreationFailure, Timestamp)>>,
+    failures: CopyOnWrite<HashMap<Name, FailedSurges>>,
+}
+
+#[derive(Clone, Debug)]
+struct FailedSurges {
+    last: CreationFailure,
+    times: u32,
+    paused_until: Timestamp,
 }
 
 impl Surges {
     /// How the ReplicaSet's last surge failed, if that was lately.
-    pub fn failure(&self, replica_set: &Name) -> Option<CreationFailure> {
-        self.failures.get(replica_set).map(|(failure, _)| *failure)
+    pub fn failure(&self, replica_set: &Name, now: Timestamp) -> Option<CreationFailure> {
+        self.failures.get(replica_set).filter(|it| now < it.paused_until).map(|it| it.last)
     }
 
-    pub fn note_failure(&mut self, pod: &Pod, failure: CreationFailure, now: Timestamp) {
-        self.failures.extend(pod.controller().map(|replica_set| (replica_set.clone(), (failure, now))));
+    pub fn note_failure(&mut self, pod: &Pod, last: CreationFailure, now: Timestamp) {
+        if let Some(replica_set) = pod.controller().filter(|it| self.failure(it, now).is_none()) {
+            let times = self.failures.get(replica_set).map_or(0, |it| it.times);
+            let paused_until = now + BACKOFF.pause(times);
+            self.failures.insert(replica_set.clone(), FailedSurges { last, times: times + 1, paused_until });
+        }
     }
 
     pub(super) fn note_last_pod_lost(&mut self, controller: &Name, now: Timestamp) {
@@ -56,13 +69,13 @@ impl Surges {
             self.last_pod_lost_at.retain(|_, at| now.duration_since(*at) < SUCCESSOR_WAIT);
         }
         if !self.failures.is_empty() {
-            self.failures.retain(|_, (_, at)| now.duration_since(*at) < FAILURE_COUNTS_FOR);
+            self.failures.retain(|_, it| now.duration_since(it.paused_until) < FORGOTTEN_AFTER);
         }
     }
 }
 
 /// A detached pod serves until its successor is ready.
-pub(super) fn next_step(inputs: Inputs, pod: &Pod, replica_set: &Owner, pace: Pace) -> Step {
+pub(super) fn next_step(inputs: Inputs, pod: &Pod, replica_set: &Owner, pace: Pace, is_protected: bool) -> Step {
     let Inputs { store, memory, now, .. } = inputs;
     let wanted = replicas(store, replica_set, &pod.shape.namespace).filter(|replicas| replicas.wanted > 0);
     let Some(wanted) = wanted else { return Step::Delete };
@@ -71,13 +84,17 @@ pub(super) fn next_step(inputs: Inputs, pod: &Pod, replica_set: &Owner, pace: Pa
     let is_done = !pod.ready || successors.ready > 0 || pace == Pace::Prompt;
     let has_waited = age(surges.last_pod_lost_at.get(&replica_set.uid)) >= SUCCESSOR_WAIT;
 
-    if is_done && evictions::eviction_objection(store, pod).is_none() {
+    if is_protected {
+        Step::Reattach(Undoing::Protected)
+    } else if wanted.wanted > 1 && pod.ready && pace != Pace::Prompt {
+        Step::Reattach(Undoing::ScaledUp)
+    } else if is_done && evictions::eviction_objection(store, pod).is_none() {
         Step::Evict
     } else if successors.live == 0 && (wanted.creation_failure.is_some() || has_waited) {
         // A pod without a controller also spoils its PodDisruptionBudget's count, so it is evicted only from inside.
-        Step::Reattach(wanted.creation_failure.unwrap_or(CreationFailure::Other))
+        Step::Reattach(Undoing::Failed(wanted.creation_failure.unwrap_or(CreationFailure::Other)))
     } else if age(surges.detached_at.get(&pod.uid)) > LONGEST {
-        Step::Reattach(CreationFailure::Other)
+        Step::Reattach(Undoing::Failed(CreationFailure::Other))
     } else if is_done {
         Step::Evict
     } else {

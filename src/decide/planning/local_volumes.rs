@@ -9,7 +9,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use crate::decide::Inputs;
-use crate::model::{HostId, Name, Plan, PoolId, Shape, Snapshot, Volume, keys, local_class};
+use crate::model::{HostId, Name, Plan, PodSet, PoolId, Shape, Snapshot, Volume, keys, local_class};
 use crate::store::{ClassVolumes, Store, is_young};
 
 /// Gives each host and each instance type its number of such volumes, as the attach limit of the
@@ -22,9 +22,11 @@ pub(super) fn set_limits(inputs @ Inputs { store, now, .. }: Inputs, snapshot: &
     for driver in drivers.collect::<BTreeSet<_>>() {
         let class = Name::from(local_class(&driver).unwrap_or_default());
         let volumes = store.storage.volumes_of(&class);
-        if volumes.has_free_remote {
+        if relies_on_remote(inputs, &volumes, &class) {
             continue;
         }
+        let claims_of = |pods: &PodSet| store.storage.local_classes(&pods.shape).filter(|it| **it == class).count();
+        let most_for_one_pod = snapshot.pending.iter().map(claims_of).max().unwrap_or(0).max(1) as u32;
         let mut expected_in = BTreeMap::new();
         for state in &mut snapshot.pools {
             let (id, seen) = (&state.pool.id, seen_in(store, &volumes, &state.pool.id));
@@ -32,9 +34,11 @@ pub(super) fn set_limits(inputs @ Inputs { store, now, .. }: Inputs, snapshot: &
             let is_paused = why_paused(inputs, id, &class, least.is_some()).is_some();
             // After a node without volumes, only the types that are known to have some are worth a launch.
             let has_failed = inputs.memory.backoff.without_volumes.has_failed_lately(&(id.clone(), class.clone()), now);
-            let of_others = least.map_or(u32::from(!is_paused), |least| if has_failed { 0 } else { least });
+            let is_untried_allowed = least.is_none() || !has_failed;
+            let of_untried = if is_untried_allowed { least.unwrap_or(0).max(most_for_one_pod) } else { 0 };
             for it in &mut Arc::make_mut(&mut state.catalog).types {
-                it.attach_limits.insert(driver.clone(), seen.get(&it.name).copied().unwrap_or(of_others));
+                let limit = seen.get(&it.name).copied().unwrap_or(of_untried);
+                it.attach_limits.insert(driver.clone(), if is_paused { 0 } else { limit });
             }
             expected_in.extend(least.map(|least| (id.clone(), least)));
         }
@@ -50,12 +54,12 @@ pub(super) fn set_limits(inputs @ Inputs { store, now, .. }: Inputs, snapshot: &
 
 /// Leaves the plan one launch for each class and pool of which it is not known that they go together. The pods of the
 /// others stay pending.
-pub(super) fn keep_one_trial(store: &Store, plan: &mut Plan) {
+pub(super) fn keep_one_trial(inputs @ Inputs { store, .. }: Inputs, plan: &mut Plan) {
     let mut may_launch = BTreeMap::new();
     plan.launches.retain(|launch| {
         let mut classes = launch.pods.iter().flat_map(|pods| store.storage.local_classes(&pods.shape)).unique();
         classes.all(|class| {
-            let is_known = || is_known_to_serve(store, &launch.pool, class);
+            let is_known = || is_known_to_serve(inputs, &launch.pool, class);
             let is_first = !may_launch.contains_key(&(launch.pool.clone(), class.clone()));
             *may_launch.entry((launch.pool.clone(), class.clone())).or_insert_with(is_known) || is_first
         })
@@ -66,7 +70,7 @@ pub(super) fn keep_one_trial(store: &Store, plan: &mut Plan) {
 pub(super) fn why_no_launch(inputs @ Inputs { store, .. }: Inputs, shape: &Shape) -> Vec<String> {
     let classes = store.storage.local_classes(shape).unique().collect_vec();
     let why = |(pool, class): (&PoolId, &Name)| {
-        let why = why_paused(inputs, pool, class, is_known_to_serve(store, pool, class))?;
+        let why = why_paused(inputs, pool, class, is_known_to_serve(inputs, pool, class))?;
         Some(format!("pool {pool} {why} volume of storage class {class}"))
     };
     store.pools.valid().map(|pool| &pool.id).cartesian_product(classes).filter_map(why).collect()
@@ -86,18 +90,24 @@ fn why_paused(inputs: Inputs, pool: &PoolId, class: &Name, is_known_to_serve: bo
         let mut slots = hosts.flat_map(|info| info.open_slots.iter());
         slots.any(|slots| store.storage.local_classes(&slots.shape).contains(class))
     };
-    if is_known_to_serve {
-        None
-    } else if memory.backoff.without_volumes.is_paused(&(pool.clone(), class.clone()), now) {
+    if memory.backoff.without_volumes.is_paused(&(pool.clone(), class.clone()), now) {
         Some("backs off, since its last node brought no")
     } else {
-        is_on_trial().then_some("waits to see whether its new node brings a")
+        (!is_known_to_serve && is_on_trial()).then_some("waits to see whether its new node brings a")
     }
 }
 
-fn is_known_to_serve(store: &Store, pool: &PoolId, class: &str) -> bool {
+fn is_known_to_serve(inputs @ Inputs { store, .. }: Inputs, pool: &PoolId, class: &Name) -> bool {
     let volumes = store.storage.volumes_of(class);
-    volumes.has_free_remote || !seen_in(store, &volumes, pool).is_empty()
+    relies_on_remote(inputs, &volumes, class) || !seen_in(store, &volumes, pool).is_empty()
+}
+
+/// Whether any node will do, since a volume is free that is tied to none. It may yet be too small or in another zone,
+/// which only a node that has stayed unused shows.
+fn relies_on_remote(Inputs { store, memory, now, .. }: Inputs, volumes: &ClassVolumes, class: &Name) -> bool {
+    let has_failed =
+        |pool: &PoolId| memory.backoff.without_volumes.has_failed_lately(&(pool.clone(), class.clone()), now);
+    volumes.has_free_remote && !store.pools.valid().any(|pool| has_failed(&pool.id))
 }
 
 /// By instance type: the most volumes that one of the pool's nodes has, if any has one.

@@ -118,7 +118,7 @@ fn enter(
         return None;
     }
     if matches!(demand, Demand::PendingPods) {
-        local_volumes::keep_one_trial(pass.store, &mut planned.plan);
+        local_volumes::keep_one_trial(pass.inputs(), &mut planned.plan);
     }
     let (plan, new) = (&planned.plan, claims::for_launches(pass, &planned)?);
     let claims = new.iter().map(|(claim, _)| claim.id.clone()).collect_vec();

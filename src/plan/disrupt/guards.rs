@@ -44,6 +44,11 @@ pub fn annotated<'a>(
     node.protected_by.map(|annotation| format!("the node is annotated {annotation}")).or_else(|| pods.find_map(on_pod))
 }
 
+pub fn kept_from_consolidation(claim: &Claim, node: &Node) -> Option<String> {
+    let is_kept = node.do_not_consolidate && claim.template.termination.honors_legacy_marks;
+    is_kept.then(|| "the node is annotated karpenter.sh/do-not-consolidate".into())
+}
+
 /// What the node and its pods say against this cause. It is checked again just before the node is removed.
 pub fn objection<'a>(
     claim: &Claim,
@@ -56,8 +61,8 @@ pub fn objection<'a>(
         return None;
     }
     let (terms, is_consolidation) = (&claim.template.termination, cause == Cause::Underutilized);
-    if is_consolidation && node.do_not_consolidate && terms.honors_legacy_marks {
-        return Some("the node is annotated karpenter.sh/do-not-consolidate".into());
+    if let Some(why) = kept_from_consolidation(claim, node).filter(|_| is_consolidation) {
+        return Some(why);
     }
     let pods: Vec<_> = if overrides_pods(claim, cause) { Vec::new() } else { pods.collect() };
     let found = if cause == Cause::Drifted { &claim.status.drifted } else { &claim.status.expired };

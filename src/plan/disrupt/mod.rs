@@ -19,8 +19,8 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 pub use self::budgets::{BUDGET_IS_SPENT, allowance, may_repair};
-pub use self::guards::{annotated, objection, overrides_pods, protection};
-pub use self::pace::{Availability, Exit, Pace, Shortfall, Step};
+pub use self::guards::{annotated, kept_from_consolidation, objection, overrides_pods, protection};
+pub use self::pace::{Availability, Exit, Pace, Shortfall, Step, Undoing};
 use self::trial::Trials;
 use crate::model::{
     Claim, ClaimId, DisruptionReason, HostId, Node, Plan, Pod, PodSet, Pool, Price, ShapeKey, Snapshot,

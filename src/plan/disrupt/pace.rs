@@ -70,6 +70,17 @@ pub enum Pace {
     Consolidating,
 }
 
+/// Why a detached pod is put back into its ReplicaSet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Undoing {
+    /// Its successor has failed in this way.
+    Failed(CreationFailure),
+    /// It is no single replica any more, and one ready successor would not make up for it.
+    ScaledUp,
+    /// It has been annotated, and so may stay for longer than a pod can do without its controller.
+    Protected,
+}
+
 /// What a drain does with a pod now. Each text ends a sentence about the pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -79,8 +90,8 @@ pub enum Step {
     Surge {
         or_evict: bool,
     },
-    /// Put the detached pod back into its ReplicaSet, since its successor has failed in this way.
-    Reattach(CreationFailure),
+    /// Put the detached pod back into its ReplicaSet.
+    Reattach(Undoing),
     /// Delete the detached pod, as its ReplicaSet would have, since that wants no pod any more.
     Delete,
     /// The pod's turn is expected to come by itself.

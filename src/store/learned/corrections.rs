@@ -34,12 +34,14 @@ impl Corrections {
         let seen = records.under(prefix).filter(|(_, record)| !record.nodes.is_empty());
         let seen = seen.filter_map(|(name, record)| Some((catalog.types.iter().find(|it| it.name == name)?, record)));
         let seen = seen.collect_vec();
-        let overheads = seen.iter().filter_map(|(_, record)| Some(requests(record.overhead.as_ref()?, daemons)));
+        let overhead_of =
+            |record: &TypeRecord| Some(requests(record.overhead.as_ref().filter(|_| counts(record, now))?, daemons));
+        let overheads = seen.iter().filter_map(|(_, record)| overhead_of(record));
         let overhead = overheads.reduce(|a, b| a.lower(&b)).unwrap_or_default();
         let of_type = |(listed, record): &(&InstanceType, &TypeRecord)| Correction {
             allocatable: usual(record, |node| &node.allocatable, |name| Some(listed.allocatable.get(name)), now),
             attach_limits: usual(record, |node| &node.attach_limits, |driver| attach_limit(listed, driver), now),
-            overhead: record.overhead.as_ref().map_or_else(|| overhead.clone(), |it| requests(it, daemons)),
+            overhead: overhead_of(record).unwrap_or_else(|| overhead.clone()),
         };
         let corrected = seen.iter().map(|it| (it.0, of_type(it))).collect_vec();
         let common = Correction { allocatable: Figures::new(), attach_limits: lowered_limits(&corrected), overhead };
@@ -53,7 +55,7 @@ impl Corrections {
         let correct = |it: &InstanceType| {
             let mut correction = self.by_type.get(&it.name).unwrap_or(&self.common).clone();
             let is_own = self.by_type.contains_key(&it.name);
-            correction.attach_limits.retain(|driver, limit| is_own || attach_limit(it, driver) > Some(*limit));
+            correction.attach_limits.retain(|driver, limit| is_own || is_below_listed(it, driver, *limit));
             correction.applied(it)
         };
         let Catalog { types, most_instances, class_revision } = listed;
@@ -81,6 +83,10 @@ impl Correction {
     }
 }
 
+fn counts(record: &TypeRecord, now: Timestamp) -> bool {
+    record.nodes.len() > 1 || now.duration_since(record.updated_at) < LONE_NODE_COUNTS_FOR
+}
+
 /// The median of each figure, so that one odd node spoils nothing. The catalog decides between two nodes.
 fn usual(
     record: &TypeRecord,
@@ -88,8 +94,8 @@ fn usual(
     listed: impl Fn(&str) -> Option<i64>,
     now: Timestamp,
 ) -> Figures {
-    let counts = record.nodes.len() > 1 || now.duration_since(record.updated_at) < LONE_NODE_COUNTS_FOR;
-    let reported = record.nodes.iter().filter(|_| counts).flat_map(|node| figures(node).clone()).into_group_map();
+    let reported =
+        record.nodes.iter().filter(|_| counts(record, now)).flat_map(|node| figures(node).clone()).into_group_map();
     let median = |(name, amounts): (Name, Vec<i64>)| {
         let tie_break = listed(&name).filter(|_| amounts.len() == 2);
         let sorted = chain(amounts, tie_break).sorted().collect_vec();
@@ -102,11 +108,17 @@ fn usual(
 /// been set to fewer volumes than the machines could take.
 fn lowered_limits(corrected: &[(&InstanceType, Correction)]) -> Figures {
     let reports = corrected.iter().flat_map(|(listed, own)| {
-        let is_lower = |driver, limit| attach_limit(listed, driver) > Some(limit);
-        own.attach_limits.iter().map(move |(driver, limit)| (driver, is_lower(driver, *limit).then_some(*limit)))
+        own.attach_limits
+            .iter()
+            .map(move |(driver, limit)| (driver, is_below_listed(listed, driver, *limit).then_some(*limit)))
     });
     let highest = reports.into_grouping_map().reduce(|a, _, b| Some(a?.max(b?)));
     highest.into_iter().filter_map(|(driver, limit)| Some((driver.clone(), limit?))).collect()
+}
+
+/// A driver that the catalog does not list has no limit there.
+fn is_below_listed(listed: &InstanceType, driver: &str, limit: i64) -> bool {
+    attach_limit(listed, driver).is_none_or(|listed| limit < listed)
 }
 
 fn attach_limit(listed: &InstanceType, driver: &str) -> Option<i64> {

@@ -7,7 +7,7 @@ use super::{NODES_KEPT, figures};
 use crate::api::learned::{NodeRecord, Overhead};
 use crate::model::{Claim, ClaimId, HostId, Name, Node, Pod, Role, keys};
 use crate::rules;
-use crate::store::{Change, Store, is_young};
+use crate::store::{Change, Daemons, Store, is_young};
 
 /// What one node shows at present.
 pub struct Sighting {
@@ -51,8 +51,9 @@ fn overhead(store: &Store, claim: &Claim, node: &Node) -> Overhead {
 
 impl Store {
     pub(in crate::store) fn learn_from_new_pod(&mut self, pod: &Pod, changes: &mut Vec<Change>, now: Timestamp) {
+        let note = if self.watches.are_current() { Daemons::note_new_pod } else { Daemons::note_listed_pod };
         if let Some(owner) = pod.shape.owner.as_ref().filter(|_| pod.shape.role == Role::Daemon)
-            && self.daemons.note_new_pod(&owner.uid, &pod.shape.requests)
+            && note(&mut self.daemons, &owner.uid, &pod.shape.requests)
         {
             self.note_daemons_changed(changes, now);
         }

@@ -184,6 +184,25 @@ fn overhead_is_expected_of_every_type_until_one_has_shown_that_it_has_none() {
 }
 
 #[test]
+fn the_overhead_of_a_single_node_counts_for_a_day() {
+    let mut fixture = Fixture::new(catalog());
+    let node = fixture.boot("small", 2000);
+    fixture.run(&node, Spec { role: Role::Mirror, ..agent(500) });
+    fixture.pass(SignedDuration::from_hours(25));
+    assert_eq!(fixture.millicpus(), [2000, 8000]);
+}
+
+#[test]
+fn an_old_pod_that_is_listed_last_does_not_lower_what_its_daemon_set_requests() {
+    let mut fixture = Fixture::new(catalog());
+    fixture.apply(Event::Watch(Kind::Pod, WatchState::Behind));
+    fixture.apply(Event::DaemonSet("agent-1".into(), Arc::new(Shape::new(agent(0)))));
+    fixture.run(&"new".into(), agent(500));
+    fixture.run(&"old".into(), agent(0));
+    assert_eq!(fixture.store.daemons.get("agent-1").unwrap().requests.cpu, 500);
+}
+
+#[test]
 fn a_daemon_sets_pods_correct_its_template_until_that_is_edited() {
     let mut fixture = Fixture::new(catalog());
     let requested = |fixture: &Fixture| fixture.store.daemons.get("agent-1").unwrap().requests.cpu;
@@ -196,11 +215,11 @@ fn a_daemon_sets_pods_correct_its_template_until_that_is_edited() {
 
 #[test]
 fn a_driver_that_is_set_below_the_catalogs_limit_is_taken_to_be_so_on_other_types() {
-    for (reported, expected) in [(5, [5, 5]), (30, [30, 25])] {
+    for (driver, reported, expected) in [(DRIVER, 5, [5, 5]), (DRIVER, 30, [30, 25]), ("unlisted", 30, [30, 30])] {
         let mut fixture = Fixture::new(catalog());
         let node = fixture.boot("small", 2000);
-        fixture.apply(Event::CsiNode(node, [(DRIVER.into(), reported)].into()));
-        assert_eq!([0, 1].map(|index| fixture.types()[index].attach_limits[DRIVER]), expected);
+        fixture.apply(Event::CsiNode(node, [(driver.into(), reported)].into()));
+        assert_eq!([0, 1].map(|index| fixture.types()[index].attach_limits[driver]), expected);
     }
 }
 

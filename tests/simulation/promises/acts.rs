@@ -185,9 +185,10 @@ fn check_eviction(world: &World, pod: &Pod) -> Kept {
         return fail(4, "which is not Tenon's".into());
     }
     let Some(machine) = working(world, node).filter(|_| !app.controller.is_per_node()) else { return Ok(()) };
-    let saves_money = !is_outdated(world, machine) && !machine.has_lacked_room;
-    let deleted_at =
-        world.api.claims.get(&machine.instance.claim).and_then(|claim| claim.metadata.deletion_timestamp.as_ref());
+    let claim = world.api.claims.get(&machine.instance.claim);
+    let is_consolidated = claim.is_some_and(|claim| !is_deleted(claim));
+    let saves_money = is_consolidated || !is_outdated(world, machine) && !machine.has_lacked_room;
+    let deleted_at = claim.and_then(|claim| claim.metadata.deletion_timestamp.as_ref());
     if app.is_protected {
         return fail(3, "although it is annotated do-not-disrupt".into());
     }

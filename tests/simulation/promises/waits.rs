@@ -16,6 +16,7 @@ use crate::mins;
 use crate::replica::Replica;
 use crate::world::api_server::is_deleted;
 use crate::world::pods::Pod;
+use crate::world::volumes::Volume;
 use crate::world::{FOREIGN, Fault, HAND_WRITTEN, World, nodes};
 
 /// The time for which an offering is avoided, and then two boots.
@@ -73,9 +74,10 @@ impl Waits {
 
 /// Whether a node that is launched for the pod now would come to work.
 fn could_be_served(world: &World, pod: &Pod) -> bool {
-    let zone = world.apps[pod.app].zone;
+    let zone = world.zone_of(pod);
     let is_open = |zone| world.launches_in(zone) && !world.has(Fault::SilentZone(zone));
     zone.map_or_else(|| (0..3).any(is_open), is_open)
+        && world.apps[pod.app].volume != Some(Volume::Local)
         && !world.has(Fault::NoOfferings)
         && !world.scheduler.is_binding(&pod.seen.uid)
         && !is_near_limit(world)

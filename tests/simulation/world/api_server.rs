@@ -135,6 +135,7 @@ impl ApiServer {
         if stays {
             self.nodes.insert(name, node)
         } else {
+            self.publish(Kind::CsiNode, &name, None);
             self.nodes.remove(&name)
         };
     }

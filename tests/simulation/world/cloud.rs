@@ -9,6 +9,7 @@ use tenon::model::{
     Catalog, Instance, InstanceState, InstanceType, Labels, Name, Offering, OfferingId, Price, Resources, Taint,
 };
 
+use super::volumes::{DRIVER, LISTED_ATTACH_LIMIT};
 use super::{FOREIGN, Fault, World, ZONES};
 use crate::script::MIDNIGHT;
 use crate::secs;
@@ -72,6 +73,7 @@ impl Default for Cloud {
                 name: format!("{family}{cpus}").into(),
                 capacity: amounts(0, 0).into_iter().collect(),
                 allocatable: amounts(80, 400).into_iter().collect(),
+                attach_limits: [(DRIVER.into(), LISTED_ATTACH_LIMIT)].into(),
                 offerings: iproduct!(ZONES.into_iter().enumerate(), [("on-demand", 1.0), ("spot", 0.4)])
                     .map(offering)
                     .collect(),
@@ -84,6 +86,11 @@ impl Default for Cloud {
 }
 
 impl Cloud {
+    /// Changes what the catalog lists, and what machines have from now on.
+    pub fn reserve_memory(&mut self, mib: i64) {
+        self.catalog.types.iter_mut().for_each(|it| it.allocatable.memory = it.capacity.memory - (mib << 20));
+    }
+
     pub fn price(&self, offering: &OfferingId) -> Price {
         self.catalog.find(offering).unwrap().1.price
     }

@@ -6,6 +6,7 @@ pub mod daemons;
 pub mod nodes;
 pub mod pods;
 pub mod scheduler;
+pub mod volumes;
 pub mod workloads;
 
 use std::collections::BTreeMap;
@@ -37,6 +38,7 @@ pub struct World {
     pub api: ApiServer,
     pub cloud: Cloud,
     pub apps: Vec<App>,
+    pub claims: volumes::Claims,
     pub scheduler: Scheduler,
     pub faults: Faults,
     pub trace: Trace,
@@ -95,11 +97,23 @@ impl Faults {
 
 impl World {
     pub fn new(setup: Setup, apps: Vec<App>, rng: Rng) -> Self {
-        let (api, cloud, scheduler, faults, trace) = Default::default();
-        let mut world =
-            Self { now: MIDNIGHT, rng, setup, api, cloud, apps, scheduler, faults, trace, pool_edited_at: MIDNIGHT };
+        let (api, cloud, claims, scheduler, faults, trace) = Default::default();
+        let mut world = Self {
+            now: MIDNIGHT,
+            rng,
+            setup,
+            api,
+            cloud,
+            apps,
+            claims,
+            scheduler,
+            faults,
+            trace,
+            pool_edited_at: MIDNIGHT,
+        };
         world.apply_pool();
         cloud::add_foreign_instance(&mut world);
+        volumes::add_classes(&mut world);
         let spec = json!({
             "nodeClassRef": class(),
             "requirements": [{"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["on-demand"]}],
@@ -113,6 +127,11 @@ impl World {
 
     pub fn has(&self, fault: Fault) -> bool {
         self.faults.0.get(&fault).is_some_and(|(_, until)| self.now < *until)
+    }
+
+    /// The only zone in which the pod can run, if there is one.
+    pub fn zone_of(&self, pod: &pods::Pod) -> Option<usize> {
+        self.apps[pod.app].zone.or_else(|| volumes::zone_of(self, pod))
     }
 
     pub fn launches_in(&self, zone: usize) -> bool {
@@ -152,11 +171,13 @@ impl World {
                 let in_dead_zone = self.cloud.machines.values_mut().filter(|it| fault == Fault::DeadZone(it.zone));
                 in_dead_zone.for_each(|machine| machine.go_down(now + lasts, now));
             }
+            (Event::EditClass { reserved_mib }, _) => self.cloud.reserve_memory(reserved_mib),
             (Event::EditPool, _) => self.apply_pool(),
             (Event::End, _) => {
                 self.apps.iter_mut().filter(|app| app.is_protected).for_each(|app| app.wanted = 0);
                 self.setup.expire_after_hours.take().inspect(|_| self.apply_pool());
             }
+            (Event::AddUnusableVolume, _) => volumes::add_unusable(self),
             (Event::Interrupt, Some(machine)) => {
                 (machine.instance.state, machine.ends_at, machine.is_doomed) =
                     (InstanceState::Interrupted, Some(now + mins(2)), true);

@@ -6,10 +6,12 @@ use k8s_openapi::api::core::v1::{Node, NodeCondition, Taint};
 use kube::ResourceExt;
 use serde_json::json;
 use tenon::model::Resources;
+use tenon::store::{Event, Kind};
 
 use super::World;
 use super::api_server::{delete, is_deleted, stored_time};
 use super::cloud::Machine;
+use super::volumes::DRIVER;
 use crate::secs;
 
 const READY_AFTER: SignedDuration = secs(8);
@@ -24,6 +26,8 @@ pub fn step(world: &mut World) {
     for machine in world.cloud.machines.values_mut() {
         if machine.registers_at.take_if(|at| *at <= now).is_some() {
             world.api.create_node(new_node(machine, now), now);
+            let (name, limits) = (&machine.instance.id, [(DRIVER.into(), world.setup.attach_limit)].into());
+            world.api.publish(Kind::CsiNode, name, Some(Event::CsiNode(name.clone(), limits)));
         }
     }
     let (mut changes, mut garbage) = (Vec::new(), Vec::new());

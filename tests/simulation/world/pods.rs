@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use tenon::model::{self, Name, Phase, Scheduling, Shape};
 
 use super::workloads::Controller;
-use super::{Fault, World, nodes};
+use super::{Fault, World, nodes, volumes};
 use crate::{mins, secs};
 
 pub const GRACE_PERIOD: SignedDuration = secs(120);
@@ -46,6 +46,7 @@ impl Pod {
 }
 
 pub fn bind(world: &mut World, uid: &str, node: &Name) {
+    volumes::provide(world, uid, world.cloud.machines.get(node).map(|machine| machine.zone));
     let (app, now) = (world.api.pods[uid].app, world.now);
     let takes =
         if world.has(Fault::SlowStart(app)) { secs(world.rng.i64(100..400)) } else { world.apps[app].starts_in };

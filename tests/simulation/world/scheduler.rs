@@ -11,6 +11,7 @@ use tenon::steer;
 use tenon::store::{Event, Kind};
 
 use super::pods::{self, Pod};
+use super::volumes::Volume;
 use super::{Fault, World, nodes};
 use crate::{mins, secs};
 
@@ -164,12 +165,14 @@ fn free_share(world: &World, pod: &Pod, node: &str, others: &[&Pod]) -> Option<i
     let (app, machine) = (&world.apps[pod.app], world.cloud.machines.get(node)?);
     let apps = || others.iter().map(|other| &world.apps[other.app]).chain([app]);
     let free = machine.allocatable.cpu - apps().map(|it| it.millicpus).sum::<i64>();
+    let attached = || apps().filter(|it| it.volume.is_some()).count();
     let fits = free >= 0
         && apps().map(|it| it.mib << 20).sum::<i64>() <= machine.allocatable.memory
         && (others.len() as i64) < machine.allocatable.pods
         && nodes::taints(&world.api.nodes[node]).is_empty()
         && pod.meant_for.as_ref().is_none_or(|only| only == node)
-        && app.zone.is_none_or(|zone| zone == machine.zone)
+        && world.zone_of(pod).is_none_or(|zone| zone == machine.zone)
+        && app.volume.is_none_or(|volume| volume != Volume::Local && attached() <= world.setup.attach_limit as usize)
         && !(app.is_one_per_node && others.iter().any(|other| other.app == pod.app));
     fits.then_some(100 * free / machine.allocatable.cpu)
 }

@@ -13,6 +13,7 @@ use tenon::model::{CreationFailure, Name, Phase, Replicas, keys};
 use tenon::store::{Event, Kind, PodOwner};
 
 use super::pods::{self, GRACE_PERIOD, Pod};
+use super::volumes::{self, Volume};
 use super::{Fault, World, ZONES};
 use crate::mins;
 use crate::script::MIDNIGHT;
@@ -51,6 +52,7 @@ pub struct App {
     pub starts_in: SignedDuration,
     pub priority: i32,
     pub zone: Option<usize>,
+    pub volume: Option<Volume>,
     pub is_one_per_node: bool,
     pub is_protected: bool,
     /// A PodDisruptionBudget with `maxUnavailable: 1`.
@@ -111,6 +113,7 @@ impl App {
             is_protected,
             has_budget,
             has_default_requests: false,
+            volume: None,
             wanted,
             revision,
             disturbed_at: MIDNIGHT,
@@ -162,6 +165,11 @@ impl App {
         if let Some(zone) = self.zone {
             pod["spec"]["nodeSelector"] = json!({"topology.kubernetes.io/zone": ZONES[zone]});
         }
+        pod["spec"]["volumes"] = match self.volume {
+            None => Value::Null,
+            Some(Volume::Ephemeral) => json!([{"name": "scratch", "ephemeral": {}}]),
+            Some(_) => json!([{"name": "data", "persistentVolumeClaim": {"claimName": format!("data-{name}")}}]),
+        };
         if self.is_one_per_node {
             let term =
                 json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": self.name}}});
@@ -235,6 +243,7 @@ pub fn create(world: &mut World, index: usize, revision: u32, ordinal: Option<us
         detached_at: None,
         meant_for: node.cloned(),
     });
+    volumes::provide(world, &uid, None);
     uid
 }
 
