@@ -31,6 +31,14 @@ impl Reservations {
         });
     }
 
+    /// Whether the watch has yet to tell of this pod, and may then show that it has a slot to inherit.
+    pub fn may_be_early_successor(&self, shape: &Shape, uid: &str) -> bool {
+        let mut leaving = self.to_reschedule.all.iter().map(|pods| &pods.shape);
+        !self.unbound.contains(shape.key, uid)
+            && self.to_reschedule.all.count(shape.key) == 0
+            && leaving.any(|old| shape.succeeds(old) && self.unfilled(old.key) > 0)
+    }
+
     /// Takes note of a pod that has stopped counting as its controller's, on a node that is being drained.
     pub(super) fn note_departure(&mut self, old: &Pod, new: Option<&Pod>) {
         let has_left = new.is_none_or(|new| new.deleted_at.is_some() || new.shape.owner != old.shape.owner);

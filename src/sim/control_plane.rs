@@ -19,10 +19,11 @@ use super::process::{self, Group, Port, Process};
 use crate::certs;
 
 /// Those that bear on pods and nodes. The rest would only slow the start.
-const CONTROLLERS: [&str; 15] = [
+const CONTROLLERS: [&str; 17] = [
     "daemonset",
     "deployment",
     "disruption",
+    "ephemeral-volume",
     "garbage-collector",
     "job",
     "namespace",
@@ -32,6 +33,7 @@ const CONTROLLERS: [&str; 15] = [
     "persistentvolumeclaim-protection",
     "pod-garbage-collector",
     "replicaset",
+    "resourcequota",
     "serviceaccount",
     "statefulset",
     "taint-eviction",

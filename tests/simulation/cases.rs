@@ -79,8 +79,8 @@ fn duds_in_one_zone_keep_no_pod_from_the_others() {
         App { zone: Some(0), ..app("pinned", Controller::Deployment, 1, 7000) },
         app("free", Controller::Deployment, 0, 7000),
     ];
-    let events = [(0, Event::Begin(Fault::SilentZone(0), FOR_GOOD)), (16, Event::Scale { app: 1, replicas: 1 })];
-    assert_eq!(serving(day(CALM, apps, &events).until(mins(18)).0, 1), 1);
+    let events = [(0, Event::Begin(Fault::SilentZone(0), FOR_GOOD)), (17, Event::Scale { app: 1, replicas: 1 })];
+    assert_eq!(serving(day(CALM, apps, &events).until(mins(19)).0, 1), 1);
 }
 
 #[test]

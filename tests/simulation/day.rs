@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use tenon::cluster::Job;
 use tenon::decide::{Action, Answer, Outcome, Task};
 
-use crate::promises::{Broken, Promises};
+use crate::promises::{self, Broken, Promises};
 use crate::replica::{KINDS, Replica};
 use crate::replicas::Replicas;
 use crate::script::{Event, MIDNIGHT, Script};
@@ -42,14 +42,23 @@ impl Day {
 
     /// A failure has the seed, the promise that was broken, and the events that led there.
     pub fn run(mut self) -> Result<Tally, String> {
-        let outcome = self.run_until(self.end + SETTLES_IN).and_then(|()| self.promises.expect_stillness(&self.world));
-        let outcome = outcome.and_then(|()| self.run_until(self.end + SETTLES_IN + STILL_FOR));
-        outcome.map_err(|broken| self.describe(broken)).map(|()| self.tally)
+        self.run_and_settle().map_err(|broken| self.describe(broken)).map(|()| self.tally)
+    }
+
+    fn run_and_settle(&mut self) -> Result<(), Broken> {
+        self.run_until(self.end + SETTLES_IN)?;
+        if let Some(last) = promises::last_forced_expiry(&self.world) {
+            self.run_until(last + SETTLES_IN)?;
+        }
+        self.promises.expect_stillness(&self.world)?;
+        self.run_until(self.world.now + STILL_FOR)
     }
 
     /// Goes on until this long after midnight, and panics if a promise is broken.
     pub fn until(&mut self, time: SignedDuration) -> (&World, &Tally) {
         self.run_until(MIDNIGHT + time).unwrap_or_else(|broken| panic!("{}", self.describe(broken)));
+        // Shown only if the test fails.
+        println!("{}\n", self.world.trace.about(&[], self.world.now));
         (&self.world, &self.tally)
     }
 

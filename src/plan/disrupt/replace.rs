@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use fastrand::Rng;
 use itertools::Itertools;
 
 use super::trial::{Trials, Unschedulable};
@@ -13,7 +14,7 @@ use crate::plan::{WorkLimit, replenish, serving_pool};
 /// A pool without budgets replaces one in this many nodes at a time, so that a bad image shows before the whole pool is
 /// paid for twice.
 const ONE_IN: usize = 3;
-/// How many trials may find no room before the remaining nodes are left to a later pass.
+/// How many trials of one kind may find no room before the remaining nodes are left to a later pass.
 const MOST_FAILED_TRIALS: usize = 20;
 
 pub(super) fn choose(
@@ -77,8 +78,13 @@ fn launch_first(
     stays: &mut BTreeMap<ClaimId, String>,
 ) -> Option<Command> {
     let mut left_over = candidates.extract_if(.., |candidate| is_drain_endless(input, candidate, cause)).collect_vec();
-    for _ in 0..MOST_FAILED_TRIALS {
-        let victims = &candidates[..candidates.len().min(most_at_once(input, cause))];
+    for failures in 0..2 * MOST_FAILED_TRIALS {
+        // The same nodes that cannot go would use up the trials of every pass, so the later trials take one at random.
+        if failures == MOST_FAILED_TRIALS {
+            Rng::with_seed(input.now.as_second().unsigned_abs()).shuffle(&mut candidates);
+        }
+        let at_once = if failures < MOST_FAILED_TRIALS { most_at_once(input, cause) } else { 1 };
+        let victims = &candidates[..candidates.len().min(at_once)];
         let Some(last) = victims.len().checked_sub(1) else { break };
         match plan_for(input, victims) {
             Ok(plan) => return Some(describe(cause, victims, Some(plan))),

@@ -252,6 +252,16 @@ fn a_run_once_pod_keeps_a_drifted_node_for_a_day() {
     assert_eq!(outcome(&input), "0 -> small");
 }
 
+#[test]
+fn many_drifted_nodes_that_cannot_be_replaced_do_not_hide_one_that_can() {
+    let mut nodes = vec![("small", &[(99_000, 512)][..]); 30];
+    nodes.push(("small", &[CPU; 2]));
+    let mut input = fleet(types(), &nodes);
+    input.candidates.iter_mut().for_each(|candidate| candidate.outdated = Some(Cause::Drifted));
+    Arc::make_mut(&mut input.candidates[30].claim).created_at = input.now;
+    assert_eq!(outcome(&input), "30 -> small");
+}
+
 /// A pool at its limit, with one full node that is to be replaced for this cause.
 fn at_limit(cause: Cause) -> DisruptionInput {
     let mut input = fleet(types(), &[("small", &[CPU; 2])]);

@@ -52,6 +52,18 @@ fn a_stored_copy_does_not_revive_expired_reservations() {
 }
 
 #[test]
+fn a_later_plan_does_not_make_a_refusal_from_before_the_boot_count() {
+    let mut fixture = Fixture::with([ExpectedNode { working: false, ..node("a", 4) }]);
+    fixture.planned(&shape("web", 1), "a");
+    fixture.sweep(0..60);
+    fixture.reservations.set_node(&host("a"), Some(node("a", 4)));
+    let later = shape("later", 1);
+    fixture.pending(&later);
+    fixture.reservations.reserve(&host("a"), &[PodSet::one(&later)], at(60));
+    assert_eq!(fixture.sweep(60..200), []);
+}
+
+#[test]
 fn an_undeclared_taint_is_named_once_and_waited_for_a_while() {
     let taint = Taint::new("cni.example.com/starting", Effect::NoSchedule);
     let mut fixture = Fixture::with([ExpectedNode { taints: vec![taint.clone()], ..node("a", 4) }]);
@@ -143,13 +155,26 @@ fn a_slot_outlasts_late_bindings_of_earlier_pods_and_not_those_of_later_ones() {
     }
 }
 
+fn numbered(id: &str) -> Arc<Shape> {
+    let mut spec = spec("exec", 1);
+    spec.labels.insert("id".into(), id.into());
+    Arc::new(Shape::new(spec))
+}
+
+#[test]
+fn a_successor_waits_until_the_watch_has_shown_that_its_predecessor_has_left() {
+    let mut fixture = moving(&numbered("1"), DisruptionPhase::Draining);
+    fixture.reservations.set_node(&host("free"), Some(node("free", 4)));
+    fixture.sweep(0..1);
+    let successor = fixtures::pod("2", &numbered("2"));
+    assert_eq!(fixture.filter(&successor, &["free", "new"]), [""; 0]);
+    let old = Pod { scheduling: Scheduling::Bound("old".into()), ..fixtures::pod("pod-1", &numbered("1")) };
+    fixture.reservations.update_pod(Some(&old), None, at(1));
+    assert_eq!(fixture.filter(&successor, &["free", "new"]), ["new"]);
+}
+
 #[test]
 fn a_successor_with_a_label_of_its_own_inherits_the_slot_whether_the_watch_or_the_scheduler_tells_first() {
-    let numbered = |id: &str| {
-        let mut spec = spec("exec", 1);
-        spec.labels.insert("id".into(), id.into());
-        Arc::new(Shape::new(spec))
-    };
     for is_watched_first in [true, false] {
         let mut fixture = moving(&numbered("1"), DisruptionPhase::Draining);
         fixture.reservations.set_node(&host("free"), Some(node("free", 4)));

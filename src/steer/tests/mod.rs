@@ -147,6 +147,16 @@ fn a_stranger_gets_unheld_nodes_then_spare_room_then_nothing() {
 }
 
 #[test]
+fn a_pod_whose_own_node_is_coming_leaves_the_disks_of_another_to_its_pods() {
+    let mut fixture = Fixture::with([node("first", 4), ExpectedNode { working: false, ..node("second", 4) }]);
+    let with_volume = |name: &str| Arc::new(Shape::new(Spec { volume_claims: vec![name.into()], ..spec("db", 1) }));
+    fixture.planned(&with_volume("data-0"), "first");
+    let pod = fixture.planned(&with_volume("data-1"), "second");
+    assert_eq!(fixture.ask(&pod, &["first"], 0).refused, [("first", Refusal::Reserved)]);
+    assert_eq!(fixture.ask(&pod, &["first"], 150).passed, ["first"]);
+}
+
+#[test]
 fn a_higher_priority_takes_reserved_room_and_the_loser_is_pending_again() {
     let mut fixture = Fixture::with([node("a", 4)]);
     fixture.planned(&shape("web", 3), "a");

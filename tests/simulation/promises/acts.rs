@@ -1,8 +1,9 @@
 //! What Tenon may never do.
 
 use itertools::Itertools;
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
+use kube::api::DynamicObject;
 use tenon::cluster::Job;
 use tenon::decide::{Action, Report, Write};
 use tenon::model::{Claim, Name, Price};
@@ -130,10 +131,14 @@ fn working<'a>(world: &'a World, node: &str) -> Option<&'a Machine> {
 /// Whether the node has drifted, has expired or has been unhealthy, and so may go for another reason than its price.
 pub fn is_outdated(world: &World, machine: &Machine) -> bool {
     let Some(claim) = world.api.claims.get(&machine.instance.claim) else { return true };
-    let lifetime = claim.data["spec"]["expireAfter"].as_str().and_then(|it| it.parse::<SignedDuration>().ok());
     machine.labels.get("image").is_some_and(|image| *image != world.pool_edited_at.as_second().to_string())
-        || lifetime.is_some_and(|lifetime| claim.creation_timestamp().unwrap().0 + lifetime <= world.now)
+        || expiry(claim).is_some_and(|at| at <= world.now)
         || machine.down.is_some()
+}
+
+pub fn expiry(claim: &DynamicObject) -> Option<Timestamp> {
+    let lifetime: SignedDuration = claim.data["spec"]["expireAfter"].as_str()?.parse().ok()?;
+    Some(claim.creation_timestamp()?.0 + lifetime)
 }
 
 fn check_claim_is_deleted(world: &World, node: &Name) -> Kept {

@@ -13,7 +13,7 @@ use tenon::model::Name;
 
 use self::waits::Waits;
 use crate::replica::Replica;
-use crate::world::World;
+use crate::world::{HAND_WRITTEN, World};
 
 /// More decisions than this at one instant are a busy loop.
 const MOST_JOBS_AT_AN_INSTANT: u32 = 2000;
@@ -83,4 +83,10 @@ impl Promises {
 /// Whether the pool's limit may be what keeps a node from being launched.
 fn is_near_limit(world: &World) -> bool {
     acts::cpus_of_pool(world) + 8 > world.setup.cpu_limit
+}
+
+/// A pool at its limit cannot replace its drifted nodes, which therefore stay until they expire.
+pub fn last_forced_expiry(world: &World) -> Option<Timestamp> {
+    let claims = world.api.claims.iter().filter(|(name, _)| *name != HAND_WRITTEN && is_near_limit(world));
+    claims.filter_map(|(_, claim)| acts::expiry(claim)).max()
 }
