@@ -7,7 +7,7 @@ use tenon::model::keys::{HOSTNAME, ZONE};
 
 use crate::support::manifest::{Manifest, object, pod};
 use crate::support::resources::node_pool;
-use crate::support::{NodeExt, World};
+use crate::support::{NodeExt, PodExt, World};
 
 const DRIVER: &str = "disk.example.com";
 
@@ -39,6 +39,17 @@ async fn provision_on(world: &World, node: &str) {
     let reference = json!({"namespace": "default", "name": claim.name_any(), "uid": uid});
     let source = json!({"csi": {"driver": DRIVER, "volumeHandle": uid}, "claimRef": reference});
     world.apply([volume(&uid, ZONE, node.label(ZONE).unwrap()).spec(source)]).await;
+}
+
+/// The scheduler may try a pod again before its own cache has the volume that woke it, and then leaves the pod alone
+/// for five minutes. So the volumes are touched until all pods of `db` have a node.
+async fn await_binding(world: &World) {
+    let are_bound = async || {
+        let touched = format!("touched={}", jiff::Timestamp::now());
+        world.kubectl(&["annotate", "persistentvolumes", "--all", "--overwrite", &touched]).await;
+        world.pods("db").await.iter().all(|pod| pod.node().is_some())
+    };
+    world.eventually("the pods are bound", are_bound).await;
 }
 
 #[tokio::test]
@@ -76,6 +87,7 @@ async fn a_pool_gets_one_trial_for_local_disks_and_then_a_node_for_each_disk_tha
         let node = world.instance(nth).await;
         world.apply([volume(&node, HOSTNAME, &node).spec(json!({"local": {"path": "/mnt/disk"}}))]).await;
     }
+    await_binding(&world).await;
     world.running("db", 3).await;
     world.assert_launches(3).await;
 }
@@ -90,5 +102,6 @@ async fn a_pod_that_needs_two_local_disks_gets_its_trial() {
     let node = world.instance(0).await;
     let disk = |name| volume(name, HOSTNAME, &node).spec(json!({"local": {"path": format!("/mnt/{name}")}}));
     world.apply(["first", "second"].map(disk)).await;
+    await_binding(&world).await;
     assert_eq!(world.host_of("db").await, node);
 }
