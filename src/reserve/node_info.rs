@@ -170,7 +170,11 @@ impl NodeInfo {
     pub fn can_spare(&self, shape: &Shape, priority: i32, namespaces: &Namespaces) -> bool {
         let reserved = || self.open_slots.iter().filter(|slots| slots.shape.priority >= priority);
         let spare = reserved().fold(self.free.clone(), |free, slots| free - &slots.shape.requests.times(slots.count));
-        rules::copies_that_fit(shape, &spare, reserved().chain(self.missing_daemons.iter()), namespaces) > 0
+        // A node has only so many disks and attachments, and only the planner counts them.
+        let has_volumes = |shape: &Shape| !shape.volume_claims.is_empty();
+        let competes_for_volumes = has_volumes(shape) && reserved().any(|slots| has_volumes(&slots.shape));
+        !competes_for_volumes
+            && rules::copies_that_fit(shape, &spare, reserved().chain(self.missing_daemons.iter()), namespaces) > 0
     }
 
     /// The node as the planner sees it.

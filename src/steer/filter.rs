@@ -117,6 +117,7 @@ impl<'a> Filter<'a> {
 
         let own_slots = self.slots_elsewhere();
         let has_room_coming = own_slots.iter().any(|(_, info)| is_planned_within(info, WAIT_FOR_OWN_SLOT, self.now));
+        let priority = if has_room_coming { i32::MIN } else { self.shape.priority };
         let spread = PlannedSpread::new(self.shape, own_slots, self.now);
         if spread.is_none() {
             let unreserved = offered.iter().filter(|(_, summary)| summary.is_none_or(|it| it.is_open_to_all));
@@ -126,7 +127,7 @@ impl<'a> Filter<'a> {
             }
         }
 
-        let mut choice = self.spare_room_among(&offered, has_room_coming, spread.as_ref());
+        let mut choice = self.spare_room_among(&offered, priority, spread.as_ref());
         if choice.verdict.passed.is_empty() {
             choice.verdict.refused.extend(spot.into_iter().map(|(name, _)| (name, Refusal::Spot)));
             choice.verdict.refused.extend(astray.into_iter().map(|(name, _)| (name, Refusal::OffPlan)));
@@ -188,23 +189,15 @@ impl<'a> Filter<'a> {
     fn spare_room_among<'n>(
         &self,
         offered: &[Offered<'n, 'a>],
-        has_room_coming: bool,
+        priority: i32,
         spread: Option<&PlannedSpread>,
     ) -> Choice<'n> {
         let nodes = &self.reservations.nodes;
         let has_usable_slot = LazyCell::new(|| nodes.with_slots_for(self.shape.key).any(|(_, info)| info.node.working));
-        let priority = if has_room_coming { i32::MIN } else { self.shape.priority };
-        // A node has only so many disks and attachments, which are not counted here.
-        let competes_for_volumes = |info: &NodeInfo| {
-            let has_volumes = |shape: &Shape| !shape.volume_claims.is_empty();
-            has_room_coming && has_volumes(self.shape) && info.open_slots.iter().any(|slots| has_volumes(&slots.shape))
-        };
         let refusal = |info: &NodeInfo| {
             if !info.node.open || info.node.disruption != DisruptionPhase::Undisrupted && *has_usable_slot {
                 Some(Refusal::Leaving)
-            } else if info.is_reserved()
-                && (competes_for_volumes(info) || !info.can_spare(self.shape, priority, self.namespaces))
-            {
+            } else if info.is_reserved() && !info.can_spare(self.shape, priority, self.namespaces) {
                 Some(Refusal::Reserved)
             } else if spread.is_some_and(|spread| spread.slot_beside(info).is_none()) {
                 Some(Refusal::OffPlan)

@@ -110,6 +110,15 @@ impl Storage {
         classes.filter(|name| self.classes.get(*name).is_some_and(|class| class.driver.is_none()))
     }
 
+    /// Whether the node has volumes of this class, and the pods that are on it have claims for them all.
+    pub fn is_used_up(&self, pods: &Pods, node: &Node, class: &Name) -> bool {
+        let claims = pods.on_node(&node.name).flat_map(|pod| {
+            pod.shape.volume_claims.iter().filter_map(|name| self.claims.get(&namespaced(&pod.shape.namespace, name)))
+        });
+        let used = claims.filter(|claim| claim.class.as_ref() == Some(class)).count();
+        (1..=used).contains(&(self.volumes_of(class).on(node).all as usize))
+    }
+
     pub fn volumes_of(&self, class: &str) -> ClassVolumes {
         let mut found = ClassVolumes::default();
         for volume in self.volumes.values().filter(|volume| volume.class.as_deref() == Some(class)) {

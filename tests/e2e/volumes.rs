@@ -105,3 +105,18 @@ async fn a_pod_that_needs_two_local_disks_gets_its_trial() {
     await_binding(&world).await;
     assert_eq!(world.host_of("db").await, node);
 }
+
+#[tokio::test]
+async fn a_pod_whose_local_disk_another_has_taken_gets_a_new_node_at_once() {
+    let world = World::start().await;
+    let claim = |name| object("v1", "PersistentVolumeClaim", name).spec(claim_spec());
+    let using = |name| {
+        pod(name, "100m").spec(json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]}))
+    };
+    world.apply([class("kubernetes.io/no-provisioner"), node_pool("default"), claim("db"), using("db")]).await;
+    let node = world.instance(0).await;
+    let reference = json!({"local": {"path": "/mnt/disk"}, "claimRef": {"namespace": "default", "name": "other"}});
+    world.apply([claim("other"), volume(&node, HOSTNAME, &node).spec(reference)]).await;
+    world.apply([using("other").spec(json!({"nodeName": node}))]).await;
+    world.instance_count(2).await;
+}

@@ -39,6 +39,7 @@ pub(super) fn decide(pass: &mut Pass, it: &ClaimWithNode, node: &Arc<Node>, memo
     let detached = pods.filter(|it| it.eviction.detached_from.is_some() && it.deleted_at.is_none());
     let has_detached = detached.map(|pod| drain::reattach(pass, pod, "its node stays after all")).count() > 0;
     drop_slots_beyond_attach_limit(pass, id);
+    drop_slots_without_disk(pass, id, node);
     let empty_since = emptiness::keep_timer(pass, it, node);
     let conditions_change_at = write_conditions(pass, it, node, empty_since);
     Ok(emptiness::remove_if_due(pass, it, node, empty_since, last_look)?
@@ -55,6 +56,16 @@ fn drop_slots_beyond_attach_limit(pass: &mut Pass, id: &ClaimId) {
         if let Some(slots) = slots.find(|slots| !slots.shape.volume_claims.is_empty()) {
             pass.update(Update::DropSlots(host, slots.shape.key));
         }
+    }
+}
+
+/// A scheduler that does not call the extender may give the node's local disks to other pods than the planned ones.
+fn drop_slots_without_disk(pass: &mut Pass, id: &ClaimId, node: &Node) {
+    let (host, store) = (HostId::Claim(id.clone()), pass.store);
+    let mut slots = pass.reservations.nodes.get(&host).into_iter().flat_map(|info| info.open_slots.iter());
+    let is_used_up = |class| store.storage.is_used_up(&store.pods, node, class);
+    if let Some(slots) = slots.find(|slots| store.storage.local_classes(&slots.shape).any(is_used_up)) {
+        pass.update(Update::DropSlots(host, slots.shape.key));
     }
 }
 

@@ -147,13 +147,13 @@ fn a_stranger_gets_unheld_nodes_then_spare_room_then_nothing() {
 }
 
 #[test]
-fn a_pod_whose_own_node_is_coming_leaves_the_disks_of_another_to_its_pods() {
-    let mut fixture = Fixture::with([node("first", 4), ExpectedNode { working: false, ..node("second", 4) }]);
+fn a_pod_with_volumes_needs_a_slot_to_join_others_that_have_some() {
+    let mut fixture = Fixture::with([node("held", 4)]);
     let with_volume = |name: &str| Arc::new(Shape::new(Spec { volume_claims: vec![name.into()], ..spec("db", 1) }));
-    fixture.planned(&with_volume("data-0"), "first");
-    let pod = fixture.planned(&with_volume("data-1"), "second");
-    assert_eq!(fixture.ask(&pod, &["first"], 0).refused, [("first", Refusal::Reserved)]);
-    assert_eq!(fixture.ask(&pod, &["first"], 150).passed, ["first"]);
+    fixture.planned(&with_volume("data-0"), "held");
+    let [with, without] = [with_volume("data-1"), shape("web", 1)].map(|shape| fixture.pending(&shape));
+    assert_eq!(fixture.ask(&with, &["held"], 0).refused, [("held", Refusal::Reserved)]);
+    assert_eq!(fixture.filter(&without, &["held"]), ["held"]);
 }
 
 #[test]
