@@ -35,7 +35,7 @@ pub fn input(inputs: Inputs, pool: &Arc<Pool>) -> Option<DisruptionInput> {
     let reasons = [DisruptionReason::Underutilized, DisruptionReason::Drifted, DisruptionReason::Unhealthy];
     let mut workloads = Workloads::new(inputs);
     let candidates = own().filter_map(|it| candidate(inputs, &it, &mut workloads));
-    let why_futile = memory.repeats.why_pool_is_futile(inputs, pool);
+    let why_futile = memory.repeats.why_pool_is_futile(inputs, pool, snapshot.unsteered.is_empty());
     Some(DisruptionInput {
         candidates: candidates.map(|it| Candidate { why_futile: why_futile.clone().or(it.why_futile), ..it }).collect(),
         allowed: reasons.into_iter().map(|reason| (reason, budgets::allowance(inputs, pool, reason))).collect(),

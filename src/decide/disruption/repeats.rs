@@ -9,8 +9,9 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use super::daemon_room;
 use crate::decide::Inputs;
-use crate::model::{Backoff, Claim, ClaimId, HostId, Name, Pod, Pool, PoolId, Price, Resources, Role};
+use crate::model::{Backoff, Claim, ClaimId, HostId, Name, Pod, PodSet, Pool, PoolId, Price, Resources, Role};
 use crate::plan::disrupt::{Cause, Command};
+use crate::reserve::NodeInfo;
 use crate::store::Store;
 
 /// What made a drain stick, such as a quota, may change unseen.
@@ -47,19 +48,24 @@ pub struct Baseline {
 }
 
 impl Baseline {
-    /// `None` while a node drains, since pods are then missing or doubled. A pod that has a slot counts as there.
+    /// `None` while pods are leaving a node, since some are then missing or doubled. A pod that has a slot counts as
+    /// there. A node that is being removed counts for nothing, and nor do the pods that hold up its drain.
     pub fn of(Inputs { store, reservations, .. }: Inputs, pool: &Pool) -> Option<Self> {
-        let claims = || store.fleet.claims_of(&pool.id);
-        let hosts = claims().filter_map(|claim| reservations.nodes.get(&HostId::Claim(claim.id.clone())));
-        let pods = hosts.flat_map(|info| info.present_and_awaited()).filter(|pods| pods.shape.role == Role::Workload);
+        let info = |claim: &Arc<Claim>| reservations.nodes.get(&HostId::Claim(claim.id.clone()));
+        let is_workload = |pods: &&PodSet| pods.shape.role == Role::Workload;
+        let (leaving, staying): (Vec<_>, Vec<_>) = store.fleet.claims_of(&pool.id).partition(|it| it.is_leaving());
+        let is_draining = |info: &NodeInfo| info.node.is_disrupting() && info.bound.all().any(|it| is_workload(&it));
+        if leaving.into_iter().filter_map(info).any(is_draining) {
+            return None;
+        }
+        let pods =
+            staying.iter().copied().filter_map(info).flat_map(|info| info.present_and_awaited()).filter(is_workload);
         let hashes = pods.map(|pods| {
             let mut hasher = Xxh3Default::new();
             (&pods.shape.namespace, &pods.shape.requests).hash(&mut hasher);
             hasher.finish().wrapping_mul(pods.count.into())
         });
-        claims()
-            .all(|claim| !claim.is_leaving())
-            .then(|| Self { pods: hashes.fold(0, u64::wrapping_add), claims: claims().cloned().collect() })
+        Some(Self { pods: hashes.fold(0, u64::wrapping_add), claims: staying.into_iter().cloned().collect() })
     }
 
     fn price(&self, store: &Store) -> Price {
@@ -69,9 +75,13 @@ impl Baseline {
 
 impl Repeats {
     /// Why none of the pool's nodes should be consolidated.
-    pub fn why_pool_is_futile(&self, inputs: Inputs, pool: &Pool) -> Option<String> {
-        let (before, at) = self.baselines.get(&pool.id)?;
-        let now = Baseline::of(inputs, pool).filter(|_| inputs.now.duration_since(*at) < BASELINE_COUNTS_FOR)?;
+    pub fn why_pool_is_futile(&self, inputs: Inputs, pool: &Pool, is_steered: bool) -> Option<String> {
+        let (before, _) =
+            self.baselines.get(&pool.id).filter(|(_, at)| inputs.now.duration_since(*at) < BASELINE_COUNTS_FOR)?;
+        let Some(now) = Baseline::of(inputs, pool) else {
+            let why = "a scheduler does not call the extender, so its pool's last consolidation has to end first";
+            return (!is_steered).then(|| why.to_owned());
+        };
         (now.pods == before.pods && now.price(inputs.store) >= before.price(inputs.store)).then(|| {
             "its pool's last consolidation saved nothing, and the pool's pods have not changed since".to_owned()
         })
