@@ -48,16 +48,17 @@ pub struct Baseline {
 }
 
 impl Baseline {
-    /// `None` while pods are leaving a node, since some are then missing or doubled. A pod that has a slot counts as
+    /// `None` while pods are being moved off a node, since some are then missing or doubled. A pod that has a slot counts as
     /// there. A node that is being removed counts for nothing, and nor do the pods that hold up its drain.
     pub fn of(Inputs { store, reservations, .. }: Inputs, pool: &Pool) -> Option<Self> {
         let info = |claim: &Arc<Claim>| reservations.nodes.get(&HostId::Claim(claim.id.clone()));
         let is_workload = |pods: &&PodSet| pods.shape.role == Role::Workload;
-        let (leaving, staying): (Vec<_>, Vec<_>) = store.fleet.claims_of(&pool.id).partition(|it| it.is_leaving());
-        let is_draining = |info: &NodeInfo| info.node.is_disrupting() && info.bound.all().any(|it| is_workload(&it));
-        if leaving.into_iter().filter_map(info).any(is_draining) {
+        let claims = || store.fleet.claims_of(&pool.id);
+        let is_vacated = |info: &NodeInfo| info.node.is_disrupting() && info.bound.all().any(|it| is_workload(&it));
+        if claims().filter_map(info).any(is_vacated) {
             return None;
         }
+        let staying: Vec<_> = claims().filter(|claim| !claim.is_leaving()).collect();
         let pods =
             staying.iter().copied().filter_map(info).flat_map(|info| info.present_and_awaited()).filter(is_workload);
         let hashes = pods.map(|pods| {
