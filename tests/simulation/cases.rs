@@ -195,3 +195,12 @@ fn a_single_replica_that_is_scaled_up_in_the_middle_of_a_surge_is_put_back() {
     let detached = |world: &World| world.api.pods.values().filter(|pod| pod.detached_at.is_some()).count();
     assert_eq!([8, 10].map(|minute| detached(day.until(mins(minute)).0)), [1, 0]);
 }
+
+#[test]
+fn after_replacements_that_never_came_up_a_single_one_is_tried_in_another_zone() {
+    let events = [(4, Event::Begin(Fault::SilentZone(0), FOR_GOOD)), (5, Event::EditPool)];
+    let mut day = day(Setup { budget: "100%", ..CALM }, vec![app("web", Controller::Deployment, 4, 7000)], &events);
+    assert_eq!([14, 16].map(|minute| day.until(mins(minute) - secs(15)).1.launches), [8, 9]);
+    let (world, _) = day.until(mins(30));
+    assert!(world.api.pods.values().all(|pod| pod.is_serving() && pod.created_at > MIDNIGHT + mins(15)));
+}

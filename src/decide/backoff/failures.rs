@@ -32,6 +32,7 @@ pub const REFUSAL: Rule = Rule {
 pub const SHORTAGE: Rule = Rule { pauses_from: 3, ..REFUSAL };
 pub const USELESS: Rule =
     Rule { backoff: USELESS_NODE_BACKOFF, pauses_from: 1, forgotten_after: USELESS_NODE_BACKOFF.longest };
+pub const LATE: Rule = Rule { pauses_from: u32::MAX, ..USELESS };
 
 impl Failures {
     /// `began` is when the launch that failed was planned. The launches of one plan fail together, and count once.

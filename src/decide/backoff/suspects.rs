@@ -25,8 +25,16 @@ pub enum Mishap {
     Refusal,
     /// The instance never became an initialized node.
     Dud,
+    /// The node had not initialized when its move was called off. It may only have been slow, so nothing is paused.
+    Late,
     /// The node initialized, and then took no pod or died. So another that initializes proves nothing.
     UselessNode,
+}
+
+impl Mishap {
+    fn is_boot_failure(self) -> bool {
+        matches!(self, Self::Dud | Self::Late)
+    }
 }
 
 /// Those of one pool's offerings whose nodes would have all of some labels.
@@ -52,7 +60,7 @@ impl Suspects {
 
     /// The zones in which a node has lately failed to come up, and none has come up since.
     pub fn zones_with_duds(&self, now: Timestamp) -> impl Iterator<Item = &Name> {
-        let duds = self.0.iter().filter(move |it| it.mishap == Mishap::Dud && !it.is_forgotten(now));
+        let duds = self.0.iter().filter(move |it| it.mishap.is_boot_failure() && !it.is_forgotten(now));
         duds.filter(|it| !it.has_zone_worked).filter_map(|it| it.labels.get(keys::ZONE))
     }
 
@@ -100,7 +108,7 @@ impl Suspect {
     /// Whether such a node has come up while the duds did not.
     fn is_refuted(&self, store: &Store) -> bool {
         let has_come_up = |claim: &Claim| claim.status.initialized.done_at().is_some_and(|at| at > self.first_launch);
-        self.mishap == Mishap::Dud && store.fleet.claims().any(|claim| has_come_up(claim) && self.includes(claim))
+        self.mishap.is_boot_failure() && store.fleet.claims().any(|claim| has_come_up(claim) && self.includes(claim))
     }
 
     /// The suspect that would explain both this one's failures and a later one's, if they may have one cause.
@@ -110,7 +118,7 @@ impl Suspect {
             // Pods that are each pinned to something else say nothing about the rest of the pool.
             Mishap::Shortage | Mishap::Refusal => !pods.is_empty() || self.pods.is_empty() && later.pods.is_empty(),
             Mishap::Dud => true,
-            Mishap::UselessNode => self.labels == later.labels,
+            Mishap::Late | Mishap::UselessNode => self.labels == later.labels,
         };
         let labels = || in_common(self.labels.clone(), &later.labels);
         (self.pool == later.pool && self.mishap == later.mishap && is_related).then(|| Self {
@@ -126,6 +134,7 @@ impl Suspect {
         match self.mishap {
             Mishap::Shortage => failures::SHORTAGE,
             Mishap::Refusal => failures::REFUSAL,
+            Mishap::Late => failures::LATE,
             Mishap::Dud | Mishap::UselessNode => failures::USELESS,
         }
     }

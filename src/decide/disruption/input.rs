@@ -36,9 +36,15 @@ pub fn input(inputs: Inputs, pool: &Arc<Pool>) -> Option<DisruptionInput> {
     let mut workloads = Workloads::new(inputs);
     let candidates = own().filter_map(|it| candidate(inputs, &it, &mut workloads));
     let why_futile = memory.repeats.why_pool_is_futile(inputs, pool, snapshot.unsteered.is_empty());
+    // After a failure, one node shows as well as many whether new ones work.
+    let has_failed = memory.moves.has_failed(pool, now);
+    let most = |reason| if has_failed && reason == DisruptionReason::Drifted { 1 } else { u32::MAX };
     Some(DisruptionInput {
         candidates: candidates.map(|it| Candidate { why_futile: why_futile.clone().or(it.why_futile), ..it }).collect(),
-        allowed: reasons.into_iter().map(|reason| (reason, budgets::allowance(inputs, pool, reason))).collect(),
+        allowed: reasons
+            .into_iter()
+            .map(|reason| (reason, budgets::allowance(inputs, pool, reason).min(most(reason))))
+            .collect(),
         idle: idle.filter_map(|it| Some((host(it), store.price(&it.claim)?))).collect(),
         pool: pool.clone(),
         is_in_flux: snapshot::why_idle(inputs, pool).is_some() || is_in_flux(store, pool),

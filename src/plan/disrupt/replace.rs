@@ -38,7 +38,7 @@ pub(super) fn choose(
 
 fn most_at_once(input: &DisruptionInput, cause: Cause) -> usize {
     let rolls_in_parts = input.pool.disruption.budgets.is_empty() && cause != Cause::ExpiredByForce;
-    if rolls_in_parts { input.candidates.len().div_ceil(ONE_IN) } else { input.allowed_for(cause) }
+    input.allowed_for(cause).min(if rolls_in_parts { input.candidates.len().div_ceil(ONE_IN) } else { usize::MAX })
 }
 
 fn terminate_first(

@@ -12,7 +12,7 @@ use crate::plan::disrupt::{self, Cause};
 use crate::reserve::rescheduling::{self, Vacancies};
 use crate::store::ClaimWithNode;
 
-const BOOT_LIMIT: SignedDuration = SignedDuration::from_mins(10);
+pub(super) const BOOT_LIMIT: SignedDuration = SignedDuration::from_mins(10);
 /// How long a move may stand still for no reason in sight.
 const STALL_LIMIT: SignedDuration = SignedDuration::from_mins(1);
 /// The same while a node of its pool boots or drains, or once it has evicted pods, which may be slow to get ready.

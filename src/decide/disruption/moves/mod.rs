@@ -12,6 +12,8 @@ use std::sync::Arc;
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
+use self::advance::BOOT_LIMIT;
+use crate::decide::backoff::Mishap;
 use crate::decide::{Flow, Pass, Report, Requeue, Task, Update};
 use crate::model::{Backoff, ClaimId, CopyOnWrite, HostId, Pool, PoolId};
 use crate::plan::disrupt::{Cause, Command};
@@ -124,6 +126,11 @@ impl Moves {
         self.pauses.get(&pool.id).filter(|pause| *pause.pool == *pool && pause.until > now).map(|pause| pause.until)
     }
 
+    /// Whether the pool's last move has failed, lately and since the pool was last edited.
+    pub fn has_failed(&self, pool: &Pool, now: Timestamp) -> bool {
+        self.pauses.get(&pool.id).is_some_and(|it| *it.pool == *pool && now.duration_since(it.until) < BACKOFF.longest)
+    }
+
     pub fn take_changed(&mut self) -> Vec<ClaimId> {
         mem::take(&mut self.changed)
     }
@@ -196,7 +203,10 @@ fn make(pass: &mut Pass, id: &PoolId, moving: &Move, transition: Transition) {
             claims.iter().for_each(|claim| moves.approve(claim));
             return moves.set_phase(id, Phase::Approving { progressed_at: now });
         }
-        Transition::Finish => return end(pass, id),
+        Transition::Finish => {
+            moves.pauses.remove(id);
+            return end(pass, id);
+        }
         Transition::Abandon(why) => why,
         Transition::Fail(why) => {
             pool.inspect(|pool| moves.pause(pool, now));
@@ -208,6 +218,7 @@ fn make(pass: &mut Pass, id: &PoolId, moving: &Move, transition: Transition) {
     moves.set_phase(id, Phase::CalledOff { why: why.clone() });
     pass.memory.repeats.note_called_off(id);
     pool.inspect(|pool| pass.report(Report::MoveCalledOff(Arc::clone(pool), why)));
+    note_late_replacements(pass, moving);
     for replacement in &moving.replacements {
         pass.update(Update::EndReservationIfUnwanted(HostId::Claim(replacement.clone())));
     }
@@ -223,6 +234,17 @@ fn remove_unused_replacements(pass: &mut Pass, id: &PoolId, moving: &Move, why: 
             }
         }
         end(pass, id);
+    }
+}
+
+/// Such a node is removed before it could count as a dud, and the next move would choose its zone again.
+fn note_late_replacements(pass: &mut Pass, moving: &Move) {
+    let (store, now) = (pass.store, pass.now);
+    for claim in moving.replacements.iter().filter_map(|id| store.fleet.claim(id)) {
+        let is_late = !claim.status.initialized.is_done() && now.duration_since(claim.created_at) >= BOOT_LIMIT;
+        if let Some(offering) = claim.offering().filter(|_| is_late) {
+            pass.note_failure(claim, Mishap::Late, &[offering], "its node did not initialize in time");
+        }
     }
 }
 
