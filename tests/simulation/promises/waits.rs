@@ -79,7 +79,7 @@ fn could_be_served(world: &World, pod: &Pod) -> bool {
     zone.map_or_else(|| (0..3).any(is_open), is_open)
         && world.apps[pod.app].volume != Some(Volume::Local)
         && !world.has(Fault::NoOfferings)
-        && !world.scheduler.is_binding(&pod.seen.uid)
+        && !world.scheduler.has_backlog()
         && !is_near_limit(world)
         && world.cloud.last_dud_at.is_none_or(|at| at + DUD_SHOWS_AFTER < world.now)
 }

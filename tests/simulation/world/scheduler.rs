@@ -38,8 +38,13 @@ impl Scheduler {
         }
     }
 
+    /// Whether any binding is late. Until it lands, nobody but the scheduler knows which room it takes.
+    pub fn has_backlog(&self) -> bool {
+        !self.binding.is_empty()
+    }
+
     /// Whether the pod has been given a node, and only its binding is late.
-    pub fn is_binding(&self, uid: &str) -> bool {
+    fn is_binding(&self, uid: &str) -> bool {
         self.binding.iter().any(|(other, ..)| other == uid)
     }
 
