@@ -116,7 +116,11 @@ impl<'a> Filter<'a> {
         }
 
         let own_slots = self.slots_elsewhere();
-        let has_room_coming = own_slots.iter().any(|(_, info)| is_planned_within(info, WAIT_FOR_OWN_SLOT, self.now));
+        let is_recent = |info: &NodeInfo| is_planned_within(info, WAIT_FOR_OWN_SLOT, self.now);
+        // Of pods that depend on one another's places, only as many as have slots may be able to run at all.
+        let has_room_coming = own_slots.iter().any(|(_, info)| is_recent(info))
+            || self.reservations.nodes.with_slots_for(self.shape.key).any(|(_, info)| is_recent(info))
+                && !self.shape.topology_keys().is_empty();
         let priority = if has_room_coming { i32::MIN } else { self.shape.priority };
         let spread = PlannedSpread::new(self.shape, own_slots, self.now);
         if spread.is_none() {

@@ -166,6 +166,16 @@ fn a_higher_priority_takes_reserved_room_and_the_loser_is_pending_again() {
 }
 
 #[test]
+fn a_higher_priority_displaces_no_pod_while_its_spread_has_a_node_coming_for_only_some_of_its_pods() {
+    let mut fixture = Fixture::with([node("a", 4), ExpectedNode { working: false, ..node("booting", 4) }]);
+    fixture.planned(&shape("web", 4), "a");
+    let urgent = Arc::new(Shape::new(Spec { priority: 9, ..spread_over_zones("urgent").spec().clone() }));
+    fixture.planned(&urgent, "booting");
+    let other = fixture.pending(&urgent);
+    assert!(fixture.filter(&other, &["a"]).is_empty());
+}
+
+#[test]
 fn a_higher_priority_waits_a_while_for_its_own_node_before_it_displaces_a_pod() {
     let mut fixture = Fixture::with([node("a", 4), ExpectedNode { working: false, ..node("booting", 4) }]);
     fixture.planned(&shape("web", 3), "a");

@@ -207,8 +207,9 @@ fn check_eviction(world: &World, pod: &Pod) -> Kept {
     }
     let left = world.api.pods.values().filter(|other| other.app == pod.app && other.is_serving()).count() - 1;
     let is_blocked = world.has(Fault::FullQuota(pod.app)) || world.has(Fault::NoNewPods(pod.app));
-    if app.wanted.saturating_sub(left) > (app.wanted / 4).max(1) {
-        fail(3, format!("which leaves {left} of {} replicas ready", app.wanted))
+    let wanted = if app.controller == Controller::Operator { app.wanted.min(app.most_pods) } else { app.wanted };
+    if wanted.saturating_sub(left) > (wanted / 4).max(1) {
+        fail(3, format!("which leaves {left} of {wanted} replicas ready"))
     } else if left > 0 || app.wanted == 0 {
         Ok(())
     } else if app.controller == Controller::Deployment && !is_blocked {

@@ -161,7 +161,8 @@ impl World {
         }
         match (event, victim.and_then(|id| self.cloud.machines.get_mut(&id))) {
             (Event::Scale { app, replicas }, _) => {
-                (self.apps[app].wanted, self.apps[app].disturbed_at) = (replicas, now)
+                let app = &mut self.apps[app];
+                (app.wanted, app.most_pods, app.disturbed_at) = (replicas, app.most_pods.min(replicas), now);
             }
             (Event::RollOut { app }, _) => {
                 (self.apps[app].revision, self.apps[app].disturbed_at) = (self.apps[app].revision + 1, now)

@@ -60,6 +60,8 @@ pub struct App {
     /// Whether the requests come from a LimitRange, and so are not in the template.
     pub has_default_requests: bool,
     pub wanted: usize,
+    /// How many of those pods have existed at once. An operator shows in no other way how many it wants.
+    pub most_pods: usize,
     pub revision: u32,
     /// When something other than Tenon last made the app less available.
     pub disturbed_at: Timestamp,
@@ -115,6 +117,7 @@ impl App {
             has_default_requests: false,
             volume: None,
             wanted,
+            most_pods: 0,
             revision,
             disturbed_at: MIDNIGHT,
             status,
@@ -244,6 +247,8 @@ pub fn create(world: &mut World, index: usize, revision: u32, ordinal: Option<us
         meant_for: node.cloned(),
     });
     volumes::provide(world, &uid, None);
+    let live = world.api.pods.values().filter(|pod| pod.app == index && pod.seen.deleted_at.is_none()).count();
+    world.apps[index].most_pods = world.apps[index].most_pods.max(live);
     uid
 }
 
