@@ -81,7 +81,12 @@ fn could_be_served(world: &World, pod: &Pod) -> bool {
         && !world.has(Fault::NoOfferings)
         && !world.scheduler.has_backlog()
         && !is_near_limit(world)
-        && world.cloud.last_dud_at.is_none_or(|at| at + DUD_SHOWS_AFTER < world.now)
+        && world.cloud.duds.is_none_or(|(first, last)| last + DUD_SHOWS_AFTER + backoff_after(first, last) < world.now)
+}
+
+/// The backoff from duds doubles up to an hour, and so grows with the time for which they have kept coming.
+fn backoff_after(first: Timestamp, last: Timestamp) -> SignedDuration {
+    (last.duration_since(first) / 2).min(mins(60))
 }
 
 /// Whether a disturbance keeps the app's pods from being replaced by ready ones.

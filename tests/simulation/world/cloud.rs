@@ -12,7 +12,7 @@ use tenon::model::{
 use super::volumes::{DRIVER, LISTED_ATTACH_LIMIT};
 use super::{FOREIGN, Fault, World, ZONES};
 use crate::script::MIDNIGHT;
-use crate::secs;
+use crate::{mins, secs};
 
 /// Each with its GiB and its price for one CPU.
 const FAMILIES: [(&str, i64, f64); 4] = [("c", 2, 0.042), ("g", 3, 0.046), ("m", 4, 0.048), ("r", 8, 0.063)];
@@ -20,8 +20,8 @@ const FAMILIES: [(&str, i64, f64); 4] = [("c", 2, 0.042), ("g", 3, 0.046), ("m",
 pub struct Cloud {
     /// By instance ID, which is also the name of the node.
     pub machines: BTreeMap<Name, Machine>,
-    /// When an instance was last launched that would never work.
-    pub last_dud_at: Option<Timestamp>,
+    /// When the first and the last of the latest series of instances were launched that would never work.
+    pub duds: Option<(Timestamp, Timestamp)>,
     catalog: Catalog,
     launches: u32,
 }
@@ -81,11 +81,16 @@ impl Default for Cloud {
             }
         };
         let catalog = Catalog::from(iproduct!(FAMILIES, [2, 4, 8]).map(instance_type).collect::<Vec<_>>());
-        Self { machines: BTreeMap::new(), last_dud_at: None, catalog, launches: 0 }
+        Self { machines: BTreeMap::new(), duds: None, catalog, launches: 0 }
     }
 }
 
 impl Cloud {
+    pub fn note_dud(&mut self, now: Timestamp) {
+        let first = self.duds.filter(|(_, last)| now < *last + mins(120)).map_or(now, |(first, _)| first);
+        self.duds = Some((first, now));
+    }
+
     /// Changes what the catalog lists, and what machines have from now on.
     pub fn reserve_memory(&mut self, mib: i64) {
         self.catalog.types.iter_mut().for_each(|it| it.allocatable.memory = it.capacity.memory - (mib << 20));
@@ -129,7 +134,7 @@ pub fn launch(world: &mut World, request: &LaunchRequest) -> Result<Instance, Er
         // Some never register, and some never turn ready.
         machine.registers_at = machine.registers_at.filter(|_| world.rng.bool());
         machine.go_down(Timestamp::MAX, world.now);
-        world.cloud.last_dud_at = Some(world.now);
+        world.cloud.note_dud(world.now);
     }
     if world.has(Fault::OddNodes) && world.rng.u32(..3) == 0 {
         machine.allocatable.memory -= machine.allocatable.memory / 5;

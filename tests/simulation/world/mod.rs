@@ -196,7 +196,7 @@ impl World {
             |id| self.api.nodes.get(id).is_some_and(|node| node.labels().contains_key("karpenter.sh/initialized"));
         let is_lost = |machine: &Machine| machine.is_doomed || machine.down.is_some_and(|(from, _)| from == now);
         if self.cloud.machines.iter().any(|(id, machine)| is_lost(machine) && id != FOREIGN && !is_initialized(id)) {
-            self.cloud.last_dud_at = Some(now);
+            self.cloud.note_dud(now);
         }
     }
 
