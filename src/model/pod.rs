@@ -118,6 +118,12 @@ impl Pod {
         self.is_live_workload() && (is_marked || self.eviction.must_finish() || !self.shape.is_recreated())
     }
 
+    /// Whether this change of the pod ends its counting as its controller's. `new` is `None` if the pod is gone.
+    pub fn departs_with(&self, new: Option<&Self>) -> bool {
+        self.deleted_at.is_none()
+            && new.is_none_or(|new| new.deleted_at.is_some() || new.shape.owner != self.shape.owner)
+    }
+
     /// Whether this pod keeps its node from being empty.
     pub fn is_live_workload(&self) -> bool {
         self.shape.role == Role::Workload && self.deleted_at.is_none() && self.scheduling != Scheduling::Finished

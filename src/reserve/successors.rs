@@ -41,10 +41,9 @@ impl Reservations {
 
     /// Takes note of a pod that has stopped counting as its controller's, on a node that is being drained.
     pub(super) fn note_departure(&mut self, old: &Pod, new: Option<&Pod>) {
-        let has_left = new.is_none_or(|new| new.deleted_at.is_some() || new.shape.owner != old.shape.owner);
         let is_drained =
             || old.node().and_then(|it| self.nodes.named(it)).is_some_and(|(_, it)| it.node.is_disrupting());
-        if has_left && old.deleted_at.is_none() && old.shape.is_recreated() && is_drained() {
+        if old.departs_with(new) && old.shape.is_recreated() && is_drained() {
             self.departed.add(&old.shape, 1);
         }
     }

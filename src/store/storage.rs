@@ -73,6 +73,11 @@ impl Storage {
         self.attach_limits.get(node).filter(|limits| !limits.is_empty())
     }
 
+    /// Those of the pod's volume claims that exist.
+    pub fn claims_of<'a>(&'a self, shape: &'a Shape) -> impl Iterator<Item = &'a ClaimSummary> {
+        shape.volume_claims.iter().filter_map(|name| self.claims.get(&namespaced(&shape.namespace, name)))
+    }
+
     /// A bound volume whose data would be lost with this node.
     pub fn local_volume(&self, node: &Node) -> Option<&Name> {
         let is_bound = |name: &&Name| {
@@ -105,16 +110,14 @@ impl Storage {
 
     /// The storage classes in which the pod's unbound claims have to find a volume that exists.
     pub fn local_classes<'a>(&'a self, shape: &'a Shape) -> impl Iterator<Item = &'a Name> {
-        let claims = shape.volume_claims.iter().filter_map(|name| self.claims.get(&namespaced(&shape.namespace, name)));
-        let classes = claims.filter(|claim| claim.volume.is_none()).filter_map(|claim| claim.class.as_ref());
+        let classes =
+            self.claims_of(shape).filter(|claim| claim.volume.is_none()).filter_map(|claim| claim.class.as_ref());
         classes.filter(|name| self.classes.get(*name).is_some_and(|class| class.driver.is_none()))
     }
 
     /// Whether the node has volumes of this class, and the pods that are on it have claims for them all.
     pub fn is_used_up(&self, pods: &Pods, node: &Node, class: &Name) -> bool {
-        let claims = pods.on_node(&node.name).flat_map(|pod| {
-            pod.shape.volume_claims.iter().filter_map(|name| self.claims.get(&namespaced(&pod.shape.namespace, name)))
-        });
+        let claims = pods.on_node(&node.name).flat_map(|pod| self.claims_of(&pod.shape));
         let used = claims.filter(|claim| claim.class.as_ref() == Some(class)).count();
         (1..=used).contains(&(self.volumes_of(class).on(node).all as usize))
     }
@@ -141,9 +144,8 @@ impl Storage {
     /// A volume that is attached to the node, although no pod that stays there uses it.
     pub fn detaching_volume(&self, pods: &Pods, node: &str) -> Option<Name> {
         let staying = pods.on_node(node).filter(|pod| pod.deleted_at.is_none());
-        let claims =
-            staying.flat_map(|pod| pod.shape.volume_claims.iter().map(|name| namespaced(&pod.shape.namespace, name)));
-        let in_use: Vec<_> = claims.filter_map(|key| self.claims.get(&key)?.volume.as_ref()).collect();
+        let claims = staying.flat_map(|pod| self.claims_of(&pod.shape));
+        let in_use: Vec<_> = claims.filter_map(|claim| claim.volume.as_ref()).collect();
         let attached = self.attachments.values().filter(|attachment| attachment.node == node);
         attached.map(|attachment| &attachment.volume).filter(|volume| !in_use.contains(volume)).min().cloned()
     }

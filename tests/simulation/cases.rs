@@ -204,3 +204,15 @@ fn after_replacements_that_never_came_up_a_single_one_is_tried_in_another_zone()
     let (world, _) = day.until(mins(30));
     assert!(world.api.pods.values().all(|pod| pod.is_serving() && pod.created_at > MIDNIGHT + mins(15)));
 }
+
+#[test]
+fn a_pool_at_its_limit_closes_no_more_expired_nodes_than_it_can_empty() {
+    for (cpu_limit, replaced) in [(32, 0), (40, 8)] {
+        let web = App { has_budget: true, ..app("web", Controller::Deployment, 8, 3500) };
+        let setup = Setup { cpu_limit, expire_after_hours: Some(1), ..CALM };
+        let mut day = day(setup, vec![web], &[(55, Event::Begin(Fault::ZeroBudget, mins(20)))]);
+        let (world, _) = day.until(mins(115));
+        let new = world.api.pods.values().filter(|pod| pod.created_at > MIDNIGHT + mins(60)).count();
+        assert_eq!((serving(world, 0), new), (8, replaced), "with a limit of {cpu_limit}");
+    }
+}

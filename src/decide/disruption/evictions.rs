@@ -10,7 +10,7 @@ use super::surges::{self, Surges};
 use crate::decide::Inputs;
 use crate::model::{CopyOnWrite, CreationFailure, Name, Phase, Pod, PodBudget, Scheduling, TerminationPolicy};
 use crate::plan::disrupt::{self, Availability, CandidatePod, Exit, Pace, Step};
-use crate::store::{Store, namespaced};
+use crate::store::Store;
 
 /// How long the watch may take to show an eviction.
 const ECHO: SignedDuration = SignedDuration::from_secs(15);
@@ -51,8 +51,7 @@ impl Evictions {
     pub fn note_pod(&mut self, store: &Store, old: Option<&Pod>, new: Option<&Pod>, now: Timestamp) {
         let Some(pod) = old.or(new) else { return };
         self.surges.note_pod(old, new, now);
-        let has_left = |old: &Pod| new.is_none_or(|new| new.deleted_at.is_some() || new.shape.owner != old.shape.owner);
-        let is_departure = old.is_some_and(|old| old.deleted_at.is_none() && has_left(old));
+        let is_departure = old.is_some_and(|old| old.departs_with(new));
         let was_evicted = is_departure && self.sent.forget(&pod.uid).is_some();
 
         let Some(owner) = pod.shape.owner.as_ref().map(|owner| &owner.uid) else { return };
@@ -206,9 +205,8 @@ pub(super) fn count_pods(Inputs { store, memory, .. }: Inputs, owner: &Name) -> 
 }
 
 fn can_run_beside_successor(store: &Store, Pod { shape, eviction, .. }: &Pod) -> bool {
-    let claim = |name: &Name| store.storage.claims.get(&namespaced(&shape.namespace, name));
-    !eviction.refuses_surge
-        && shape.volume_claims.iter().all(|name| claim(name).is_some_and(|claim| claim.multi_attach || claim.ephemeral))
+    let shareable = store.storage.claims_of(shape).filter(|claim| claim.multi_attach || claim.ephemeral);
+    !eviction.refuses_surge && shareable.count() == shape.volume_claims.len()
 }
 
 fn budget_objection(pod: &Pod, exit: Exit, budgets: &[&PodBudget]) -> Option<String> {

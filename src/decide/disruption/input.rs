@@ -11,6 +11,7 @@ use crate::decide::Inputs;
 use crate::decide::planning::snapshot;
 use crate::model::{DisruptionReason, HostId, Pool};
 use crate::plan::disrupt::{Candidate, DisruptionInput};
+use crate::reserve::ExpectedNode;
 use crate::store::{ClaimWithNode, Store};
 
 /// `None` if no move could come of searching the pool.
@@ -34,13 +35,18 @@ pub fn input(inputs: Inputs, pool: &Arc<Pool>) -> Option<DisruptionInput> {
     let idle = all.iter().filter(goes_when_empty).filter(|it| !reservations.is_in_use(&host(it)));
     let reasons = [DisruptionReason::Underutilized, DisruptionReason::Drifted, DisruptionReason::Unhealthy];
     let mut workloads = Workloads::new(inputs);
-    let candidates = own().filter_map(|it| candidate(inputs, &it, &mut workloads));
+    let expected = |it: &ClaimWithNode| reservations.nodes.get(&host(it)).map(|info| &info.node);
+    let is_held = |it: &ClaimWithNode| it.claim.is_leaving() && expected(it).is_some_and(|node| !node.is_disrupting());
+    let held_drains = own().filter(is_held).filter_map(|it| candidate(inputs, &it, &mut workloads)).collect();
+    let staying = own().filter(|it| expected(it).is_some_and(ExpectedNode::stays));
+    let candidates = staying.filter_map(|it| candidate(inputs, &it, &mut workloads));
     let why_futile = memory.repeats.why_pool_is_futile(inputs, pool, snapshot.unsteered.is_empty());
     // After a failure, one node shows as well as many whether new ones work.
     let has_failed = memory.moves.has_failed(pool, now);
     let most = |reason| if has_failed && reason == DisruptionReason::Drifted { 1 } else { u32::MAX };
     Some(DisruptionInput {
         candidates: candidates.map(|it| Candidate { why_futile: why_futile.clone().or(it.why_futile), ..it }).collect(),
+        held_drains,
         allowed: reasons
             .into_iter()
             .map(|reason| (reason, budgets::allowance(inputs, pool, reason).min(most(reason))))
@@ -69,7 +75,7 @@ fn candidate(inputs: Inputs, it: &ClaimWithNode, workloads: &mut Workloads) -> O
     let node = it.node.clone().filter(|_| it.claim.status.initialized.is_done())?;
     // A claim of Karpenter's whose instance has not been found could not be removed.
     let is_removable = it.claim.instance_id.is_some() || config.observes;
-    let info = reservations.nodes.get(&host(it)).filter(|info| is_removable && info.node.stays())?;
+    let info = reservations.nodes.get(&host(it)).filter(|_| is_removable)?;
     let pods = store.pods.on_node(&node.name).filter(|pod| pod.deleted_at.is_none());
     Some(Candidate {
         claim: it.claim.clone(),

@@ -11,6 +11,7 @@ mod replace;
 #[cfg(test)]
 mod tests;
 mod trial;
+mod waiting_drains;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -34,6 +35,8 @@ pub struct DisruptionInput {
     pub pool: Arc<Pool>,
     /// The pool's initialized nodes that are not on their way out.
     pub candidates: Vec<Candidate>,
+    /// The pool's nodes whose drain is held up, and whose pods therefore have no room elsewhere.
+    pub held_drains: Vec<Candidate>,
     /// How many more nodes the budgets let go at this moment, for each reason but emptiness.
     pub allowed: BTreeMap<DisruptionReason, u32>,
     /// The empty hosts, with their prices. They would be deleted, so putting pods on one costs as much as launching it.

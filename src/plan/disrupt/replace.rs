@@ -1,13 +1,12 @@
 //! Replaces unhealthy, expired and drifted nodes, as many at a time as the budgets allow.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use fastrand::Rng;
 use itertools::Itertools;
 
 use super::trial::{Trials, Unschedulable};
-use super::{Candidate, Cause, Command, DisruptionInput, Exit, protection};
+use super::{Candidate, Cause, Command, DisruptionInput, Exit, protection, waiting_drains};
 use crate::model::{ClaimId, Name, Plan, Resources, Snapshot, WorkloadId, keys};
 use crate::plan::{WorkLimit, replenish, serving_pool};
 
@@ -77,6 +76,9 @@ fn launch_first(
     mut candidates: Vec<&Candidate>,
     stays: &mut BTreeMap<ClaimId, String>,
 ) -> Option<Command> {
+    if cause == Cause::ExpiredByForce {
+        waiting_drains::keep_those_without_room(input, &mut candidates, stays);
+    }
     let mut left_over = candidates.extract_if(.., |candidate| is_drain_endless(input, candidate, cause)).collect_vec();
     for failures in 0..2 * MOST_FAILED_TRIALS {
         // The same nodes that cannot go would use up the trials of every pass, so the later trials take one at random.
@@ -157,16 +159,15 @@ fn is_within_limits(DisruptionInput { snapshot, pool, .. }: &DisruptionInput) ->
 /// The input with the node's share of the limits free. A node that does not work is no loss, so for it the limits are
 /// lifted altogether.
 fn once_gone(input: &DisruptionInput, candidate: &Candidate, cause: Cause) -> DisruptionInput {
+    if cause == Cause::Unhealthy {
+        return waiting_drains::without_limits(input);
+    }
     let mut input = input.clone();
     let share = Resources::from_iter([(keys::NODES, 1), (keys::COST, candidate.price.unwrap_or_default().amount())]);
     let share = share + &candidate.claim.status.capacity;
-    let Snapshot { pools, policy, usage, .. } = &mut input.snapshot;
-    for state in pools.iter_mut().filter(|state| state.pool.id == input.pool.id) {
-        state.usage -= &share;
-        Arc::make_mut(&mut state.pool).limits.retain(|_, _| cause != Cause::Unhealthy);
-    }
+    let Snapshot { pools, usage, .. } = &mut input.snapshot;
+    pools.iter_mut().filter(|state| state.pool.id == input.pool.id).for_each(|state| state.usage -= &share);
     *usage -= &share;
-    policy.limits.retain(|_, _| cause != Cause::Unhealthy);
     input
 }
 
