@@ -25,8 +25,9 @@ pub struct Reservations {
     /// Pods that drains have evicted or detached, and whose successors have not come.
     pub(super) departed: CopyOnWrite<PodCounts>,
     pub(super) bindings: Bindings,
-    /// Whether, as of the last sweep, a scheduler was late to bind pods to nodes of its own choice.
-    pub are_bindings_late: bool,
+    /// If, as of the last sweep, a scheduler was late to bind pods to nodes of its own choice: when it may have chosen
+    /// the first of those nodes.
+    pub bindings_late_since: Option<Timestamp>,
 }
 
 impl Reservations {
@@ -251,13 +252,14 @@ impl Reservations {
             self.last_rescheduling = now;
         }
         self.bindings.forget_old(now);
-        self.are_bindings_late = self.unbound.iter().any(|(shape, uid, pod)| {
+        let late = self.unbound.iter().filter_map(|(shape, uid, pod)| {
             let since = match self.assumed.get(uid) {
                 Some(assumed) => Some(assumed.at).filter(|_| assumed.host.is_none()),
                 None => Some(pod.since).filter(|_| !pod.is_unschedulable),
             };
-            since.is_some_and(|since| self.bindings.may_be_late(&shape.scheduler, since, now))
+            since.filter(|since| self.bindings.may_be_late(&shape.scheduler, *since, now))
         });
+        self.bindings_late_since = late.min();
         self.forget_departed();
         let expiry = Expiry::at(self, now);
         let mut notices = Vec::new();

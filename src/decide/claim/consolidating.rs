@@ -3,12 +3,17 @@
 
 use std::sync::Arc;
 
+use jiff::SignedDuration;
+
 use super::drain::{self, Drain, Terms};
 use super::{save, set_waiting};
 use crate::decide::{Flow, NodeEdit, Pass, Report, Requeue, Subject};
 use crate::model::{Condition, Node, Stall, keys};
 use crate::plan::disrupt::{self, Cause, Pace};
 use crate::store::ClaimWithNode;
+
+/// Each look at a node that is drained reads its pods from the API server.
+const LATE_BINDING_POLL: SignedDuration = SignedDuration::from_secs(2);
 
 pub(super) fn decide(pass: &mut Pass, it: &ClaimWithNode, node: &Arc<Node>, drain: &mut Drain) -> Flow {
     let (claim, now) = (&it.claim, pass.now);
@@ -34,6 +39,10 @@ pub(super) fn decide(pass: &mut Pass, it: &ClaimWithNode, node: &Arc<Node>, drai
         node,
         &Terms { policy, pace: Pace::Consolidating, keeps_daemons: true, ..Terms::default() },
     )? {
+        // The scheduler may have picked the node for a pod before it was closed, and be late to bind it.
+        if pass.reservations.bindings_late_since.is_some_and(|since| Some(since) <= claim.draining_since) {
+            return Ok(pass.within(LATE_BINDING_POLL));
+        }
         pass.remove(claim, "consolidation has moved its pods");
         pass.report(Report::Disrupted(claim.clone(), Cause::Underutilized));
         return Ok(Requeue::ON_CHANGE);

@@ -73,7 +73,7 @@ fn objection(
     disrupt::objection(claim, node, pods, cause, inputs.now)
         .or_else(|| {
             let why = "the scheduler is late to bind some pods, and may have picked it for them";
-            inputs.reservations.are_bindings_late.then(|| why.to_owned())
+            inputs.reservations.bindings_late_since.map(|_| why.to_owned())
         })
         // A pod that leaves its slot for a node with headroom empties the very node that the headroom now needs.
         .or_else(|| {
