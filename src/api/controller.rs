@@ -106,10 +106,23 @@ impl ControllerObject {
         self.spec.ordinals.start.unwrap_or(0).into()
     }
 
-    /// For a ReplicaSet: the Deployment that controls it.
-    pub fn deployment(&self) -> Option<&str> {
+    /// The same controller once something has scaled it.
+    pub fn with_replicas(mut self, replicas: u32) -> Self {
+        self.spec.replicas = Some(replicas);
+        self
+    }
+
+    /// Another controller with the same template.
+    pub fn renamed(self, kind: &Name, name: &str) -> Self {
+        let metadata =
+            ObjectMeta { name: Some(name.into()), namespace: self.metadata.namespace, ..ObjectMeta::default() };
+        Self { kind: kind.clone(), metadata, ..self }
+    }
+
+    /// The kind and name of what controls it in turn, as a Deployment does a ReplicaSet.
+    pub fn owner(&self) -> Option<(&str, &str)> {
         let mut owners = self.metadata.owner_references.iter().flatten();
-        owners.find(|owner| owner.controller == Some(true) && owner.kind == DEPLOYMENT).map(|owner| owner.name.as_str())
+        owners.find(|owner| owner.controller == Some(true)).map(|owner| (&*owner.kind, &*owner.name))
     }
 
     /// For a Deployment's ReplicaSet: its place in the Deployment's history, and its template's hash.

@@ -21,6 +21,8 @@ pub const CANDIDATES: &str = "tenon.sh/candidates";
 pub const FINGERPRINT: &str = "tenon.sh/fingerprint";
 /// On claims and nodes: what the node was launched for, in words.
 pub const PURPOSE: &str = "tenon.sh/purpose";
+/// On claims and nodes: how much of the node's hourly cost was spent on a smaller blast radius.
+pub const SPREAD_PREMIUM: &str = "tenon.sh/spread-premium";
 /// A label on namespaces: `"true"` sends their pods to the bundled scheduler.
 pub const SCHEDULER: &str = "tenon.sh/scheduler";
 /// On the steering Lease: when each scheduler last called, as JSON.

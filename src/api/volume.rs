@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 
 use super::meta::{self, nullable};
 use super::{Error, Within, selector};
-use crate::model::{Name, NodeTerm, Requirement, Requirements, Volume, keys, local_driver};
+use crate::model::{Access, Name, NodeTerm, Requirement, Requirements, Volume, keys, local_driver};
 
 const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
 const DEFAULT_CLASS_ANNOTATIONS: [&str; 2] =
@@ -24,6 +24,19 @@ const MIGRATED: [(&str, &str); 3] = [
     ("kubernetes.io/gce-pd", PERSISTENT_DISK),
     ("kubernetes.io/azure-disk", AZURE_DISK),
 ];
+/// The volume controller sets this once it has bound a claim, and the scheduler waits for it.
+const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
+/// Drivers of network file systems attach nothing, so their volumes work on many nodes whatever the access mode says.
+const FILE_DRIVERS: [&str; 8] = [
+    "efs.csi.aws.com",
+    "fsx.csi.aws.com",
+    "s3.csi.aws.com",
+    "file.csi.azure.com",
+    "blob.csi.azure.com",
+    "filestore.csi.storage.gke.io",
+    "nfs.csi.k8s.io",
+    "smb.csi.k8s.io",
+];
 const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
 
 #[derive(Clone, Debug, Deserialize, kube::Resource)]
@@ -33,6 +46,13 @@ pub struct ClaimObject {
     pub metadata: ObjectMeta,
     #[serde(default, deserialize_with = "nullable")]
     spec: ClaimSpec,
+    #[serde(default, deserialize_with = "nullable")]
+    status: ClaimStatus,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+struct ClaimStatus {
+    phase: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -45,8 +65,14 @@ struct ClaimSpec {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ClaimSummary {
-    /// The PersistentVolume that it is bound to.
+    /// The claim's namespace and name.
+    pub id: (Name, Name),
+    /// The PersistentVolume that it is bound to, or asks to be.
     pub volume: Option<Name>,
+    /// Whether it names a volume, and the volume controller has not bound it.
+    pub awaits_binding: bool,
+    /// Whether the volume that it was bound to is gone, or has gone to another claim.
+    pub is_lost: bool,
     pub class: Option<Name>,
     pub deleting: bool,
     /// Whether two nodes can mount it at once.
@@ -65,10 +91,14 @@ impl ClaimObject {
 
     pub fn to_summary(&self) -> ClaimSummary {
         let class = meta::annotation(&self.metadata, CLASS_ANNOTATION).or(self.spec.storage_class_name.as_deref());
+        let volume = meta::non_empty(self.spec.volume_name.as_deref());
         ClaimSummary {
-            multi_attach: self.spec.access_modes.iter().flatten().any(|mode| mode.ends_with("Many")),
+            id: (meta::namespace(&self.metadata), meta::name(&self.metadata)),
+            awaits_binding: volume.is_some() && meta::annotation(&self.metadata, BIND_COMPLETED).is_none(),
+            is_lost: self.status.phase.as_deref() == Some("Lost"),
+            multi_attach: is_for_many(&self.spec.access_modes),
             exclusive: self.spec.access_modes.iter().flatten().any(|mode| mode == "ReadWriteOncePod"),
-            volume: meta::non_empty(self.spec.volume_name.as_deref()),
+            volume,
             class: meta::non_empty(class),
             ephemeral: self.metadata.owner_references.iter().flatten().any(|owner| owner.kind == "Pod"),
             deleting: self.metadata.deletion_timestamp.is_some(),
@@ -90,11 +120,19 @@ pub struct VolumeObject {
 struct VolumeSpec {
     node_affinity: Option<VolumeNodeAffinity>,
     storage_class_name: Option<String>,
-    claim_ref: Option<IgnoredAny>,
+    access_modes: Option<Vec<String>>,
+    claim_ref: Option<ClaimRef>,
     csi: Option<CsiSource>,
     aws_elastic_block_store: Option<IgnoredAny>,
     gce_persistent_disk: Option<IgnoredAny>,
     azure_disk: Option<IgnoredAny>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct ClaimRef {
+    namespace: Name,
+    name: Name,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -109,6 +147,10 @@ pub struct VolumeSummary {
     pub class: Option<Name>,
     /// Whether no claim has taken it.
     pub is_free: bool,
+    /// The namespace and name of the claim that has taken it, or that it is kept for.
+    pub claim: Option<(Name, Name)>,
+    /// Whether two nodes can mount it at once.
+    pub multi_attach: bool,
 }
 
 impl VolumeObject {
@@ -128,6 +170,8 @@ impl VolumeObject {
             node_terms,
             driver: self.spec.csi.as_ref().map(|csi| csi.driver.clone()).or(migrated),
             class: meta::non_empty(self.spec.storage_class_name.as_deref()),
+            claim: self.spec.claim_ref.clone().map(|claim| (claim.namespace, claim.name)),
+            multi_attach: is_for_many(&self.spec.access_modes),
             is_free: self.spec.claim_ref.is_none() && self.metadata.deletion_timestamp.is_none(),
         })
     }
@@ -210,16 +254,23 @@ pub fn resolve(claim: &ClaimSummary, volume: Option<&VolumeSummary>, class: Opti
     let usable = |terms: &[NodeTerm], driver: &Option<Name>| Volume::Usable {
         node_terms: terms.to_vec(),
         driver: driver.clone(),
-        exclusive: claim.exclusive,
+        access: access(claim, volume, driver.as_ref()),
     };
     if claim.deleting {
         return unusable("is being deleted");
     }
+    if claim.is_lost {
+        return unusable("has lost its volume");
+    }
     if let Some(name) = &claim.volume {
-        return volume.map_or_else(
-            || unusable(&format!("is bound to volume {name}, which does not exist")),
-            |volume| usable(&volume.node_terms, &volume.driver),
-        );
+        return match volume {
+            None => unusable(&format!("is bound to volume {name}, which does not exist")),
+            Some(VolumeSummary { claim: Some(other @ (namespace, other_name)), .. }) if *other != claim.id => {
+                unusable(&format!("names volume {name}, which belongs to claim {namespace}/{other_name}"))
+            }
+            Some(_) if claim.awaits_binding => unusable(&format!("is waiting to be bound to volume {name}")),
+            Some(volume) => usable(&volume.node_terms, &volume.driver),
+        };
     }
     match (&claim.class, class) {
         (None, _) => unusable("is not bound and has no storage class"),
@@ -228,6 +279,24 @@ pub fn resolve(claim: &ClaimSummary, volume: Option<&VolumeSummary>, class: Opti
         (Some(name), Some(class)) if class.driver.is_none() => usable(&class.node_terms, &Some(local_driver(name))),
         (_, Some(class)) => usable(&class.node_terms, &class.driver),
     }
+}
+
+fn access(claim: &ClaimSummary, volume: Option<&VolumeSummary>, driver: Option<&Name>) -> Access {
+    let is_attached = driver.is_some_and(|driver| !FILE_DRIVERS.contains(&driver.as_str()));
+    if claim.ephemeral {
+        // No other pod has it, though a successor is planned under its name.
+        Access::ManyNodes
+    } else if claim.exclusive {
+        Access::OnePod
+    } else if is_attached && !claim.multi_attach && volume.is_none_or(|volume| !volume.multi_attach) {
+        Access::OneNode
+    } else {
+        Access::ManyNodes
+    }
+}
+
+fn is_for_many(access_modes: &Option<Vec<String>>) -> bool {
+    access_modes.iter().flatten().any(|mode| mode.ends_with("Many"))
 }
 
 #[cfg(test)]
@@ -245,7 +314,11 @@ mod tests {
 
     fn in_zones(zones: &[&str]) -> Volume {
         let labels = [(keys::ZONE, Requirement::one_of(zones.iter().copied()))].into_iter().collect();
-        Volume::Usable { node_terms: vec![NodeTerm { labels, name: None }], driver: Some(EBS.into()), exclusive: false }
+        Volume::Usable {
+            node_terms: vec![NodeTerm { labels, name: None }],
+            driver: Some(EBS.into()),
+            access: Access::OneNode,
+        }
     }
 
     #[test]
@@ -257,7 +330,7 @@ mod tests {
             json!({"spec": {"csi": {"driver": EBS}, "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}});
         let labelled = json!({"metadata": {"labels": {"failure-domain.beta.kubernetes.io/zone": "a__d"}},
             "spec": {"awsElasticBlockStore": {"volumeID": "v"}}});
-        let bound = json!({"spec": {"storageClassName": "gp", "volumeName": "pv"}});
+        let bound = json!({"metadata": {"annotations": {BIND_COMPLETED: "yes"}}, "spec": {"storageClassName": "gp", "volumeName": "pv"}});
 
         assert_eq!(resolved(bound.clone(), Some(csi), Some(class.clone())), in_zones(&["a"]));
         assert_eq!(resolved(bound, Some(labelled), None), in_zones(&["a", "d"]));
@@ -270,6 +343,7 @@ mod tests {
         let cases = [
             (json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}), None, "being deleted"),
             (json!({"spec": {"volumeName": "pv"}}), None, "volume pv, which does not exist"),
+            (json!({"spec": {"volumeName": "pv"}, "status": {"phase": "Lost"}}), None, "has lost its volume"),
             (json!({"spec": {"storageClassName": ""}}), None, "no storage class"),
             (pending.clone(), None, "class gp, which does not exist"),
             (pending, Some(json!({"provisioner": EBS})), "waiting to be bound"),
@@ -277,6 +351,34 @@ mod tests {
         for (claim, class, expected) in cases {
             let volume = resolved(claim, None, class);
             assert!(matches!(&volume, Volume::Unusable(why) if why.contains(expected)), "{volume:?}");
+        }
+    }
+
+    #[test]
+    fn a_claim_that_names_a_volume_is_of_no_use_until_it_is_bound_to_it() {
+        let claim = json!({"metadata": {"namespace": "shop", "name": "data"}, "spec": {"volumeName": "pv"}});
+        for (owner, expected) in [("shop", "is waiting to be bound"), ("bank", "belongs to claim bank/data")] {
+            let volume = json!({"spec": {"claimRef": {"namespace": owner, "name": "data"}}});
+            let volume = resolved(claim.clone(), Some(volume), None);
+            assert!(matches!(&volume, Volume::Unusable(why) if why.contains(expected)), "{volume:?}");
+        }
+    }
+
+    #[test]
+    fn only_a_volume_that_is_attached_to_one_node_keeps_its_pods_together() {
+        for (driver, mode, expected) in [
+            (EBS, "ReadWriteOnce", Access::OneNode),
+            (EBS, "ReadWriteOncePod", Access::OnePod),
+            (EBS, "ReadOnlyMany", Access::ManyNodes),
+            ("efs.csi.aws.com", "ReadWriteOnce", Access::ManyNodes),
+        ] {
+            let claim = json!({"spec": {"storageClassName": "any", "accessModes": [mode]}});
+            let volume = resolved(
+                claim,
+                None,
+                Some(json!({"provisioner": driver, "volumeBindingMode": "WaitForFirstConsumer"})),
+            );
+            assert!(matches!(volume, Volume::Usable { access, .. } if access == expected), "{driver} {mode}");
         }
     }
 

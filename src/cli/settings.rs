@@ -3,7 +3,7 @@
 use anyhow::{Context, ensure};
 
 use crate::api::quantity::Quantity;
-use crate::model::{Name, Policy, Price, keys};
+use crate::model::{Name, Objective, Policy, Price, keys};
 
 /// Tenon's variable, or Karpenter's if only that is set. Karpenter's has the same name without the prefix.
 pub fn variable(own: &'static str) -> &'static str {
@@ -16,6 +16,14 @@ pub struct PolicyArgs {
     /// Caps on all pools together, such as `cpu=1000,nodes=80,cost=25.5`. The cost is per hour
     #[arg(long, env = "TENON_LIMITS", value_name = "NAME=AMOUNT", value_delimiter = ',', value_parser = limit)]
     limits: Vec<(Name, i64)>,
+
+    /// What each node costs by the hour beyond the provider's bill, such as for agents that are licensed by the host
+    #[arg(long, env = "TENON_NODE_COST", value_name = "PRICE", default_value = "0", value_parser = node_cost, allow_negative_numbers = true)]
+    node_cost: Price,
+
+    /// How much of a pool's cost may go on keeping each workload's replicas on several nodes and in several zones
+    #[arg(long, env = "TENON_SPREAD_PREMIUM", value_name = "PERCENT", default_value = "3", value_parser = premium, allow_negative_numbers = true)]
+    spread_premium: u32,
 
     /// What to do when too few instance types suit a pod to meet a pool's minValues
     #[arg(long, env = variable("TENON_MIN_VALUES_POLICY"), value_name = "POLICY", default_value = "Strict", ignore_case = true)]
@@ -45,12 +53,23 @@ enum Preferences {
 impl PolicyArgs {
     pub fn to_model(&self) -> Policy {
         Policy {
+            objective: Objective { node_cost: self.node_cost, spread_premium: self.spread_premium },
             most_steps: None,
             limits: self.limits.iter().cloned().collect(),
             relaxes_min_values: self.min_values_policy == MinValues::BestEffort,
             ignores_preferences: self.preference_policy == Preferences::Ignore,
         }
     }
+}
+
+fn node_cost(text: &str) -> anyhow::Result<Price> {
+    text.trim().parse().ok().and_then(Price::from_hourly).context("must be a price by the hour, such as 0.02")
+}
+
+/// In hundredths of a percent.
+fn premium(text: &str) -> anyhow::Result<u32> {
+    let percent = text.trim().trim_end_matches('%').parse().ok().filter(|it: &f64| (0.0..=1000.0).contains(it));
+    Ok((percent.context("must be a percentage from 0 to 1000, such as 3")? * 100.0).round() as u32)
 }
 
 fn limit(text: &str) -> anyhow::Result<(Name, i64)> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::{Labels, Name, Price, Resources, Taint};
+use super::{ExtraCosts, Labels, Name, Price, Resources, Taint};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Catalog {
@@ -23,6 +23,7 @@ pub struct InstanceType {
     pub allocatable: Resources,
     /// How many volumes each CSI driver can attach. A driver that is not named has no known limit.
     pub attach_limits: BTreeMap<Name, u32>,
+    pub extra_costs: ExtraCosts,
     pub offerings: Vec<Offering>,
 }
 

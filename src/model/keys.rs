@@ -59,6 +59,17 @@ pub fn canonical(key: &str) -> &str {
     ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, current)| current)
 }
 
+/// Whether some provider uses this label to describe an instance type. Putting it on a node of another type would not
+/// make that node what the label says.
+pub fn describes_machine(key: &str) -> bool {
+    let (domain, name) = key.split_once('/').unwrap_or_default();
+    match domain {
+        "cloud.google.com" => ["machine-family", "gke-accelerator"].contains(&name),
+        "eks.amazonaws.com" | "kubernetes.azure.com" => name.starts_with("instance-") || name.starts_with("sku-"),
+        _ => domain.starts_with("karpenter.") && (name.starts_with("instance-") || name.starts_with("sku-")),
+    }
+}
+
 /// The kubelet and the cloud's controller write these node labels. They would fight back, and AKS refuses a change.
 pub fn is_kept_by_kubernetes(key: &str) -> bool {
     [HOSTNAME, ARCH, OS, ZONE, REGION, INSTANCE_TYPE].contains(&canonical(key))

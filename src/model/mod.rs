@@ -11,6 +11,7 @@ pub mod fixtures;
 mod instance;
 pub mod keys;
 mod node;
+mod objective;
 mod overlay;
 mod plan;
 mod pod;
@@ -39,6 +40,7 @@ pub use disruption::{
 };
 pub use instance::{Failure, Instance, InstanceState};
 pub use node::Node;
+pub use objective::{BlastRadius, CpuCredits, ExtraCosts, Objective};
 pub use overlay::{Overlay, PriceChange};
 pub use plan::{Launch, Placement, Plan, Unplaced};
 pub use pod::{Phase, Pod, PodRef, Scheduling};
@@ -51,7 +53,7 @@ pub use shape::{AffinityTerm, HostPort, NodeTerm, Owner, PodSelector, Role, Shap
 pub use snapshot::{Host, HostId, Namespaces, PodSet, PoolState, Snapshot};
 pub use taint::{Effect, Taint, Toleration};
 pub use unavailable::UnavailableOfferings;
-pub use volume::{Volume, Volumes, local_class, local_driver};
+pub use volume::{Access, Volume, Volumes, local_class, local_driver};
 
 /// A short string that is cheap to clone: an object's name, a label's key or its value.
 pub type Name = smol_str::SmolStr;

@@ -11,19 +11,32 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// The prices of the new nodes' offerings.
     pub fn price(&self) -> Price {
         self.launches.iter().map(|launch| launch.price).sum()
+    }
+
+    /// All that the plan adds to the bill.
+    pub fn cost(&self) -> Price {
+        let credits = self.placements.iter().map(|placement| placement.cpu_credits);
+        self.launches.iter().map(|launch| launch.cost).chain(credits).sum()
     }
 }
 
 /// One new node.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Launch {
     pub pool: PoolId,
     /// Best first, and never empty. Each holds the pods, keeps their topology and stays within the pool's limits.
     pub candidates: Vec<OfferingId>,
     /// The first candidate's.
     pub price: Price,
+    /// All that the first candidate costs with these pods, as the [`Objective`](super::Objective) counts it.
+    pub cost: Price,
+    /// The part of `cost` that is for CPU credits.
+    pub cpu_credits: Price,
+    /// The node's share of what the plan spends on a smaller blast radius. It is a part of `cost`.
+    pub spread_premium: Price,
     /// The first candidate's.
     pub allocatable: Resources,
     /// The pool's labels, and a value for each key that the pool requires and the provider does not set.
@@ -41,6 +54,8 @@ pub struct Launch {
 pub struct Placement {
     pub host: HostId,
     pub pods: Vec<PodSet>,
+    /// What the pods add to the cost of a burstable node.
+    pub cpu_credits: Price,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

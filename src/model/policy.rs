@@ -1,13 +1,15 @@
 //! What the operator decides for the whole cluster, and what a workload asks beyond its pods' specs.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::Serialize;
 
-use super::{Labels, Name, Owner, Shape, ShapeKey, keys};
+use super::{Labels, Name, Objective, Owner, Shape, ShapeKey, keys};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Policy {
+    pub objective: Objective,
     /// Caps on all claims together: as a pool's limits, and under [`keys::COST`] in the units of `Price`.
     pub limits: BTreeMap<Name, i64>,
     /// Launch with fewer candidates than `minValues` asks for, rather than not at all.
@@ -85,6 +87,15 @@ impl<'a> WorkloadId<'a> {
     pub fn of(shape: &'a Shape) -> Self {
         let owned = |Owner { kind, name, .. }: &'a Owner| Self::Owned { namespace: &shape.namespace, kind, name };
         shape.owner.as_ref().map_or(Self::Bare(shape.key), owned)
+    }
+}
+
+impl fmt::Display for WorkloadId<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Owned { namespace, kind, name } => write!(f, "{kind} {namespace}/{name}"),
+            Self::Bare(_) => f.write_str("some pods without a controller"),
+        }
     }
 }
 

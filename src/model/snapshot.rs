@@ -37,6 +37,9 @@ pub struct PoolState {
     pub catalog: Arc<Catalog>,
     /// Summed capacity of its claims, and their count under `nodes`.
     pub usage: Resources,
+    /// The spread budget of the pool's nodes less the premiums that they have cost, in the units of `Price`. It is
+    /// negative if the pool has shrunk since those were spent.
+    pub spread_budget_left: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -99,6 +102,11 @@ pub struct Host {
 }
 
 impl Host {
+    /// The millicores that its pods request.
+    pub fn requested_cpu(&self) -> i64 {
+        self.pods.iter().map(|pods| pods.shape.requests.times(pods.count).cpu).fold(0, i64::saturating_add)
+    }
+
     /// Closes it, and takes off the pods that are to be planned elsewhere. One that `lingers` runs on beside its
     /// successor, and so stays. Returns whether any pod is left that others must reckon with.
     pub fn vacate(&mut self, lingers: impl Fn(&Shape) -> bool) -> bool {

@@ -14,11 +14,21 @@ pub enum Volume {
         node_terms: Vec<NodeTerm>,
         /// The CSI driver whose attach limit it counts against.
         driver: Option<Name>,
-        /// `ReadWriteOncePod`: one pod in the whole cluster may use it.
-        exclusive: bool,
+        access: Access,
     },
     /// No node can help, for this reason: it is being deleted, or waits for an immediate binding.
     Unusable(String),
+}
+
+/// Which pods may use a volume at the same time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Access {
+    #[default]
+    ManyNodes,
+    /// `ReadWriteOnce`. The scheduler does not check this, but a pod on a second node never starts.
+    OneNode,
+    /// `ReadWriteOncePod`.
+    OnePod,
 }
 
 /// Unbound claims of a storage class that makes no volumes count as if they had this driver. A node's limit for it is

@@ -67,6 +67,7 @@ fn without(snapshot: &Snapshot, going: &BTreeMap<HostId, Replaceable>, repacked:
         Repacked::AllPods => PodSet::merged(gone.filter(|it| it.shape.role == Role::Workload).chain(rest.pending)),
     };
     rest.unsteered.clear();
+    rest.pools.iter_mut().for_each(|state| state.spread_budget_left = 0);
     for (price, (pool, charge)) in going.values().filter_map(|it| Some((it.price, it.charge.as_ref()?))) {
         rest.pools.iter_mut().filter(|state| state.pool.id == *pool).for_each(|state| state.usage -= charge);
         rest.usage -= &(charge.clone() + &Resources::from_iter([(keys::COST, price.amount())]));

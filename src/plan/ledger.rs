@@ -13,6 +13,19 @@ impl Ledger {
         self.0.len() - 1
     }
 
+    /// The same accounts, each with so much in it that no plan runs out.
+    pub fn unlimited(&self) -> Self {
+        Self(vec![i64::MAX / 2; self.0.len()])
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn balances(&self) -> &[i64] {
+        &self.0
+    }
+
     pub fn affords(&self, charges: &Charges) -> bool {
         self.overdrawn(charges, &Charges::new()).is_none()
     }
@@ -36,6 +49,11 @@ impl Ledger {
 /// What `charges` take beyond `paid`.
 pub fn excess(charges: &Charges, paid: &Charges) -> impl Iterator<Item = (usize, i64)> {
     charges.iter().map(|(account, amount)| (*account, amount - charged(paid, *account))).filter(|(_, more)| *more > 0)
+}
+
+/// Lowers each of `least` to what `charges` take from the same account.
+pub fn keep_least(least: &mut Charges, charges: &Charges) {
+    least.iter_mut().for_each(|(account, amount)| *amount = charged(charges, *account).min(*amount));
 }
 
 fn charged(charges: &Charges, account: usize) -> i64 {

@@ -6,13 +6,15 @@
 //!   `provision` where the pods would go.
 
 pub mod afresh;
+mod blast_radius;
 pub mod disrupt;
 mod ledger;
 mod pack;
 mod provision;
 
 pub use provision::pools::{
-    Fulfilment, allowed_offerings, apply_overlays, fulfil, planned_pool, replenish, serving_pool, why_no_offering,
+    Fulfilment, add_auto_mode_labels, allowed_offerings, apply_overlays, fulfil, is_for_auto_mode, planned_pool,
+    replenish, serving_pool, why_no_offering,
 };
 pub use provision::provision;
 
@@ -26,6 +28,6 @@ pub struct WorkLimit {
 impl Default for WorkLimit {
     /// Thirty times as many steps save less than one percent more.
     fn default() -> Self {
-        Self { steps: 7_000_000 }
+        Self { steps: 8_000_000 }
     }
 }

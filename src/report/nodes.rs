@@ -8,6 +8,7 @@ use crate::cluster::ClusterCopy;
 use crate::decide::Inputs;
 use crate::decide::disruption::health::{self, Repair};
 use crate::decide::disruption::{Move, budgets};
+use crate::decide::planning::costs;
 use crate::model::{Claim, Condition, DisruptionReason, HostId, Node, Pool};
 use crate::plan::disrupt::{self, BUDGET_IS_SPENT, Cause};
 use crate::store::ClaimWithNode;
@@ -18,7 +19,9 @@ pub fn explain_node(cluster: &ClusterCopy, journal: &Journal, name: &str) -> Opt
     let by_claim = || store.fleet.claims().find(|it| it.id.name == name).map(|it| HostId::Claim(it.id.clone()));
     let asset = Asset::at(store, &cluster.view.reservations.nodes.host_of(name).cloned().or_else(by_claim)?)?;
     let (origin, reason) = match asset.claim.and_then(|claim| store.claim_with_node(&claim.id)) {
-        Some(it) => (origin(&it.claim), why_it_stays(cluster, journal, &it)),
+        Some(it) => {
+            (origin(&it.claim) + &costs_beyond_price(cluster.inputs(), &it.claim), why_it_stays(cluster, journal, &it))
+        }
         None if store.fleet.orphan(name).is_some() => {
             ("its claim is gone".into(), "it goes with its instance, or when it is deleted".into())
         }
@@ -36,6 +39,14 @@ fn origin(claim: &Claim) -> String {
         (Some(pool), None) => format!("another autoscaler made claim {name}{kind} in pool {pool} at {time}"),
         (None, _) => format!("somebody asked for it with claim {name}{kind} at {time}"),
     }
+}
+
+/// Further sentences on what the node costs, each after a semicolon.
+fn costs_beyond_price(inputs: Inputs, claim: &Claim) -> String {
+    let (extra, premium) = (costs::extra_cost(inputs, claim), costs::spread_premium(claim));
+    let extra = (extra.0 > 0).then(|| format!("; it costs {extra} beyond its instance's price"));
+    let premium = (premium.0 > 0).then(|| format!("; {premium} of its cost is for keeping replicas apart"));
+    extra.into_iter().chain(premium).collect()
 }
 
 /// What the first unfinished one of these conditions waits for.

@@ -9,8 +9,10 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
+use super::binding_order::spreads_over;
 use super::bindings::Bindings;
 use super::node_info::NodeReservation;
 use super::rescheduling::PodsToReschedule;
@@ -49,18 +51,23 @@ pub(super) struct Expiry {
     last_rescheduling: Timestamp,
     /// Whether any host with open slots does not work yet.
     has_booting_slots: bool,
+    /// The shapes of such slots that have a spread.
+    booting_spreads: Vec<Arc<Shape>>,
 }
 
 impl Expiry {
     pub fn at(reservations: &Reservations, now: Timestamp) -> Self {
-        let mut reserved = reservations.nodes.reserved();
+        let booting = reservations.nodes.reserved().filter(|(_, info)| !info.node.working);
+        let booting = booting.flat_map(|(_, info)| info.open_slots.iter()).map(|slots| &slots.shape).collect_vec();
+        let with_spread = booting.iter().filter(|shape| !shape.spread.is_empty()).unique_by(|shape| shape.key);
         Self {
             now,
             unbound: reservations.unbound.clone(),
             bindings: reservations.bindings.clone(),
             to_reschedule: reservations.to_reschedule.clone(),
             last_rescheduling: reservations.last_rescheduling,
-            has_booting_slots: reserved.any(|(_, info)| !info.node.working && !info.open_slots.is_empty()),
+            has_booting_slots: !booting.is_empty(),
+            booting_spreads: with_spread.map(|shape| Arc::clone(shape)).collect(),
         }
     }
 
@@ -69,7 +76,11 @@ impl Expiry {
         let slots = || info.open_slots.iter().map(|slots| &slots.shape);
         let taint = slots().find_map(|shape| rules::untolerated(shape, &info.node.taints)).cloned();
         let awaits_evictions = slots().any(|shape| self.to_reschedule.all.count(shape.key) > 0);
-        let awaits_other_nodes = self.has_booting_slots && slots().any(|shape| !shape.topology_keys().is_empty());
+        // Matching selectors takes long, so that is done only as the excuse runs out.
+        let is_due = info.reservation.as_ref().is_some_and(|it| self.age(it.excused_at) > SLOT_IDLE_LIMIT / 2);
+        let is_counted = |shape: &Shape| self.booting_spreads.iter().any(|it| spreads_over(it, shape).next().is_some());
+        let awaits_other_nodes = self.has_booting_slots
+            && slots().any(|shape| !shape.topology_keys().is_empty() || is_due && is_counted(shape));
 
         let reservation = info.reservation.as_mut()?;
         if !info.node.working || awaits_evictions {

@@ -4,12 +4,14 @@
 //! pods reads them, and assumes a pod on a node once it has sent it there. Time is an argument, and nothing does I/O.
 
 mod assumed;
+mod binding_order;
 mod bindings;
 mod counts;
 mod expiry;
 pub mod headroom;
 mod node_info;
 mod nodes;
+mod replicas;
 pub mod rescheduling;
 mod reservations;
 mod successors;

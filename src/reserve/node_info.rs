@@ -8,8 +8,10 @@ use itertools::{Itertools, chain};
 use jiff::Timestamp;
 
 use super::PodCounts;
-use crate::model::{Host, HostId, Labels, Name, Namespaces, PodSet, Resources, Role, Shape, ShapeKey, Taint};
-use crate::rules;
+use crate::model::{
+    Host, HostId, LabelSource, Labels, Name, Namespaces, PodSet, Resources, Role, Shape, ShapeKey, Taint,
+};
+use crate::rules::{self, NodeLike};
 
 /// A node or claim as it will be once it works, without its pods.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -58,6 +60,22 @@ impl ExpectedNode {
     /// Whether plans may count on the node's room.
     pub fn is_capacity(&self) -> bool {
         self.stays() && !self.dead
+    }
+}
+
+impl LabelSource for ExpectedNode {
+    fn label(&self, key: &str) -> Option<&str> {
+        self.labels.label(key)
+    }
+}
+
+impl NodeLike for ExpectedNode {
+    fn name(&self) -> Option<&str> {
+        self.node_name.as_deref()
+    }
+
+    fn taints(&self) -> impl Iterator<Item = &Taint> {
+        self.taints.iter()
     }
 }
 

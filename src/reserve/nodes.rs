@@ -5,7 +5,8 @@ use std::mem;
 use std::sync::Arc;
 
 use super::node_info::BoundPods;
-use super::summary::{NodeKey, NodeSummary, PodsPerShape, Summaries};
+use super::replicas::ReplicasByNode;
+use super::summary::{NodeKey, NodeSummary, Summaries};
 use super::{ExpectedNode, NodeInfo, PodCounts};
 use crate::model::{CopyOnWrite, Host, HostId, Name, Pod, Shape, ShapeKey};
 
@@ -22,7 +23,9 @@ pub struct Nodes {
     reserved: CopyOnWrite<BTreeSet<HostId>>,
     with_headroom: CopyOnWrite<BTreeSet<HostId>>,
     disrupting: CopyOnWrite<BTreeSet<HostId>>,
-    pods_per_shape: CopyOnWrite<PodsPerShape>,
+    /// How many pods of each shape are bound, and not terminating.
+    pods_per_shape: CopyOnWrite<HashMap<ShapeKey, u32>>,
+    replicas: CopyOnWrite<ReplicasByNode>,
     /// Where the pods that keep a share off spot are bound, so that no call has to search every node for them.
     with_spot_share: CopyOnWrite<BTreeMap<ShapeKey, PodsByNode>>,
 }
@@ -52,7 +55,11 @@ impl Nodes {
 
     /// All nodes as the planner sees them.
     pub fn hosts(&self) -> impl Iterator<Item = Host> {
-        self.among(&self.ids).map(|(id, info)| info.to_host(id))
+        self.all().map(|(id, info)| info.to_host(id))
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = (&HostId, &NodeInfo)> {
+        self.among(&self.ids)
     }
 
     /// The hosts that have a reservation, or bar a shape.
@@ -75,12 +82,12 @@ impl Nodes {
 
     /// Whether any pod of this shape is bound, and not terminating.
     pub fn has_pods_of(&self, shape: ShapeKey) -> bool {
-        self.pods_per_shape.contains(shape)
+        self.pods_per_shape.contains_key(&shape)
     }
 
-    /// Tells whether a node has every bound pod of this shape, if there is any.
-    pub fn has_all_pods_of(&self, shape: ShapeKey) -> impl Fn(NodeKey) -> bool {
-        self.pods_per_shape.is_wholly_on(shape)
+    /// The nodes that have pods of this shape's workload, sorted, each with their number.
+    pub fn replicas_of(&self, shape: &Shape) -> &[(NodeKey, u32)] {
+        self.replicas.of(shape)
     }
 
     /// Each node with its count of the pods that keep a share off spot and whose shape is among those asked for.
@@ -148,7 +155,10 @@ impl Nodes {
     /// Counts a bound pod in the indexes by shape. Returns its host, whose [`BoundPods`] must count it too.
     pub(super) fn count_bound(&mut self, pod: &Pod, node: &Name, is_present: bool) -> Option<HostId> {
         if pod.deleted_at.is_none() {
-            self.pods_per_shape.count(pod.shape.key, NodeKey::of(node), is_present);
+            let before = self.pods_per_shape.remove(&pod.shape.key).unwrap_or(0);
+            let pods = before.saturating_add_signed(if is_present { 1 } else { -1 });
+            self.pods_per_shape.extend((pods > 0).then_some((pod.shape.key, pods)));
+            self.replicas.count(&pod.shape, NodeKey::of(node), is_present);
             if pod.shape.split.is_some() {
                 self.count_spot_share(&pod.shape, node, is_present);
             }

@@ -3,15 +3,16 @@
 //! A call may name 5,000 nodes. Their [`NodeInfo`]s lie all over the heap, and visiting each would take ten milliseconds.
 
 use std::collections::HashMap;
+use std::num::NonZeroU32;
 
 use foldhash::fast::RandomState;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::NodeInfo;
-use crate::model::{Effect, Resources, ShapeKey, Split};
+use crate::model::{Effect, Resources, Split, keys};
 
 /// Stands for a node's name, so that a lookup has no text to compare.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeKey(u64);
 
 impl NodeKey {
@@ -26,6 +27,8 @@ pub(super) type Summaries = HashMap<NodeKey, NodeSummary, RandomState>;
 pub struct NodeSummary {
     /// The usage that matters to a pod which wants no device.
     pub usage: Usage,
+    /// A hash of the node's zone, if it has one.
+    pub zone: Option<NonZeroU32>,
     /// No move has chosen the node.
     pub is_undisrupted: bool,
     /// The node stays, and nothing on it is kept for a pod that is still to come.
@@ -42,6 +45,7 @@ impl NodeSummary {
     pub fn of(info: &NodeInfo) -> Self {
         Self {
             usage: Usage::of(info, &Resources::default()),
+            zone: info.node.labels.get(keys::ZONE).and_then(|zone| NonZeroU32::new(xxh3_64(zone.as_bytes()) as u32)),
             is_undisrupted: !info.node.is_disrupting(),
             is_open_to_all: info.node.stays() && !info.is_reserved(),
             may_have_slots: info.reservation.is_some(),
@@ -92,26 +96,4 @@ pub fn devices(resources: &Resources) -> impl Iterator<Item = (&str, i64)> {
 
 fn taken((free, all): (i64, i64), wanted: i64) -> f64 {
     1.0 - (free.saturating_sub(wanted) as f64 / all as f64).clamp(0.0, 1.0)
-}
-
-/// For each shape, how many pods are bound and the sum of their nodes' keys. That tells whether all are on one node.
-#[derive(Clone, Debug, Default)]
-pub(super) struct PodsPerShape(HashMap<ShapeKey, (u64, u64)>);
-
-impl PodsPerShape {
-    pub fn count(&mut self, shape: ShapeKey, NodeKey(node): NodeKey, present: bool) {
-        let (pods, sum) = self.0.remove(&shape).unwrap_or_default();
-        let new = if present { (pods + 1, sum.wrapping_add(node)) } else { (pods - 1, sum.wrapping_sub(node)) };
-        self.0.extend((new.0 > 0).then_some((shape, new)));
-    }
-
-    pub fn contains(&self, shape: ShapeKey) -> bool {
-        self.0.contains_key(&shape)
-    }
-
-    /// Whether a node has every bound pod of this shape, if there is any.
-    pub fn is_wholly_on(&self, shape: ShapeKey) -> impl Fn(NodeKey) -> bool {
-        let bound = self.0.get(&shape).copied();
-        move |NodeKey(node)| bound.is_some_and(|(pods, sum)| node.wrapping_mul(pods) == sum)
-    }
 }

@@ -13,7 +13,7 @@ mod pod_affinity;
 mod pod_filter;
 mod preferences;
 mod resources;
-mod spread;
+pub mod spread;
 mod taints;
 mod topology;
 mod topology_counts;
@@ -27,9 +27,9 @@ pub use pod_filter::{NodeDomains, PodData, PodFilter};
 pub use preferences::{Preference, has_pod_preferences};
 pub use resources::{Amounts, Dimensions};
 pub use taints::{discourage, untolerated};
-pub use topology::{Constraint, DomainsId, Topology};
+pub use topology::{Constraint, DomainsId, SOFT_SPREAD_NODES, Topology};
 pub use topology_counts::TopologyCounts;
-pub use volumes::attachments;
+pub use volumes::{attachments, claims_with};
 
 use crate::model::{Namespaces, PodSet, Resources, Shape};
 

@@ -4,7 +4,7 @@ use std::slice;
 
 use itertools::Itertools;
 
-use super::topology::Rule;
+use super::topology::{Rule, SOFT_SPREAD_NODES};
 use super::{
     Amounts, Constraint, Dimensions, DomainsId, NodeCounts, NodeFilter, Preference, Topology, TopologyGroupId,
 };
@@ -25,6 +25,10 @@ pub struct PodData<'a> {
     pub preferences: Vec<Preference<'a>>,
     /// Whether some pending pod's affinity selects this pod.
     pub is_affinity_target: bool,
+    /// The topology groups that count the pod, and that some pending pod must be near.
+    pub wanted_in: Vec<TopologyGroupId>,
+    /// The topology groups that the pod must be near.
+    pub wants: Vec<TopologyGroupId>,
     /// Whether the pod has a pod affinity of its own.
     pub has_affinity: bool,
     /// Whether the pod counts in another pod's spread over domains, without being constrained by that spread itself.
@@ -77,6 +81,8 @@ impl<'a> PodData<'a> {
             volumes: volumes::affinities(shape, snapshot)?,
             preferences: preferences::of(shape, topology, snapshot),
             is_affinity_target: targeted_by().next().is_some(),
+            wanted_in: targeted_by().filter(|group| !topology.groups[*group].soft).collect(),
+            wants: own_affinities().filter(|group| !topology.groups[*group].soft).collect(),
             has_affinity: own_affinities().next().is_some(),
             counts_in_others_spread: shape_constraints.counted_in.iter().any(is_others_spread),
             has_hostname_affinity: targeted_by().chain(own_affinities()).any(|group| topology.is_per_node(group)),
@@ -126,7 +132,10 @@ impl<'a> PodData<'a> {
                 (None, Rule::Together) => pod_filter.hostname_affinities.push(constraint),
                 (None, Rule::Apart) => pod_filter.node_counts.limit(group, pod_filter.node_counts.count(group)),
                 // A node that has just joined holds no pod, so skew by hostname is measured from zero.
-                (None, Rule::Spread { max_skew, .. }) => pod_filter.node_counts.limit(group, max_skew),
+                (None, Rule::Spread { max_skew, .. }) => {
+                    let share = topology.soft_spread_size(&constraint).unwrap_or(0).div_ceil(SOFT_SPREAD_NODES);
+                    pod_filter.node_counts.limit(group, max_skew.max(share));
+                }
             }
         }
         PodFilter { domains_ids, ..pod_filter }
@@ -149,13 +158,26 @@ impl PodFilter<'_> {
 
     /// This filter without the required pod affinity, for nodes on which a DaemonSet's pod meets that affinity.
     pub fn without_required_affinity(mut self) -> Self {
-        let remains = |it: &Constraint| it.rule != Rule::Together || it.weight.is_some();
+        let remains = |it: &Constraint| it.rule != Rule::Together || it.weight.is_some() || it.claim.is_some();
         self.hostname_affinities.retain(remains);
         self.domain_constraints.retain(|(constraint, _)| remains(constraint));
         self
     }
 
-    pub(super) fn is_counted_in(&self, group: TopologyGroupId) -> bool {
+    /// The topology group of each required affinity, with its position in `domains_ids` unless it is by hostname.
+    pub fn required_affinities(&self) -> impl Iterator<Item = (TopologyGroupId, Option<usize>)> {
+        let by_hostname = self.hostname_affinities.iter().map(|it| (it, None));
+        let all = by_hostname.chain(self.domain_constraints.iter().map(|(it, position)| (it, Some(*position))));
+        all.filter(|(it, _)| it.rule == Rule::Together && it.weight.is_none())
+            .map(|(it, position)| (it.group, position))
+    }
+
+    /// The position in `domains_ids` of the domains in which this group counts the pod.
+    pub fn position_of(&self, group: TopologyGroupId) -> Option<usize> {
+        self.counted_in.iter().find(|(counted, _)| *counted == group)?.1
+    }
+
+    pub fn is_counted_in(&self, group: TopologyGroupId) -> bool {
         self.counted_in.iter().any(|(counted, _)| *counted == group)
     }
 }

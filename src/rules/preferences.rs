@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use super::topology::Rule;
 use super::{Constraint, Topology, taints};
 use crate::model::{NodeTerm, Shape, Snapshot};
 
@@ -17,7 +16,7 @@ pub fn has_pod_preferences(shape: &Shape) -> bool {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Preference<'a> {
-    /// Pods that must share a node with one another start on a node that holds them all.
+    /// A pod that other pending pods must be near goes where they can follow it.
     RoomForAll,
     NoSoftTaints,
     Node(&'a NodeTerm),
@@ -26,12 +25,17 @@ pub enum Preference<'a> {
     OthersAntiAffinity,
 }
 
+impl Preference<'_> {
+    pub fn is_soft_hostname_spread(&self, topology: &Topology) -> bool {
+        matches!(self, Self::Pods(constraint) if topology.soft_spread_size(constraint).is_some())
+    }
+}
+
 /// The pod's preferences, most important first.
 pub fn of<'a>(shape: &'a Shape, topology: &Topology<'a>, snapshot: &Snapshot) -> Vec<Preference<'a>> {
     let shape_constraints = topology.constraints_of(shape);
-    let has_self_affinity = shape_constraints.constraints.iter().any(|it| {
-        it.rule == Rule::Together && topology.is_per_node(it.group) && shape_constraints.counted_in.contains(&it.group)
-    });
+    let mut counted_in = shape_constraints.counted_in.iter().map(|group| &topology.groups[*group]);
+    let has_followers = counted_in.any(|group| group.is_affinity() && !group.soft);
     let is_discouraged =
         snapshot.pools.iter().any(|it| taints::discourage(&shape.tolerations, &it.pool.template.taints));
     let is_avoided_by_others =
@@ -41,7 +45,7 @@ pub fn of<'a>(shape: &'a Shape, topology: &Topology<'a>, snapshot: &Snapshot) ->
     let pods =
         shape_constraints.constraints.iter().filter(|it| it.weight.is_some()).sorted_by_key(|it| Reverse(it.weight));
     itertools::chain!(
-        has_self_affinity.then_some(Preference::RoomForAll),
+        has_followers.then_some(Preference::RoomForAll),
         is_discouraged.then_some(Preference::NoSoftTaints),
         nodes.map(|it| Preference::Node(&it.term)),
         pods.copied().map(Preference::Pods),

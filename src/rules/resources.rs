@@ -3,11 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 
-use super::volumes;
-use crate::model::{Host, Name, Resources, Shape, Volumes};
+use itertools::Itertools;
+
+use super::volumes::{self, SharedClaims};
+use crate::model::{Host, Name, Resources, Shape, Snapshot, Volumes};
 
 /// Stands for an attach limit that is not known.
 const UNLIMITED: i64 = u32::MAX as i64;
+/// The amount that stands for one attached volume. Pods that share a volume on one node each take a part of it.
+const ATTACHMENT: i64 = 1 << 20;
 
 /// The resources and CSI drivers that some pending pod asks for. No other can keep a pod off a node.
 #[derive(Debug)]
@@ -15,24 +19,40 @@ pub struct Dimensions<'a> {
     resources: Vec<&'a str>,
     drivers: Vec<&'a Name>,
     volumes: &'a Volumes,
+    shared_claims: SharedClaims<'a>,
 }
 
 impl<'a> Dimensions<'a> {
-    pub fn new(pending: impl Iterator<Item = &'a Shape> + Clone, volumes: &'a Volumes) -> Self {
+    pub fn new(snapshot: &'a Snapshot) -> Self {
+        let (pending, volumes) = (snapshot.pending.iter().map(|pods| &*pods.shape), &*snapshot.volumes);
         let resources: BTreeSet<_> =
             pending.clone().flat_map(|pod| pod.requests.iter()).map(|(name, _)| name).collect();
         let drivers = volumes::attachments(pending, volumes).into_keys().collect();
-        Self { resources: resources.into_iter().collect(), drivers, volumes }
+        let shared_claims = volumes::shared_claims(snapshot);
+        Self { resources: resources.into_iter().collect(), drivers, volumes, shared_claims }
     }
 
     pub fn size(&self, pod: &Shape) -> Amounts {
-        let attachments = volumes::attachments([pod], self.volumes);
-        self.amounts(&pod.requests, |driver| attachments.get(driver).map_or(0, |count| (*count).into()))
+        let part = |claim: &Name| match self.shared_claims.get(&(&pod.namespace, claim)) {
+            Some(sharers) if sharers.placed > 0 => 0,
+            Some(sharers) => ATTACHMENT / i64::from(sharers.pending),
+            None => ATTACHMENT,
+        };
+        self.amounts(&pod.requests, |driver| {
+            // A pod may mount one claim several times.
+            let claims = pod.volume_claims.iter().unique();
+            claims.filter(|claim| volumes::driver(pod, claim, self.volumes) == Some(driver)).map(part).sum()
+        })
+    }
+
+    /// How much of this resource the amounts have.
+    pub fn amount(&self, resource: &str, amounts: &Amounts) -> i64 {
+        self.resources.iter().position(|name| *name == resource).map_or(0, |dimension| amounts[dimension])
     }
 
     /// The room on a node that has `free` resources and no volume yet.
     pub fn room(&self, free: &Resources, attach_limits: &BTreeMap<Name, u32>) -> Amounts {
-        self.amounts(free, |driver| attach_limit(attach_limits, driver))
+        self.amounts(free, |driver| ATTACHMENT * attach_limit(attach_limits, driver))
     }
 
     pub fn room_on(&self, host: &Host) -> Amounts {
@@ -40,7 +60,8 @@ impl<'a> Dimensions<'a> {
         let free = pods().fold(host.allocatable.clone(), |free, pods| free - &pods.shape.requests.times(pods.count));
         let attached = volumes::attachments(pods().map(|pods| &*pods.shape), self.volumes);
         self.amounts(&free, |driver| {
-            attach_limit(&host.attach_limits, driver) - attached.get(driver).map_or(0, |count| i64::from(*count))
+            let attached = attached.get(driver).map_or(0, |count| i64::from(*count));
+            ATTACHMENT * (attach_limit(&host.attach_limits, driver) - attached)
         })
     }
 
@@ -48,7 +69,10 @@ impl<'a> Dimensions<'a> {
     pub fn describe(&self, dimension: usize, amount: i64) -> String {
         match self.resources.get(dimension) {
             Some(name) => format!("{} {name}", Resources::format(name, amount)),
-            None => format!("{amount} {} volumes", self.drivers[dimension - self.resources.len()]),
+            None => {
+                let driver = self.drivers[dimension - self.resources.len()];
+                format!("{} {driver} volumes", (amount + ATTACHMENT - 1) / ATTACHMENT)
+            }
         }
     }
 

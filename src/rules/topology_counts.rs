@@ -110,6 +110,11 @@ impl<'a> TopologyCounts<'a> {
             .copied()
     }
 
+    /// How many pods the group counts in this domain, or with `None` anywhere.
+    pub fn count(&self, group: TopologyGroupId, domain: Option<&str>) -> u32 {
+        domain.map_or(self.counts[group].total, |domain| self.counts[group].within(domain))
+    }
+
     /// How many pods these domains already hold of the spreads that count this pod. First fit prefers the lowest.
     pub fn spread_count(&self, pod: &PodFilter, domains: &NodeDomains) -> u32 {
         let spread = pod.counted_in.iter().filter(|(group, _)| self.topology.groups[*group].is_spread());

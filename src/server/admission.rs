@@ -57,6 +57,7 @@ impl admission::Cluster for Server {
                 pool: pool.clone(),
                 catalog: store.catalogs.of_pool(pool).cloned().unwrap_or_default(),
                 usage: usage.remove(&pool.id).unwrap_or_default(),
+                ..PoolState::default()
             };
             let offers = store.pools.valid().filter(|pool| !pool.deleting).map(with_catalog);
             Some((offers.collect(), store.daemons.all().cloned().collect()))

@@ -39,7 +39,7 @@ pub(super) async fn prioritize(server: Shared, body: Limited<LIMIT_MIB>) -> Resu
     let scores = server.state.read(|cluster| {
         let view = cluster.view();
         if view.may_steer(jiff::Timestamp::now()) {
-            steer::prioritize(&view.reservations.nodes, &pod, &offered)
+            steer::prioritize(&view.reservations, &view.config.policy.objective, &pod, &offered)
         } else {
             vec![0; offered.len()]
         }

@@ -3,7 +3,7 @@
 //! The extender never learns which of the nodes that it passes the scheduler picks. So an answer that touches a node
 //! with reserved room is that node alone, and Tenon can assume the pod there. In order, a pod gets:
 //!
-//! 1. a slot of its shape;
+//! 1. a slot of its shape, once the pods that must be bound before it are;
 //! 2. every node on which nothing is reserved, unless that would break a spread that its own slots are part of;
 //! 3. the fullest node that has room to spare beside its reservation;
 //! 4. nothing, with a reason for each node.
@@ -13,6 +13,7 @@ use std::collections::{BTreeSet, BinaryHeap};
 use std::iter;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
 use super::prioritize::fullness_with;
@@ -44,6 +45,7 @@ pub enum Refusal {
     Reserved,
     OffPlan,
     Undecided,
+    OutOfTurn,
     Spot,
 }
 
@@ -56,6 +58,7 @@ impl Refusal {
             Self::Reserved => "node(s) have their room reserved for other pods by Tenon",
             Self::OffPlan => "node(s) would break the spread that Tenon is launching a node for",
             Self::Undecided => "node(s) wait for Tenon to see which evicted pod this one succeeds",
+            Self::OutOfTurn => "node(s) wait for a pod whose spread counts this one to be bound first",
             Self::Spot => "node(s) are spot, and the workload has too few pods on other nodes",
         }
     }
@@ -74,6 +77,13 @@ impl<'a> Choice<'a> {
         Self { verdict, host: None, swapped_from: None }
     }
 
+    fn refusing(offered: &[Offered<'a, '_>], why: Refusal) -> Self {
+        Self::of_scheduler(Verdict {
+            passed: Vec::new(),
+            refused: offered.iter().map(|(name, _)| (*name, why)).collect(),
+        })
+    }
+
     fn only(name: &'a str, host: &HostId, swapped_from: Option<&HostId>) -> Self {
         Self { verdict: Verdict::pass(vec![name]), host: Some(host.clone()), swapped_from: swapped_from.cloned() }
     }
@@ -81,6 +91,7 @@ impl<'a> Choice<'a> {
 
 /// A node that the scheduler offers, with its summary if Tenon knows the node.
 type Offered<'n, 'a> = (&'n str, Option<&'a NodeSummary>);
+type Slot<'n, 'a> = (&'n str, (&'a HostId, &'a NodeInfo));
 type Hosts<'a> = Vec<(&'a HostId, &'a NodeInfo)>;
 
 /// One pod that asks for a node.
@@ -105,14 +116,14 @@ impl<'a> Filter<'a> {
             info.is_some_and(|info| groups.iter().any(|group| group.slot_beside(info).is_none()))
         };
         let astray: Vec<_> = offered.extract_if(.., |(name, _)| !groups.is_empty() && leads_astray(name)).collect();
-        if let Some((name, host)) = self.slot_among(&offered) {
-            return Choice::only(name, host, None);
+        let mut slots = self.slots_among(&offered).peekable();
+        if slots.peek().is_some() {
+            return self.first_in_turn(slots, &offered);
         }
 
         // The pod is woken as soon as the watch has caught up with the scheduler.
         if self.reservations.may_be_early_successor(self.shape, self.uid) {
-            let refused = offered.iter().map(|(name, _)| (*name, Refusal::Undecided)).collect();
-            return Choice::of_scheduler(Verdict { passed: Vec::new(), refused });
+            return Choice::refusing(&offered, Refusal::Undecided);
         }
 
         let own_slots = self.slots_elsewhere();
@@ -159,15 +170,35 @@ impl<'a> Filter<'a> {
         reservations.unbound.by_shape().map(|(shape, ..)| shape).filter(would_follow).filter_map(planned).collect()
     }
 
-    /// A slot that looks dormant will do: the pod may be here before the watch has told of it.
-    fn slot_among<'n>(&self, offered: &[Offered<'n, 'a>]) -> Option<(&'n str, &'a HostId)> {
+    /// The pod's slots, best first. One that looks dormant will do: the pod may be here before the watch has told of it.
+    fn slots_among<'n>(&self, offered: &[Offered<'n, 'a>]) -> impl Iterator<Item = Slot<'n, 'a>> + use<'n, 'a> {
         let Shape { key, .. } = *self.shape;
         let reserved = offered.iter().filter(|(_, summary)| summary.is_some_and(|it| it.may_have_slots));
         let reserved = reserved.filter_map(|(name, _)| Some((*name, self.reservations.nodes.named(name)?)));
         let with_slot =
             reserved.filter(|(_, (_, info))| info.unfilled(key) > 0 && self.shape.requests.fits_in(&info.free));
-        let best = with_slot.min_by_key(|(_, (id, info))| (info.open_slots.count(key) == 0, info.present(key), *id));
-        best.map(|(name, (id, _))| (name, id))
+        with_slot.sorted_unstable_by_key(|(_, (id, info))| (info.open_slots.count(key) == 0, info.present(key), *id))
+    }
+
+    /// The first of the slots that the pod can take without shutting another pod out of its own.
+    fn first_in_turn<'n>(
+        &self,
+        mut slots: impl Iterator<Item = Slot<'n, 'a>>,
+        offered: &[Offered<'n, 'a>],
+    ) -> Choice<'n> {
+        let reservations = self.reservations;
+        let their_slots = reservations
+            .shapes_that_count(self.shape)
+            .into_iter()
+            .flat_map(|other| reservations.nodes.with_slots_for(other.key).map(move |(_, info)| (&**other, info)));
+        let their_slots =
+            their_slots.filter(|(_, info)| is_planned_within(info, SCHEDULER_RETRY, self.now)).collect_vec();
+        let is_in_turn =
+            |info| !their_slots.iter().any(|theirs| reservations.must_wait_for((self.shape, info), *theirs));
+        match slots.find(|(_, (_, info))| is_in_turn(info)) {
+            Some((name, (host, _))) => Choice::only(name, host, None),
+            None => Choice::refusing(offered, Refusal::OutOfTurn),
+        }
     }
 
     /// The hosts that the plan meant for this pod, none of which the scheduler has offered.

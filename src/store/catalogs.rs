@@ -23,7 +23,8 @@ pub struct Catalogs {
     by_settings: CopyOnWrite<HashMap<Settings, Result<Fetched, String>>>,
     pub(super) records: Records,
     overlays: CopyOnWrite<BTreeMap<Name, StoredOverlay>>,
-    /// Each pool's catalog with the overlays applied. Empty while there is no overlay.
+    /// Each pool's catalog with the overlays applied, and with the labels of EKS Auto Mode if the pool uses those.
+    /// A pool that needs neither has no entry.
     overlaid: BTreeMap<PoolId, Arc<Catalog>>,
     /// The overlays that are not applied, each with the one that it clashes with.
     conflicts: BTreeMap<Name, Name>,
@@ -219,7 +220,9 @@ impl Catalogs {
             let catalog = self.get(&pool.template.settings)?.clone();
             Some(PoolState { pool: pool.clone(), catalog, ..PoolState::default() })
         };
-        let mut pools: Vec<_> = pools.valid().filter(|_| !self.overlays.is_empty()).filter_map(with_catalog).collect();
+        let differs = |pool: &&Arc<Pool>| !self.overlays.is_empty() || plan::is_for_auto_mode(&pool.template);
+        let mut pools: Vec<_> = pools.valid().filter(differs).filter_map(with_catalog).collect();
+        pools.iter_mut().for_each(plan::add_auto_mode_labels);
         let overlays = self.overlays.values().filter_map(|stored| stored.overlay.as_ref().ok());
         self.conflicts = plan::apply_overlays(overlays, &mut pools);
         self.overlaid = pools.into_iter().map(|state| (state.pool.id.clone(), state.catalog)).collect();

@@ -6,7 +6,7 @@ use itertools::{Itertools, chain};
 
 use super::Pods;
 use crate::api::volume::{self, ClaimSummary, ClassSummary, VolumeSummary};
-use crate::model::{CopyOnWrite, Name, Node, Shape, Volume, Volumes, keys};
+use crate::model::{Access, CopyOnWrite, Name, Node, Shape, Volume, Volumes, keys};
 use crate::rules;
 
 #[derive(Clone, Debug, Default)]
@@ -99,7 +99,7 @@ impl Storage {
             let volume = match class.filter(|class| claim.ephemeral && class.driver.is_some() && is_bound(shape)) {
                 Some(class) => {
                     let (node_terms, driver) = (class.node_terms.clone(), class.driver.clone());
-                    Volume::Usable { node_terms, driver, exclusive: false }
+                    Volume::Usable { node_terms, driver, access: Access::ManyNodes }
                 }
                 None => volume::resolve(claim, claim.volume.as_ref().and_then(|name| self.volumes.get(name)), class),
             };

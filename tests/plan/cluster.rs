@@ -97,7 +97,8 @@ impl PoolBuilder {
     }
 
     pub fn build(self) -> PoolState {
-        PoolState { pool: Arc::new(self.pool), catalog: Arc::new(Catalog::from(self.types)), usage: self.usage }
+        let catalog = Arc::new(Catalog::from(self.types));
+        PoolState { pool: Arc::new(self.pool), catalog, usage: self.usage, spread_budget_left: 0 }
     }
 }
 

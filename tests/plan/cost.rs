@@ -1,10 +1,10 @@
-//! How cheap plans are, and what they give up for availability.
+//! How cheap plans are.
 
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use tenon::model::keys::{MEMORY, ZONE};
-use tenon::model::{Price, Snapshot};
+use tenon::model::keys::{CPU, MEMORY};
+use tenon::model::{CpuCredits, Price, Snapshot};
 
 use crate::cluster::{cluster, instance_type, planned, pool};
 use crate::pods::{Pods, pods};
@@ -53,29 +53,35 @@ fn machines_that_cost_nothing_are_still_not_wasted() {
 }
 
 #[test]
-fn no_workload_sits_on_one_node_when_parting_it_is_free() {
-    let apps = ["a", "b", "c", "d", "e", "f", "g", "h"];
-    let outcome = planned(&cluster([pool("p")], apps.map(|app| pods(app, 2, 2000))));
-    assert_eq!(outcome.types(), ["large"; 2]);
-    assert!(apps.iter().all(|app| outcome.by_node(app) == [1, 1]));
+fn of_two_plans_that_cost_the_same_the_one_with_fewer_nodes_wins() {
+    let types = [instance_type("half", 2, 8, 0.5), instance_type("whole", 4, 16, 1.0)];
+    let outcome = planned(&cluster([pool("p").types(types)], [pods("a", 1, 2000), pods("b", 1, 2000)]));
+    assert_eq!(outcome.types(), ["whole"]);
 }
 
 #[test]
-fn parting_replicas_may_cost_one_percent_and_no_more() {
-    let nodes = |half_price| {
-        let types = [instance_type("half", 2, 8, half_price), instance_type("whole", 4, 16, 1.0)];
-        planned(&cluster([pool("p").types(types)], [pods("web", 2, 2000)])).by_node("web")
+fn the_users_and_the_providers_cost_for_each_node_buy_fewer_nodes() {
+    let types = |own: u64, providers: u64| {
+        let mut types = [instance_type("half", 2, 8, 0.45), instance_type("whole", 4, 16, 1.0)];
+        types.iter_mut().for_each(|it| it.extra_costs.per_node = Price(providers));
+        let mut snapshot = cluster([pool("p").types(types)], [pods("a", 1, 2000), pods("b", 1, 2000)]);
+        snapshot.policy.objective.node_cost = Price(own);
+        planned(&snapshot).types().join(" ")
     };
-    assert_eq!([nodes(0.504), nodes(0.51)], [vec![1, 1], vec![2]]);
+    assert_eq!([types(60_000, 0), types(0, 60_000), types(60_000, 60_000)], ["half half", "half half", "whole"]);
 }
 
 #[test]
-fn a_workload_that_is_dear_to_part_does_not_keep_the_others_whole() {
-    let types = [instance_type("only", 8, 64, 1.0)];
-    let pinned = pods("pinned", 2, 4000).on(ZONE, &["a"]);
-    let others = ["web", "api"].map(|app| pods(app, 2, 4000).on(ZONE, &["b"]));
-    let outcome = planned(&cluster([pool("p").types(types)], others.into_iter().chain([pinned])));
-    assert_eq!(["pinned", "web", "api"].map(|app| outcome.by_node(app)), [vec![2], vec![1, 1], vec![1, 1]]);
+fn a_burstable_type_is_bought_only_for_pods_that_use_few_credits() {
+    let mut burstable = instance_type("burstable", 2, 8, 0.08);
+    burstable.extra_costs.cpu_credits = Some(CpuCredits { baseline: 600, price: Price(50_000) });
+    let types = [burstable, instance_type("steady", 2, 8, 0.10)];
+    let launch = |millicores| {
+        let outcome = planned(&cluster([pool("p").types(types.clone())], [pods("web", 1, millicores)]));
+        (outcome.types().join(" "), outcome.0.cost().0)
+    };
+    let expected = [("burstable", 80_000), ("burstable", 90_000), ("steady", 100_000)];
+    assert_eq!([500, 800, 1900].map(launch), expected.map(|(name, cost)| (name.to_owned(), cost)));
 }
 
 #[test]
@@ -88,4 +94,20 @@ fn a_scheduler_that_will_not_follow_the_plan_gets_slack_unless_its_pods_are_all_
     assert_eq!(fullest(mixed(), "another-scheduler"), 100);
     assert!((90..=96).contains(&fullest(mixed(), "default-scheduler")));
     assert_eq!(fullest(vec![pods("small", 320, 200)], "default-scheduler"), 100);
+}
+
+#[test]
+fn a_limit_with_little_to_spare_leaves_no_pod_out() {
+    let types = [instance_type("half", 8, 32, 0.55), instance_type("whole", 16, 64, 1.0)];
+    let (apps, optimum) = jigsaw(1, 40, 500);
+    let outcome = planned(&cluster([pool("p").types(types).limit(CPU, 41 * 16_000, 0)], apps));
+    assert_eq!(outcome.0.unplaced, []);
+    assert!(outcome.0.price().0 * 100 <= optimum.0 * 104, "{} against {optimum}", outcome.0.price());
+}
+
+#[test]
+fn a_dearer_type_is_bought_if_only_that_keeps_within_a_limit() {
+    let types = [instance_type("cheap", 8, 8, 0.2), instance_type("roomy", 2, 8, 0.3)];
+    let hungry = [pods("cache", 6, 1000).request(MEMORY, 8 << 30)];
+    assert_eq!(planned(&cluster([pool("p").types(types).limit(CPU, 12_000, 0)], hungry)).types(), ["roomy"; 6]);
 }

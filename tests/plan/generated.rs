@@ -5,8 +5,8 @@ use std::sync::Arc;
 use fastrand::Rng;
 use tenon::model::keys::{CAPACITY_TYPE, HOSTNAME, ZONE};
 use tenon::model::{
-    AffinityTerm, Effect, Host, InstanceType, Offering, Plan, Price, Requirement, Requirements, Shape, Snapshot, Taint,
-    Volume, Volumes, Weighted, keys,
+    Access, AffinityTerm, Effect, Host, InstanceType, Offering, Plan, Price, Requirement, Requirements, Shape,
+    Snapshot, Taint, Volume, Volumes, Weighted, keys,
 };
 use tenon::plan::{self, WorkLimit};
 
@@ -203,7 +203,7 @@ impl Generator {
             let volume = Volume::Usable {
                 node_terms: zone.into_iter().collect(),
                 driver: Some("disk".into()),
-                exclusive: false,
+                access: self.pick(&[Access::ManyNodes, Access::ManyNodes, Access::OneNode, Access::OnePod]),
             };
             ((namespace.into(), claim.into()), volume)
         };

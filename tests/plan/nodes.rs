@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use tenon::model::keys::{CPU, HOSTNAME, INSTANCE_TYPE, MEMORY, ZONE};
-use tenon::model::{ClaimId, Effect, Host, HostId, NodeTerm, Requirement, Snapshot, Spec, Volume, Volumes};
+use tenon::model::{Access, ClaimId, Effect, Host, HostId, NodeTerm, Requirement, Snapshot, Spec, Volume, Volumes};
 
 use crate::cluster::{GPU, cluster, host, instance_type, labels, planned, pool, standard_types};
 use crate::pods::{node_term, pods};
 
 fn volumes(claims: &[&str], zone: Option<&str>) -> Arc<Volumes> {
     let node_terms: Vec<_> = zone.iter().map(|zone| node_term(ZONE, Requirement::one_of([*zone]))).collect();
-    let volume = Volume::Usable { node_terms, driver: Some("disk".into()), exclusive: false };
+    let volume = Volume::Usable { node_terms, driver: Some("disk".into()), access: Access::OneNode };
     Arc::new(claims.iter().map(|claim| (("default".into(), (*claim).into()), volume.clone())).collect())
 }
 
@@ -140,10 +140,39 @@ fn an_impossible_preference_does_not_cost_the_others() {
 
 #[test]
 fn a_volume_for_one_pod_gets_no_node_while_another_pod_has_it() {
-    let volume = Volume::Usable { node_terms: Vec::new(), driver: None, exclusive: true };
+    let volume = Volume::Usable { node_terms: Vec::new(), driver: None, access: Access::OnePod };
     let volumes = Arc::new(Volumes::from([(("default".into(), "data".into()), volume)]));
     let mut snapshot = Snapshot { volumes, ..cluster([pool("p")], [pods("new", 1, 2000).volume("data")]) };
     assert_eq!(planned(&snapshot).types(), ["small"]);
     snapshot.hosts.push(host("full", "a", 2, [pods("old", 1, 2000).volume("data")]));
     assert!(planned(&snapshot).reason().contains("data is ReadWriteOncePod"));
+}
+
+#[test]
+fn of_the_pods_that_wait_for_a_volume_for_one_pod_only_the_most_important_gets_a_node() {
+    let volume = Volume::Usable { node_terms: Vec::new(), driver: None, access: Access::OnePod };
+    let volumes = Arc::new(Volumes::from([(("default".into(), "data".into()), volume)]));
+    let pending = [pods("low", 1, 2000).volume("data"), pods("high", 2, 2000).volume("data").priority(1)];
+    let outcome = planned(&Snapshot { volumes, ..cluster([pool("p")], pending) });
+    assert_eq!((outcome.by_node("high"), outcome.unplaced("high"), outcome.unplaced("low")), (vec![1], 1, 1));
+}
+
+#[test]
+fn pods_that_share_a_volume_for_one_node_share_that_node() {
+    let sharers = [pods("web", 3, 1000).volume("data"), pods("backup", 1, 1000).volume("data")];
+    let mut snapshot = Snapshot { volumes: volumes(&["data"], None), ..cluster([pool("p")], sharers) };
+    snapshot.hosts.push(host("too-small", "a", 2, []));
+    assert_eq!(planned(&snapshot).types(), ["medium"]);
+
+    snapshot.hosts.push(host("holder", "a", 4, [pods("old", 1, 1000).volume("data")]));
+    let outcome = planned(&snapshot);
+    assert_eq!((outcome.types().len(), outcome.unplaced("web") + outcome.unplaced("backup")), (0, 1));
+    assert!(outcome.reason().contains("data"), "{}", outcome.reason());
+}
+
+#[test]
+fn a_pod_does_not_take_the_only_node_that_another_could_use() {
+    let pending = [pods("web", 1, 3000), pods("db", 1, 2000).on(HOSTNAME, &["only"])];
+    let outcome = planned(&Snapshot { hosts: vec![host("only", "a", 4, [])], ..cluster([pool("p")], pending) });
+    assert_eq!((outcome.on_host("only", "db"), outcome.by_node("web")), (1, vec![1]));
 }

@@ -81,11 +81,31 @@ fn spread_holds_over_two_keys_at_once() {
 }
 
 #[test]
-fn soft_spread_by_hostname_is_honoured_until_a_limit_binds() {
+fn soft_spread_by_hostname_is_worth_three_nodes_and_uses_those_that_exist() {
     let web = || [pods("web", 6, 100).rather_spread(HOSTNAME)];
-    assert_eq!(planned(&cluster([pool("p")], web())).by_node("web"), [1; 6]);
-    let limited = planned(&cluster([pool("p").limit(NODES, 3, 0)], web()));
-    assert_eq!((limited.types().len(), limited.unplaced("web")), (3, 0));
+    assert_eq!(planned(&cluster([pool("p")], web())).by_node("web"), [2; 3]);
+    let limited = planned(&cluster([pool("p").limit(NODES, 2, 0)], web()));
+    assert_eq!((limited.types().len(), limited.unplaced("web")), (2, 0));
+
+    let names = ["n1", "n2", "n3", "n4", "n5", "n6"];
+    let hosts = names.map(|name| host(name, "a", 2, [])).into();
+    let outcome = planned(&Snapshot { hosts, ..cluster([pool("p")], web()) });
+    assert_eq!(names.map(|name| outcome.on_host(name, "web")), [1; 6]);
+}
+
+#[test]
+fn a_pod_goes_to_a_zone_that_its_follower_can_use() {
+    let hosts = vec![host("spare", "b", 4, [])];
+    let pending = [pods("db", 1, 1000), pods("web", 1, 500).near(ZONE, "db").on(ZONE, &["c"])];
+    let outcome = planned(&Snapshot { hosts, ..cluster([pool("p")], pending) });
+    assert_eq!(["db", "web"].map(|app| outcome.by_zone(app)), [[0, 0, 1]; 2]);
+}
+
+#[test]
+fn a_pod_goes_to_a_node_that_holds_its_followers_too() {
+    let hosts = vec![host("tight", "a", 2, [])];
+    let pending = [pods("db", 1, 2000), pods("web", 2, 1000).near(HOSTNAME, "db")];
+    assert_eq!(planned(&Snapshot { hosts, ..cluster([pool("p")], pending) }).types(), ["medium"]);
 }
 
 #[test]

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use tenon::model::{
-    AffinityTerm, Effect, Host, InstanceType, Labels, Launch, Name, NodeTerm, Offering, Plan, PodSet, PoolState,
-    Resources, Shape, Snapshot, Spread, Taint, Volume, keys,
+    Access, AffinityTerm, Effect, Host, InstanceType, Labels, Launch, Name, NodeTerm, Offering, Plan, PodSet,
+    PoolState, Resources, Shape, Snapshot, Spread, Taint, Volume, keys,
 };
 
 /// Pods that are tied to one another may bind only in some orders, so several are tried.
@@ -42,9 +42,10 @@ pub fn carry_out<'a>(snapshot: &'a Snapshot, plan: &'a Plan, seed: u64) -> Resul
     }
 
     let mut outcome = Err(String::new());
-    for _ in 0..ORDERS {
+    for order in 0..ORDERS {
         rng.shuffle(&mut queue);
-        queue.sort_by_key(|(pod, _)| -pod.priority);
+        // The extender holds a pod back for those whose spread counts it, so every second order has those first.
+        queue.sort_by_key(|(pod, _)| (order % 2 == 1 && pod.spread.is_empty(), -pod.priority));
         outcome = outcome.or_else(|_| cluster.clone().bind_all(queue.clone()));
     }
     outcome
@@ -221,12 +222,22 @@ impl<'a> Cluster<'a> {
             |pod: &Shape| pod.volume_claims.iter().map(|it| (pod.namespace.clone(), it.clone())).collect::<Vec<_>>();
         let attached: BTreeSet<_> = node.pods().chain([pod]).flat_map(claims).collect();
         claims(pod).iter().all(|claim| {
-            let Some(Volume::Usable { node_terms, driver, .. }) = self.snapshot.volumes.get(claim) else { return false };
+            let Some(Volume::Usable { node_terms, driver, access }) = self.snapshot.volumes.get(claim) else {
+                return false;
+            };
+            let mut holders = self.nodes.iter().filter(|it| it.running.iter().any(|pod| claims(pod).contains(claim)));
+            let may_share = match access {
+                Access::ManyNodes => true,
+                // The scheduler would bind a pod to a second node, but it would never start there.
+                Access::OneNode => holders.clone().count() == 0 || holders.any(|it| std::ptr::eq(it, node)),
+                Access::OnePod => holders.count() == 0,
+            };
             let is_alike = |it: &&(Name, Name)| {
                 matches!(self.snapshot.volumes.get(*it), Some(Volume::Usable { driver: other, .. }) if other == driver)
             };
-            let limit = driver.as_ref().and_then(|driver| node.attach_limits.get(driver));
-            node.matches(node_terms) && limit.is_none_or(|it| attached.iter().filter(is_alike).count() <= *it as usize)
+            let is_attached = node.pods().any(|pod| claims(pod).contains(claim));
+            let limit = driver.as_ref().and_then(|driver| node.attach_limits.get(driver)).filter(|_| !is_attached);
+            may_share && node.matches(node_terms) && limit.is_none_or(|it| attached.iter().filter(is_alike).count() <= *it as usize)
         })
     }
 

@@ -31,7 +31,7 @@ fn min_values_keeps_nodes_small_enough_to_have_alternatives() {
     let pool = node_pool("varied", "{key: node.kubernetes.io/instance-type, operator: Exists, minValues: 2}", "");
     let web = deployment("web", 4, &cpu("2"));
     assert_eq!(plan(&[&node_pool("any", "", ""), &web]).nodes(), ["large/a"]);
-    assert_eq!(plan(&[&pool, &web]).nodes(), ["small/a"; 4]);
+    assert_eq!(plan(&[&pool, &web]).types(), ["small"; 4]);
 
     let big = deployment("big", 1, &cpu("4"));
     let reason = plan(&[&pool, &big]).first_reason();

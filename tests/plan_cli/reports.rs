@@ -10,7 +10,8 @@ fn the_json_form_is_the_documented_one() {
     let node = json!({"pool": "main", "instanceType": "small", "zone": "a", "capacityType": "on-demand",
         "price": 0.1, "pods": ["default/web-0"]});
     let unschedulable = json!({"pod": "default/big-0", "reason": run.first_reason()});
-    let expected = json!({"costPerHour": 0.1, "nodes": [node], "existingNodes": [], "unschedulable": [unschedulable]});
+    let expected = json!({"costPerHour": 0.1, "nodeCostPerHour": 0.0, "cpuCreditsPerHour": 0.0, "totalPerHour": 0.1,
+        "spreadPremiumPerHour": 0.0, "nodes": [node], "existingNodes": [], "unschedulable": [unschedulable], "leftOut": []});
     assert_eq!((run.code, run.json(), run.stderr.as_str()), (1, expected, ""));
 }
 
@@ -26,11 +27,13 @@ fn the_table_shows_use_cost_and_the_obstacle_in_each_pool() {
     let run = run(&mut tenon_plan(&["-f", "-", "--catalog", CATALOG]), &input.join("\n"));
     let expected = "\
 POOL   INSTANCE TYPE  ZONE  CAPACITY   NODES  PODS  CPU  MEMORY  PER HOUR  PER MONTH
-main   large          a     on-demand      2     2  94%     25%    $0.720    $525.60
+main   large          b     on-demand      1     1  94%     25%    $0.370    $270.10
+main   large          a     on-demand      1     1  94%     25%    $0.360    $262.80
 main   small          a     on-demand      1     1  50%      0%    $0.100     $73.00
-TOTAL                                      3     3  89%     22%    $0.820    $598.60
+TOTAL                                      3     3  89%     22%    $0.830    $605.90
 
-3 pods on 3 new nodes: $0.820 an hour, $598.60 a month.
+3 pods on 3 new nodes: $0.830 an hour, $605.90 a month.
+Of that, keeping replicas apart costs $0.010 an hour, $7.30 a month.
 
 11 pods cannot be placed.
   default/big-0, default/big-1 and 9 more
@@ -43,7 +46,7 @@ TOTAL                                      3     3  89%     22%    $0.820    $59
 fn a_default_pool_and_catalog_are_announced() {
     let run = run(&mut tenon_plan(&["-f", "-", "-o", "json"]), &deployment("web", 1, &cpu("1")));
     run.says("the built-in one is used");
-    run.says("a default one is used, which may launch any on-demand amd64 non-burstable instance type");
+    run.says("a default one is used, which may launch any on-demand amd64 non-burstable Nitro instance type");
     let node = &run.json()["nodes"][0];
     assert_eq!([&node["pool"], &node["capacityType"]], ["default", "on-demand"]);
     assert!(!node["instanceType"].as_str().unwrap().starts_with('t'), "{node}");

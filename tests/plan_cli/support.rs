@@ -33,7 +33,12 @@ pub fn run(command: &mut Command, input: &str) -> Run {
 
 /// Plans these documents with the test catalog, as JSON.
 pub fn plan(documents: &[&str]) -> Run {
-    run(&mut tenon_plan(&["-f", "-", "--catalog", CATALOG, "-o", "json"]), &documents.join("\n---\n"))
+    plan_with(&["--catalog", CATALOG], documents)
+}
+
+/// Plans these documents as JSON, with the built-in catalog unless a flag names another.
+pub fn plan_with(flags: &[&str], documents: &[&str]) -> Run {
+    run(tenon_plan(&["-f", "-", "-o", "json"]).args(flags), &documents.join("\n---\n"))
 }
 
 impl Run {
@@ -45,6 +50,11 @@ impl Run {
     pub fn nodes(&self) -> Vec<String> {
         let describe = |node: &Value| format!("{}/{}", text(&node["instanceType"]), text(&node["zone"]));
         list(&self.json()["nodes"]).map(describe).sorted().collect()
+    }
+
+    /// The instance type of each new node, sorted.
+    pub fn types(&self) -> Vec<String> {
+        list(&self.json()["nodes"]).map(|node| text(&node["instanceType"]).to_owned()).sorted().collect()
     }
 
     /// The pods on `nodes` or `existingNodes`, sorted, and without the default namespace.

@@ -26,7 +26,8 @@ fn each_kind_creates_its_pods() {
         ["db-5", "db-6", "job-0", "job-1", "old-0", "one-0", "set-0", "set-1", "team/solo"]
     );
     assert_eq!(run.code, 0);
-    run.says("skipped these kinds: Job, Service");
+    run.says("whose operators may create pods: Job");
+    run.says("skipped these kinds: Service");
     run.says("ask for no pods: default/later");
     run.says("scheduling gate: default/gated");
     run.says("skipped Helm tests: default/check");
@@ -152,7 +153,7 @@ fn a_pools_kubelet_settings_change_what_fits() {
     ];
     for (kubelet, nodes) in cases {
         let pool = provisioner("default", &format!("kubeletConfiguration: {{{kubelet}}}"));
-        assert_eq!(plan(&[&web, &pool]).nodes(), vec!["small/a"; nodes], "{kubelet}");
+        assert_eq!(plan(&[&web, &pool]).types(), vec!["small"; nodes], "{kubelet}");
     }
     let hungry = deployment("web", 1, "containers: [{name: main, resources: {requests: {memory: 4Gi}}}]");
     let pool = provisioner("default", "kubeletConfiguration: {evictionHard: {memory.available: 5%}}");

@@ -18,6 +18,7 @@ pub use self::pod::wants_second_scheduler;
 use super::bounded::{self, Failure, TooLarge};
 use super::node::NodeObject;
 use super::pod::PodObject;
+use super::pool::UnknownLabel;
 use super::{Error, buffer, claim, decode, json, overlay, pool};
 use crate::model::{Labels, Node, Pool, Shape};
 
@@ -128,12 +129,13 @@ fn pod_patch(
 /// Denies an invalid pool, claim, overlay or buffer. Other kinds pass.
 pub fn validate(Review { request }: Review) -> Result<Answer, TooLarge> {
     let (new, old) = (parse::<Value>(request.object, OBJECT_MIB)?, parse::<Value>(request.old_object, OBJECT_MIB)?);
-    let is_stored = |new: &Value| {
-        old.is_ok_and(|old| !old.is_null() && old["spec"] == new["spec"] && switches(&old) == switches(new))
-    };
+    let old = old.unwrap_or_default();
+    let is_stored = |new: &Value| !old.is_null() && old["spec"] == new["spec"] && switches(&old) == switches(new);
     // An object that is already stored must stay free to gain a label or lose its finalizer, valid or not.
     let warnings =
-        new.and_then(|new| if new.is_null() || is_stored(&new) { Ok(Vec::new()) } else { check(&request.kind, &new) });
+        new.and_then(
+            |new| if new.is_null() || is_stored(&new) { Ok(Vec::new()) } else { check(&request.kind, &new, &old) },
+        );
     Ok(match warnings {
         Ok(warnings) => {
             request.answer(json!({"allowed": true, "warnings": (!warnings.is_empty()).then_some(warnings)}))
@@ -193,15 +195,23 @@ fn defaulted_spec(api_version: &str, kind: &str, object: &Value) -> Option<Value
     json::with_defaults(&object["spec"], &understood.ok()?).ok()
 }
 
-/// The warnings, if the object is valid.
-fn check(kind: &GroupVersionKind, object: &Value) -> Result<Vec<String>, Error> {
+/// The warnings, if the object is valid. `old` is null for one that is being created.
+fn check(kind: &GroupVersionKind, object: &Value, old: &Value) -> Result<Vec<String>, Error> {
     let (api_version, kind) = (kind.api_version(), &kind.kind);
     let is = |resource: ApiResource| resource.api_version == api_version && resource.kind == *kind;
     let object = || decode::<DynamicObject>(object);
     if let Some(generation) = pool::generation_of(&api_version, kind) {
         let object = object()?;
-        pool::read(generation, &object)?;
-        return Ok(pool::warnings(generation, &object)?.iter().map(Error::to_string).collect());
+        let unknown = pool::unknown_labels(&pool::read(generation, &object)?);
+        // A near miss that is stored already must not stand in the way of other edits.
+        let stored = old["spec"].to_string();
+        if let Some(new) = unknown.iter().find(|it| it.meant.is_some() && !stored.contains(&format!("\"{}\"", it.key)))
+        {
+            return Err(new.to_error());
+        }
+        let warnings =
+            pool::warnings(generation, &object)?.into_iter().chain(unknown.iter().map(UnknownLabel::to_error));
+        return Ok(warnings.map(|warning| warning.to_string()).collect());
     }
     if let Some(generation) = claim::generation_of(&api_version, kind) {
         claim::check(generation, &object()?)?;

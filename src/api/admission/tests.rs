@@ -165,6 +165,25 @@ fn an_invalid_pool_is_denied_unless_its_spec_stays() {
 }
 
 #[test]
+fn a_near_miss_of_a_providers_label_is_denied_only_when_an_edit_brings_it_in() {
+    let pool = |key: &str, weight: u32| {
+        let requirements = json!([{"key": key, "operator": "Exists"}]);
+        json!(example(Generation::V1Alpha5, json!({"weight": weight, "requirements": requirements})))
+    };
+    let response =
+        |object: Value, old: Option<Value>| validate(review("", &object, old.as_ref())).unwrap().0["response"].take();
+    let (real, misspelt) = ("karpenter.k8s.aws/instance-category", "karpenter.k8s.aws/instance-catgory");
+    for old in [None, Some(pool(real, 1))] {
+        let message = response(pool(misspelt, 1), old)["status"]["message"].take();
+        assert!(message.as_str().unwrap().ends_with(&format!("did you mean {real}?")), "{message}");
+    }
+    for (key, old) in [(misspelt, Some(pool(misspelt, 1))), ("karpenter.k8s.aws/instance-colour", None)] {
+        let response = response(pool(key, 2), old);
+        assert!(response["allowed"] == true && response["warnings"].to_string().contains(key), "{response}");
+    }
+}
+
+#[test]
 fn an_object_that_is_nested_too_deeply_to_read_is_denied() {
     let spec = (0..200).fold(json!(1), |inner, _| json!([inner]));
     let pool = json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "spec": spec});

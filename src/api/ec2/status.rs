@@ -26,6 +26,8 @@ pub struct Subnet {
     pub zone: String,
     #[serde(default, rename = "zoneID")]
     pub zone_id: String,
+    #[serde(skip)]
+    pub gives_public_addresses: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,10 +1,12 @@
 //! Provisioners and NodePools, as pools.
 
+mod provider_labels;
 mod status;
 #[cfg(test)]
 pub(super) mod tests;
 
 use kube::api::{ApiResource, DynamicObject};
+pub use provider_labels::{UnknownLabel, unknown_labels};
 use serde_json::Value;
 pub use status::{Fault, Observed, reports_deleting, status_patch};
 

@@ -1,5 +1,6 @@
 //! The input as the events that a server's watches would bring, fed to a [`Cluster`].
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use smol_str::format_smolstr;
 
+use super::catalogs::Catalogs;
 use super::inventory::Inventory;
 use super::memory::Memory;
 use super::notes::Notes;
@@ -17,11 +19,11 @@ use super::pools;
 use crate::cluster::{Cluster, ClusterCopy};
 use crate::decide::Config;
 use crate::model::{
-    Catalog, Claim, ClaimId, ClaimStatus, ClassRef, Condition, CopyOnWrite, Eviction, Name, Namespaces, Node,
-    NodeTemplate, Overlay, Phase, Pod, Policy, Pool, Scheduling, Settings, Shape, keys,
+    Claim, ClaimId, ClaimStatus, ClassRef, Condition, CopyOnWrite, Eviction, Name, Namespaces, Node, NodeTemplate,
+    Overlay, Phase, Pod, Policy, Pool, Scheduling, Settings, Shape, keys,
 };
 use crate::rules;
-use crate::store::{Event, Seen, Store, StoredOverlay, StoredPool, namespaced};
+use crate::store::{Event, Seen, Store, StoredOverlay, StoredPool};
 
 const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 
@@ -29,7 +31,7 @@ const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 pub fn feed(
     inventory: Inventory,
     pods: &ExpectedPods,
-    catalog: &Catalog,
+    catalogs: &Catalogs,
     policy: Policy,
     notes: &mut Notes,
 ) -> anyhow::Result<ClusterCopy> {
@@ -37,12 +39,12 @@ pub fn feed(
     let Inventory { pools, overlays, nodes, attach_limits, namespaces, mut memory, .. } = { inventory };
     let mut feed = Feed::new(policy);
     feed.add_overlays(overlays);
-    feed.add_pools(pools::usable(pools.into_values().collect(), catalog, notes), catalog)?;
+    feed.add_pools(pools::usable(pools.into_values().collect(), catalogs.listed, notes), catalogs, notes)?;
     note_unused(feed.store(), notes);
     feed.add_namespaces(namespaces, pods);
     for daemon in &pods.daemons {
-        let name = daemon.owner.as_ref().map_or("", |owner| &owner.name);
-        feed.apply(Event::DaemonSet(namespaced(&daemon.namespace, name), Arc::clone(daemon)));
+        let uid = daemon.owner.as_ref().map(|owner| owner.uid.clone()).unwrap_or_default();
+        feed.apply(Event::DaemonSet(uid, Arc::clone(daemon)));
     }
     for (node, limits) in attach_limits {
         feed.apply(Event::CsiNode(node, limits));
@@ -95,27 +97,26 @@ impl Feed {
     }
 
     /// The Store keeps a catalog for each distinct [`Settings`], and a copy of the settings in each claim. Only the
-    /// kubelet's bear on the catalog here, and they may be large, so a number stands for them.
-    fn add_pools(&mut self, pools: Vec<Pool>, listed: &Catalog) -> anyhow::Result<()> {
-        let (mut by_kubelet, mut catalogs) = (HashMap::<_, Settings>::new(), Vec::new());
+    /// class and the kubelet's settings bear on the catalog here, and they may be large, so a number stands for them.
+    fn add_pools(&mut self, pools: Vec<Pool>, catalogs: &Catalogs, notes: &mut Notes) -> anyhow::Result<()> {
+        let (mut numbers, mut by_settings) = (HashMap::new(), HashMap::new());
         for mut pool in pools {
-            let kubelet = pool.template.settings.kubelet.take();
-            pool.template.settings = match by_kubelet.get(&kubelet) {
-                Some(settings) => settings.clone(),
-                None => {
-                    let catalog = pools::catalog_for(kubelet.as_ref(), listed)
-                        .with_context(|| format!("the kubelet settings of pool {}", pool.id))?;
-                    let class = ClassRef { name: format_smolstr!("{}", catalogs.len()), ..ClassRef::default() };
-                    let settings = Settings { class: Some(class), ..Settings::default() };
-                    catalogs.push(Event::Catalog(Box::new(settings.clone()), Ok(catalog)));
-                    by_kubelet.insert(kubelet, settings.clone());
-                    settings
-                }
-            };
+            let (sizing, next) = (catalogs.sizing(&pool, notes), numbers.len());
+            let name = format_smolstr!("{}", numbers.entry(sizing.clone()).or_insert(next));
+            let group = pool.template.settings.class.take().and_then(|class| class.group);
+            let class = ClassRef { name, group, ..ClassRef::default() };
+            pool.template.settings = Settings { class: Some(class), ..Settings::default() };
+            if let Entry::Vacant(entry) = by_settings.entry(pool.template.settings.clone()) {
+                entry.insert(
+                    catalogs.catalog(&sizing).with_context(|| format!("the kubelet settings of pool {}", pool.id))?,
+                );
+            }
             self.apply(Event::Pool(StoredPool { pool: Arc::new(pool), status: Value::Null }));
         }
         // Catalogs come last, since from then on every pool or overlay would have all overlays applied again.
-        catalogs.into_iter().for_each(|event| self.apply(event));
+        by_settings
+            .into_iter()
+            .for_each(|(settings, catalog)| self.apply(Event::Catalog(Box::new(settings), Ok(catalog))));
         Ok(())
     }
 

@@ -6,26 +6,30 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
+use smol_str::format_smolstr;
 
+use super::autoscalers::AutoscalerObject;
+use super::catalogs::Classes;
+use super::custom::{self, Found};
 use super::memory::Memory;
 use super::notes::Notes;
 use super::volumes::Storage;
+use super::workloads::{Workloads, check_count};
 use crate::api::controller::ControllerObject;
 use crate::api::daemon_set::DaemonSetObject;
 use crate::api::node::NodeObject;
 use crate::api::pod::PodObject;
 use crate::api::pod::creation::Defaults;
 use crate::api::volume::{CsiNodeObject, VolumeObject};
-use crate::api::{Error, Within, decode, ensure, overlay, pool, unknown_fields};
-use crate::model::{Labels, Name, Namespaces, Node, Overlay, Pod, Pool, PoolId, Shape, ShapeKey};
+use crate::api::{Error, Within, decode, ec2, ensure, overlay, pool, unknown_fields};
+use crate::model::{Labels, Name, Namespaces, Node, Overlay, Owner, Pod, Pool, PoolId, Shape, ShapeKey};
 
-/// Holds for the pods in the input, and separately for the replicas that controllers ask for.
-const MAX_PODS: u64 = 1_000_000;
 /// Kubernetes' own limit. A controller's name and namespace are repeated for each replica.
 const MAX_NAME_BYTES: usize = 253;
 /// Each is a line of its own among the notes.
 const MAX_UNKNOWN_FIELDS: usize = 1000;
 const KARPENTER: &str = "karpenter.sh";
+const STRING_MAPS: [&str; 4] = ["annotations", "labels", "matchLabels", "nodeSelector"];
 const HELM_HOOK: &str = "helm.sh/hook";
 
 /// Names an object within its kind.
@@ -48,6 +52,15 @@ pub enum PodEntry {
     Manifest(Box<str>),
 }
 
+impl PodEntry {
+    pub fn owner(&self) -> Option<Owner> {
+        match self {
+            Self::Stored(pod) => pod.shape.owner.clone(),
+            Self::Manifest(json) => serde_json::from_str::<PodObject>(json).ok()?.shape().ok()?.owner.clone(),
+        }
+    }
+}
+
 /// An object replaces an earlier one of the same kind and name, as with `kubectl apply`.
 #[derive(Default)]
 pub struct Inventory {
@@ -57,15 +70,14 @@ pub struct Inventory {
     pub attach_limits: BTreeMap<Name, BTreeMap<Name, u32>>,
     pub namespaces: Namespaces,
     pub pods: BTreeMap<Key, PodEntry>,
-    /// By kind and name.
-    pub controllers: BTreeMap<(Name, Key), ControllerObject>,
+    pub workloads: Workloads,
+    pub classes: Classes,
     pub daemon_sets: BTreeMap<Key, DaemonSetObject>,
     pub defaults: Defaults,
     pub storage: Storage,
     pub shapes: Shapes,
     pub memory: Memory,
     seen: BTreeSet<(Name, Key)>,
-    replicas: u64,
     unknown_fields: BTreeSet<String>,
 }
 
@@ -104,6 +116,17 @@ struct Names {
     name: Option<Name>,
     generate_name: Option<Name>,
     namespace: Option<Name>,
+}
+
+/// How the kinds are read that have several versions, or belong to other projects.
+fn reader_in_group(group: &str, kind: &str) -> Option<Add> {
+    Some(match (group, kind) {
+        (KARPENTER, "Provisioner" | "NodePool") => Inventory::add_pool,
+        ("autoscaling", "HorizontalPodAutoscaler") | ("keda.sh", "ScaledObject") => Inventory::add_autoscaler,
+        (ec2::GROUP, "EC2NodeClass") => |all, key, object| all.add_class(ec2::Kind::NodeClass, key, object),
+        (ec2::GROUP, "AWSNodeTemplate") => |all, key, object| all.add_class(ec2::Kind::NodeTemplate, key, object),
+        _ => return None,
+    })
 }
 
 type Add = fn(&mut Inventory, Key, &Value) -> Result<(), Error>;
@@ -148,20 +171,18 @@ impl Inventory {
             return Ok(());
         }
         let Type { api_version, kind } = decode(object)?;
+        empty_null_strings(object);
         let add = match reader(&kind) {
             Some((version, add)) if api_version == version => add,
             // Other projects reuse these kinds, in groups of their own.
             Some((version, _)) if !api_version.contains('.') || group(&api_version) == group(version) => {
                 return Err(Error::new("apiVersion", format!("must be {version}, not {api_version}")));
             }
-            _ if group(&api_version) == KARPENTER && matches!(&*kind, "Provisioner" | "NodePool") => Self::add_pool,
+            _ if let Some(add) = reader_in_group(group(&api_version), &kind) => add,
             _ if (!api_version.contains('.') || group(&api_version) == KARPENTER) && !is_camel_case(&kind) => {
                 return Err(Error::new("kind", format!("{api_version} has no kind {kind:?}; check its spelling")));
             }
-            _ => {
-                notes.about(kind, "skipped these kinds");
-                return Ok(());
-            }
+            _ => return self.add_other(&api_version, kind, object, notes),
         };
         self.memory.allow_for(object);
         let key = self.identify(object)?;
@@ -185,6 +206,42 @@ impl Inventory {
             }
         }
         add(self, key, object)
+    }
+
+    /// An object of a kind that is known only by the pod templates in it, if it has any.
+    fn add_other(&mut self, api_version: &str, kind: Name, object: &mut Value, notes: &mut Notes) -> Result<(), Error> {
+        let is_custom = group(api_version).contains('.') && !group(api_version).ends_with(".k8s.io");
+        if matches!(custom::find(object), Found::Nothing) && object["spec"]["workloadRef"].is_null() {
+            match is_custom {
+                true => notes.leave_out(kind, "these kinds, whose operators may create pods"),
+                false => notes.about(kind, "skipped these kinds"),
+            }
+            return Ok(());
+        }
+        self.memory.allow_for(object);
+        let id = (kind, self.identify(object)?);
+        let name = format!("{} {}", id.0, id.1);
+        let Found::Sources(sources) = custom::find(object) else {
+            if !self.workloads.add_borrower(&id, object) {
+                notes.leave_out(name, "workloads that do not say how many pods run at once");
+            }
+            return Ok(());
+        };
+        for source in sources {
+            let (key, made) = (
+                Key { name: format_smolstr!("{}{}", id.1.name, source.suffix), ..id.1.clone() },
+                source.to_controller(object),
+            );
+            let read = self.memory.decode::<ControllerObject>(&made).and_then(|it| it.validate().map(|()| it));
+            match read {
+                Ok(_) if id.0 == "DaemonSet" => self.add_daemon_set(key, &made)?,
+                Ok(controller) => self.workloads.add_custom(&id, (id.0.clone(), key), controller)?,
+                Err(why) => {
+                    notes.leave_out(format_args!("{name} ({why})"), "workloads whose pod template cannot be read")
+                }
+            }
+        }
+        Ok(())
     }
 
     fn identify(&self, object: &mut Value) -> Result<Key, Error> {
@@ -226,11 +283,19 @@ impl Inventory {
     fn add_controller(&mut self, key: Key, object: &Value) -> Result<(), Error> {
         let controller: ControllerObject = self.memory.decode(object)?;
         controller.validate()?;
-        let field = controller.count_field();
-        self.replicas += u64::from(controller.wanted());
-        let replaced = self.controllers.insert((decode::<Type>(object)?.kind, key), controller);
-        self.replicas -= replaced.map_or(0, |replaced| replaced.wanted().into());
-        check_count(self.replicas).within(field)
+        self.workloads.add((decode::<Type>(object)?.kind, key), controller)
+    }
+
+    fn add_autoscaler(&mut self, key: Key, object: &Value) -> Result<(), Error> {
+        let autoscaler = self.memory.decode::<AutoscalerObject>(object)?.to_model()?;
+        self.workloads.autoscalers.insert((decode::<Type>(object)?.kind, key), autoscaler);
+        Ok(())
+    }
+
+    fn add_class(&mut self, kind: ec2::Kind, key: Key, object: &Value) -> Result<(), Error> {
+        let class = kind.read(&self.memory.decode(object)?).map_err(|error| error.to_string());
+        self.classes.insert((kind, key.name), class);
+        Ok(())
     }
 
     fn add_daemon_set(&mut self, key: Key, object: &Value) -> Result<(), Error> {
@@ -275,6 +340,10 @@ impl Inventory {
             .ok_or_else(|| Error::new("apiVersion", format!("Tenon does not read a {kind} of {api_version}")))?;
         let read = if is_stored(object) { pool::read } else { pool::read_strictly };
         let pool = read(generation, &self.memory.decode(object)?)?;
+        let mut unknown = pool::unknown_labels(&pool).into_iter();
+        if let Some(near_miss) = unknown.find(|label| label.meant.is_some() && !is_stored(object)) {
+            return Err(near_miss.to_error().within("spec"));
+        }
         self.pools.insert(pool.id.clone(), pool);
         Ok(())
     }
@@ -301,9 +370,18 @@ fn is_helm_test(object: &Value) -> bool {
     hooks.is_some_and(|hooks| hooks.split(',').all(|hook| hook.trim().starts_with("test")))
 }
 
-fn check_count(pods: u64) -> Result<(), Error> {
-    if pods > MAX_PODS {
-        return Err(Error::invalid(format!("brings the input to {pods} pods, past the limit of {MAX_PODS}")));
+/// A null among labels, annotations or selectors is an empty string to kubectl and to the API server.
+fn empty_null_strings(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            for (name, inner) in fields {
+                match inner.as_object_mut().filter(|_| STRING_MAPS.contains(&name.as_str())) {
+                    Some(map) => map.values_mut().filter(|it| it.is_null()).for_each(|it| *it = "".into()),
+                    None => empty_null_strings(inner),
+                }
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(empty_null_strings),
+        _ => {}
     }
-    Ok(())
 }

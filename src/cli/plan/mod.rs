@@ -3,7 +3,10 @@
 //! Objects are gathered in an [`Inventory`], and its controllers are turned into pods. All that is fed as events to
 //! the same `Cluster` that a server keeps, whose snapshot is planned and reported.
 
+mod autoscalers;
+mod catalogs;
 mod cluster;
+mod custom;
 mod events;
 mod inventory;
 mod memory;
@@ -15,6 +18,7 @@ mod report;
 mod snapshot;
 mod table;
 mod volumes;
+mod workloads;
 
 use std::mem::take;
 use std::path::PathBuf;
@@ -23,9 +27,10 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use itertools::Itertools;
 
+use self::catalogs::Catalogs;
 use self::inventory::Inventory;
 use self::notes::Notes;
-use self::report::Report;
+use self::report::{LeftOut, Report};
 use super::output::Format;
 use super::settings::PolicyArgs;
 use crate::api::files;
@@ -48,6 +53,10 @@ pub struct Args {
     #[arg(long, env = "TENON_FROM_CLUSTER", value_parser = clap::builder::BoolishValueParser::new())]
     from_cluster: bool,
 
+    /// Give autoscaled workloads their most replicas, and not their fewest
+    #[arg(long, env = "TENON_PEAK", value_parser = clap::builder::BoolishValueParser::new())]
+    peak: bool,
+
     /// How to print the plan
     #[arg(short, long, env = "TENON_OUTPUT", value_name = "FORMAT", default_value = "table")]
     output: Format,
@@ -68,15 +77,19 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.catalog.is_none() {
         inventory.pools.values_mut().for_each(aws::defaults::apply);
     }
-    let pods = pods::gather(&mut inventory, &mut notes)?;
+    let pods = pods::gather(&mut inventory, args.peak, &mut notes)?;
     let storage = take(&mut inventory.storage);
-    let cluster = events::feed(inventory, &pods, &catalog, args.policy.to_model(), &mut notes)?;
+    let catalogs =
+        Catalogs { listed: &catalog, is_shipped: args.catalog.is_none(), classes: take(&mut inventory.classes) };
+    let cluster = events::feed(inventory, &pods, &catalogs, args.policy.to_model(), &mut notes)?;
     let snapshot = snapshot::take(cluster.inputs(), &pods, storage, &mut notes);
-    let report = if args.from_cluster {
+    let mut report = if args.from_cluster {
         repack::plan(&cluster.view.store, &snapshot, &pods, &catalog, &mut notes)
     } else {
         Report::new(provision(&snapshot, WorkLimit::default()), &pods, None)
     };
+    report.left_out =
+        notes.omissions().map(|(what, names)| LeftOut { what: what.clone(), names: names.clone() }).collect();
     eprint!("{notes}");
     args.output.print(&report, table::write)?;
     Ok(ExitCode::from(u8::from(!report.unschedulable.is_empty())))

@@ -11,10 +11,14 @@ use smol_str::format_smolstr;
 use super::inventory::{Inventory, Key, PodEntry};
 use super::memory::Memory;
 use super::notes::Notes;
+use super::workloads::Id;
 use crate::api::controller::{ControllerObject, DEPLOYMENT, REPLICA_SET, STATEFUL_SET, TEMPLATE_HASH};
 use crate::api::pod::PodObject;
 use crate::api::{Error, pool};
-use crate::model::{Name, Pod, Role, Scheduling, Shape};
+use crate::model::{Name, Owner, Pod, Role, Scheduling, Shape};
+
+/// What the template hash is to a Deployment, this label is to an Argo Rollout.
+const ROLLOUT_HASH: &str = "rollouts-pod-template-hash";
 
 /// A pod that holds room, or needs it.
 pub struct ExpectedPod {
@@ -57,20 +61,23 @@ struct Builder<'a> {
     notes: &'a mut Notes,
     pods: ExpectedPods,
     /// By the controller's kind and name.
-    progress: BTreeMap<(Name, Key), Progress>,
+    progress: BTreeMap<Id, Progress>,
 }
 
 /// Takes the pods, controllers and DaemonSets out of the inventory, and adds the claims that they create.
-pub fn gather(inventory: &mut Inventory, notes: &mut Notes) -> anyhow::Result<ExpectedPods> {
+/// `at_peak` gives autoscaled workloads their most replicas, and not their fewest.
+pub fn gather(inventory: &mut Inventory, at_peak: bool, notes: &mut Notes) -> anyhow::Result<ExpectedPods> {
     let mut builder = Builder { inventory, notes, pods: ExpectedPods::default(), progress: BTreeMap::new() };
     builder.add_daemons()?;
     for (key, entry) in take(&mut builder.inventory.pods) {
         builder.add_listed(&key, entry).with_context(|| format!("Pod {key}"))?;
     }
-    let controllers = take(&mut builder.inventory.controllers);
+    let has_pods = |id: &Id| builder.progress.contains_key(id);
+    let controllers = take(&mut builder.inventory.workloads).finish(at_peak, has_pods, builder.notes)?;
     let mut independent = Vec::new();
     for (id, controller) in &controllers {
-        match controller.deployment().map(|name| deployment(&id.1.namespace, name)) {
+        let owner = controller.owner().filter(|(kind, _)| *kind == DEPLOYMENT);
+        match owner.map(|(_, name)| deployment(&id.1.namespace, name)) {
             Some(owner) if controllers.contains_key(&owner) => builder.note_revision(owner, controller.revision()),
             _ => independent.push((id, controller)),
         }
@@ -81,22 +88,31 @@ pub fn gather(inventory: &mut Inventory, notes: &mut Notes) -> anyhow::Result<Ex
     Ok(builder.pods)
 }
 
-fn deployment(namespace: &Name, name: &str) -> (Name, Key) {
+fn deployment(namespace: &Name, name: &str) -> Id {
     (DEPLOYMENT.into(), Key { namespace: namespace.clone(), name: name.into() })
 }
 
 impl Builder<'_> {
     fn add_daemons(&mut self) -> anyhow::Result<()> {
+        let owner = |(key, entry): (&Key, &PodEntry)| {
+            let Owner { name, uid, .. } = entry.owner().filter(|owner| owner.kind == "DaemonSet")?;
+            Some((Key { namespace: key.namespace.clone(), name }, uid))
+        };
+        let has_any = !self.inventory.daemon_sets.is_empty();
+        let uids: BTreeMap<_, _> = self.inventory.pods.iter().take_while(|_| has_any).filter_map(owner).collect();
+        let mut taken = BTreeSet::new();
         for (key, mut daemon_set) in take(&mut self.inventory.daemon_sets) {
             if daemon_set.metadata.deletion_timestamp.is_some() {
                 continue;
             }
-            daemon_set.metadata.uid.get_or_insert_with(|| key.to_string());
+            // Its real pods may ask for more than its template, and are matched to it by the UID that they name.
+            let uid = uids.get(&key).filter(|uid| taken.insert(*uid));
+            daemon_set.metadata.uid = Some(uid.map_or_else(|| key.to_string(), Name::to_string));
             match self.apply_defaults(&key.namespace, daemon_set.template_mut()) {
                 Ok(()) => self.pods.daemons.push(Arc::new(daemon_set.to_model()?)),
-                Err(reason) => self
-                    .notes
-                    .about(format_args!("{key} ({reason})"), "left out DaemonSets whose pods would be refused"),
+                Err(reason) => {
+                    self.notes.leave_out(format_args!("{key} ({reason})"), "DaemonSets whose pods would be refused")
+                }
             }
         }
         Ok(())
@@ -132,14 +148,20 @@ impl Builder<'_> {
             self.progress.entry(deployment(namespace, name)).or_default().live.insert(pod.name.clone());
             self.note_revision(deployment(namespace, name), Some((0, hash.clone())));
         }
+        if let Some(hash) = pod.shape.labels.get(ROLLOUT_HASH)
+            && let Some(name) = owner.name.strip_suffix(&format!("-{hash}"))
+        {
+            let rollout = ("Rollout".into(), Key { namespace: namespace.clone(), name: name.into() });
+            self.progress.entry(rollout).or_default().live.insert(pod.name.clone());
+        }
     }
 
-    fn note_revision(&mut self, deployment: (Name, Key), revision: Option<(u64, Name)>) {
+    fn note_revision(&mut self, deployment: Id, revision: Option<(u64, Name)>) {
         let newest = &mut self.progress.entry(deployment).or_default().newest;
         *newest = newest.take().max(revision);
     }
 
-    fn add_missing(&mut self, id: &(Name, Key), controller: &ControllerObject) -> anyhow::Result<()> {
+    fn add_missing(&mut self, id: &Id, controller: &ControllerObject) -> anyhow::Result<()> {
         let (kind, key) = id;
         let Progress { live, newest } = self.progress.remove(id).unwrap_or_default();
         let wanted = controller.wanted() as usize;
@@ -211,7 +233,7 @@ impl Builder<'_> {
             _ if leaving || pod.shape.role != Role::Workload => return self.note_unknown_daemon(&pod.shape),
             Scheduling::Gated => {
                 let pod = Key { namespace: pod.shape.namespace.clone(), name };
-                return self.notes.about(pod, "left out pods that have a scheduling gate");
+                return self.notes.leave_out(pod, "pods that have a scheduling gate");
             }
             Scheduling::Bound(node) => {
                 self.notes.about(node, "these nodes are not in the input, so their pods are planned anew");
@@ -228,7 +250,8 @@ impl Builder<'_> {
             && !self.pods.daemons.iter().any(|daemon| is_pod_of(daemon, shape))
         {
             let daemon_set = format_args!("{}/{}", shape.namespace, owner.name);
-            self.notes.about(daemon_set, "these DaemonSets are not in the input, so new nodes keep no room for them");
+            self.notes
+                .leave_out(daemon_set, "DaemonSets that are not in the input, so new nodes keep no room for them");
         }
     }
 }

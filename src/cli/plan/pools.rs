@@ -1,17 +1,28 @@
-//! The pools to plan with, and their catalogs, with no provider to ask.
+//! The pools to plan with.
 
 use itertools::Itertools;
-use serde_json::Value;
 
 use super::notes::Notes;
-use crate::cloud::kubelet::KubeletSettings;
+use crate::api::pool;
 use crate::model::{Catalog, LabelSource, Labels, Node, NodeTemplate, Pool, PoolId, Requirement, Requirements, keys};
+use crate::plan;
 
 const AWS_CATEGORY: &str = "karpenter.k8s.aws/instance-category";
+const AWS_HYPERVISOR: &str = "karpenter.k8s.aws/instance-hypervisor";
+/// EKS Auto Mode puts this on each of its nodes, and pods select them by it.
+const COMPUTE_TYPE: (&str, &str) = ("eks.amazonaws.com/compute-type", "auto");
 
 /// The pools that are not being deleted, or else a default one.
 pub fn usable(mut pools: Vec<Pool>, catalog: &Catalog, notes: &mut Notes) -> Vec<Pool> {
     pools.retain(|pool| !pool.deleting);
+    for pool in &mut pools {
+        for unknown in pool::unknown_labels(pool) {
+            notes.about(&pool.id, &format!("{}, and these pools name it", unknown.to_error()));
+        }
+        if plan::is_for_auto_mode(&pool.template) {
+            pool.template.labels.entry(COMPUTE_TYPE.0.into()).or_insert(COMPUTE_TYPE.1.into());
+        }
+    }
     if pools.is_empty() {
         pools.push(default_pool(catalog, notes));
     }
@@ -25,6 +36,8 @@ fn default_pool(catalog: &Catalog, notes: &mut Notes) -> Pool {
         ("amd64", keys::ARCH, Requirement::one_of(["amd64"])),
         ("Linux", keys::OS, Requirement::one_of(["linux"])),
         ("non-burstable", AWS_CATEGORY, Requirement::none_of(["t"])),
+        // Every EC2 family since 2017 runs on Nitro or on bare metal.
+        ("Nitro", AWS_HYPERVISOR, Requirement::none_of(["xen"])),
     ];
     let mut offered =
         catalog.types.iter().flat_map(|it| it.offerings.iter().map(|offering| it.node_labels(offering))).collect_vec();
@@ -46,13 +59,6 @@ fn default_pool(catalog: &Catalog, notes: &mut Notes) -> Pool {
         template: NodeTemplate { labels, requirements, ..NodeTemplate::default() },
         ..Pool::default()
     }
-}
-
-/// A provider would do this when it is asked for its instance types.
-pub fn catalog_for(kubelet: Option<&Value>, listed: &Catalog) -> anyhow::Result<Catalog> {
-    let Some(kubelet) = kubelet else { return Ok(listed.clone()) };
-    let settings = KubeletSettings::read(Some(kubelet))?;
-    Ok(Catalog { types: listed.types.iter().map(|it| settings.apply(it)).try_collect()?, ..Catalog::default() })
 }
 
 pub fn owns(pool: &Pool, node: &Node) -> bool {

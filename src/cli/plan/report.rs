@@ -11,14 +11,34 @@ use crate::model::{Launch, Name, Plan, PodSet, Price, Resources, ShapeKey};
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
+    /// The prices of the new instances.
     #[serde(serialize_with = "hourly")]
     pub cost_per_hour: Price,
+    /// What the new nodes cost besides: disks, addresses and `--node-cost`.
+    #[serde(serialize_with = "hourly")]
+    pub node_cost_per_hour: Price,
+    #[serde(serialize_with = "hourly")]
+    pub cpu_credits_per_hour: Price,
+    /// The sum of the three above.
+    #[serde(serialize_with = "hourly")]
+    pub total_per_hour: Price,
+    /// The part of the total that buys a smaller blast radius.
+    #[serde(serialize_with = "hourly")]
+    pub spread_premium_per_hour: Price,
     pub nodes: Vec<NewNode>,
     /// Only those that gain pods.
     pub existing_nodes: Vec<ExistingNode>,
     pub unschedulable: Vec<Unschedulable>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub today: Option<Today>,
+    pub left_out: Vec<LeftOut>,
+}
+
+/// Things of one sort that the plan does not price.
+#[derive(Serialize)]
+pub struct LeftOut {
+    pub what: String,
+    pub names: BTreeSet<String>,
 }
 
 #[derive(Serialize)]
@@ -105,8 +125,16 @@ impl Report {
             pod: pod.to_string(),
             reason: format!("the pod would be refused: {reason}"),
         });
+        let credits =
+            plan.launches.iter().map(|it| it.cpu_credits).chain(plan.placements.iter().map(|it| it.cpu_credits));
+        let credits: Price = credits.sum();
         Self {
             cost_per_hour: plan.price(),
+            node_cost_per_hour: Price(plan.cost().0.saturating_sub((plan.price() + credits).0)),
+            cpu_credits_per_hour: credits,
+            total_per_hour: plan.cost(),
+            spread_premium_per_hour: plan.launches.iter().map(|launch| launch.spread_premium).sum(),
+            left_out: Vec::new(),
             nodes,
             existing_nodes,
             unschedulable: unplaced

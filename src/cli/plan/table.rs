@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use comfy_table::{CellAlignment, Table, presets};
 use itertools::Itertools;
 
-use super::notes::abridged;
+use super::notes::{NAMED, abridged};
 use super::report::{NewNode, Report, Today};
 use crate::model::{Name, Price, Resources, keys};
 
@@ -25,10 +25,31 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     if on_existing > 0 {
         writeln!(out, "{} on {}.", count(on_existing, "pod"), count(report.existing_nodes.len(), "existing node"))?;
     }
+    write_further_costs(out, report)?;
     if let Some(today) = &report.today {
         write_comparison(out, today, report)?;
     }
-    write_unschedulable(out, report)
+    write_unschedulable(out, report)?;
+    if !report.left_out.is_empty() {
+        writeln!(out, "\nLeft out:")?;
+    }
+    report.left_out.iter().try_for_each(|it| writeln!(out, "  {}: {}", it.what, abridged(it.names.iter(), NAMED)))
+}
+
+fn write_further_costs(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+    let parts = [
+        (report.node_cost_per_hour, "for disks, addresses and --node-cost"),
+        (report.cpu_credits_per_hour, "for CPU credits"),
+    ];
+    let parts =
+        parts.into_iter().filter(|(price, _)| price.0 > 0).map(|(price, what)| format!("{} {what}", per_hour(price)));
+    if report.total_per_hour > report.cost_per_hour {
+        writeln!(out, "With {}: {}.", parts.format(" and "), cost(report.total_per_hour))?;
+    }
+    if report.spread_premium_per_hour.0 > 0 {
+        writeln!(out, "Of that, keeping replicas apart costs {}.", cost(report.spread_premium_per_hour))?;
+    }
+    Ok(())
 }
 
 /// Nodes of one offering share a row.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::inventory::Key;
 use super::notes::Notes;
 use crate::api::volume::{ClaimObject, ClaimSummary, ClassObject, ClassSummary, VolumeSummary, resolve};
-use crate::model::{Name, Volume, Volumes};
+use crate::model::{Access, Name, Volume, Volumes};
 
 #[derive(Default)]
 pub struct Storage {
@@ -51,7 +51,10 @@ impl Storage {
         let volumes = used.map(|key| {
             let volume = self.volume(&key).unwrap_or_else(|missing| {
                 notes.about(missing, "not in the input, so volumes that depend on them are taken to attach anywhere");
-                Volume::Usable { node_terms: Vec::new(), driver: None, exclusive: false }
+                let is_exclusive =
+                    self.claims.get(&key).is_some_and(|it| it.summary.exclusive && !it.summary.ephemeral);
+                let access = if is_exclusive { Access::OnePod } else { Access::ManyNodes };
+                Volume::Usable { node_terms: Vec::new(), driver: None, access }
             });
             ((key.namespace, key.name), volume)
         });
@@ -61,9 +64,21 @@ impl Storage {
     /// Fails with the object that is missing.
     fn volume(&self, key: &Key) -> Result<Volume, String> {
         let claim = self.claims.get(key).ok_or_else(|| format!("PersistentVolumeClaim {key}"))?;
-        let mut summary = claim.summary.clone();
+        // The volume controller will have bound a claim that names a volume, if it can have that.
+        let id = (key.namespace.clone(), key.name.clone());
+        let mut summary = ClaimSummary { id, awaits_binding: false, ..claim.summary.clone() };
+        if summary.is_lost {
+            return Ok(resolve(&summary, None, None));
+        }
         if let Some(name) = &summary.volume {
             let volume = self.volumes.get(name).ok_or_else(|| format!("PersistentVolume {name}"))?;
+            if claim.summary.awaits_binding
+                && volume.is_free
+                && !claim.takes_default_class
+                && summary.class != volume.class
+            {
+                return Ok(Volume::Unusable(format!("names volume {name}, which is of another storage class")));
+            }
             return Ok(resolve(&summary, Some(volume), None));
         }
         if claim.takes_default_class {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::blueprint::DEFAULT_DISK_GIB;
 use super::sizes::{Arch, Size};
 use super::{keys as azure, pool};
-use crate::model::{Effect, InstanceType, Labels, Name, Offering, Price, Resources, Taint, keys};
+use crate::model::{Effect, ExtraCosts, InstanceType, Labels, Name, Offering, Price, Resources, Taint, keys};
 
 const MIB: i64 = 1 << 20;
 /// Of the memory, what the hypervisor and the kernel keep. Real nodes correct this.
@@ -63,6 +63,7 @@ pub fn instance_type(size: &Size, cluster: &ManagedCluster, max_pods: u32) -> In
         allocatable: capacity.clone() - &reserved,
         capacity,
         attach_limits: size.data_disks.map(|disks| (azure::DISK_DRIVER.into(), disks)).into_iter().collect(),
+        extra_costs: ExtraCosts::default(),
         offerings: offerings(size, &cluster.location),
     }
 }

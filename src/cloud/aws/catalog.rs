@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::machine_type::MachineType;
 use super::prices::Prices;
-use super::{images, keys as aws, template};
+use super::{extra_costs, images, keys as aws, template};
 use crate::api::ec2::{Class, Family, Findings};
 use crate::cloud::kubelet::KubeletSettings;
 use crate::model::{Catalog, InstanceType, Labels, Name, Offering, OfferingId, Resources, keys};
@@ -32,13 +32,14 @@ pub struct Sizing<'a> {
     class: &'a Class,
     kubelet: KubeletSettings,
     max_pods: Option<i64>,
+    has_public_address: bool,
 }
 
 impl<'a> Sizing<'a> {
     pub fn new(class: &'a Class) -> anyhow::Result<Self> {
         let kubelet = KubeletSettings::read(Some(&Value::Object(class.kubelet.clone())))?;
         let max_pods = class.kubelet.get("maxPods").and_then(Value::as_i64).filter(|pods| *pods > 0);
-        Ok(Self { class, kubelet, max_pods })
+        Ok(Self { class, kubelet, max_pods, has_public_address: class.public_address == Some(true) })
     }
 
     /// Before `podsPerCore`, which the kubelet applies itself.
@@ -78,6 +79,7 @@ impl<'a> Sizing<'a> {
             allocatable: Resources::from_iter(sizes.map(|(name, all, held)| (name, (all - held).max(0))))
                 + &machine.devices(),
             attach_limits: attachable.map(|limit| (aws::EBS_DRIVER.into(), limit)).into_iter().collect(),
+            extra_costs: extra_costs::of(self.class, machine, self.has_public_address),
             offerings: Vec::new(),
         })
     }
@@ -91,7 +93,8 @@ pub fn build(
     prices: &Prices,
     is_available: impl Fn(&OfferingId) -> bool,
 ) -> anyhow::Result<Catalog> {
-    let sizing = Sizing::new(class)?;
+    let by_subnets = findings.subnets.iter().any(|subnet| subnet.gives_public_addresses);
+    let sizing = Sizing { has_public_address: class.public_address.unwrap_or(by_subnets), ..Sizing::new(class)? };
     let zones = findings.subnets.iter().map(|subnet| (&subnet.zone, &subnet.zone_id)).sorted().dedup().collect_vec();
     let mut types = Vec::new();
     for machine in range.types.values() {

@@ -57,12 +57,16 @@ impl Request {
 }
 
 /// A fleet has one capacity type, and a spot fleet does not keep to our order. So a spot offering that ranks below an
-/// on-demand one waits for a later call.
+/// on-demand one waits for a later call. So does one that ranks below all spot offerings of the first one's zone,
+/// which is how a plan says that the zone matters.
 pub fn rounds(candidates: &[OfferingId]) -> Vec<Vec<&OfferingId>> {
     let is_spot = |it: &&OfferingId| it.capacity_type == keys::SPOT;
     let leading = candidates.iter().take_while(is_spot).collect_vec();
     let (spot, on_demand) = candidates[leading.len()..].iter().partition(is_spot);
-    [leading, on_demand, spot].into_iter().filter(|round| !round.is_empty()).collect()
+    let in_first_zone = leading.iter().take_while(|it| it.zone == leading[0].zone).count();
+    let is_zone_first = leading[in_first_zone..].iter().all(|it| it.zone != leading[0].zone);
+    let (first, elsewhere) = leading.split_at(if is_zone_first { in_first_zone } else { leading.len() });
+    [first.to_vec(), elsewhere.to_vec(), on_demand, spot].into_iter().filter(|round| !round.is_empty()).collect()
 }
 
 /// Draws in proportion to free addresses, which spreads a burst of launches. One token keeps drawing the same.

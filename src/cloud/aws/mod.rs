@@ -5,6 +5,7 @@
 pub mod catalog;
 pub mod defaults;
 pub mod drift;
+mod extra_costs;
 pub mod fault;
 pub mod fleet;
 pub mod images;

@@ -28,10 +28,14 @@ pub fn find(name: &str) -> Option<&'static MachineType> {
 
 /// The types under Amazon Linux 2023 with its default disk, each offered in three zones.
 pub fn catalog<'a>(types: impl IntoIterator<Item = &'a MachineType>) -> Catalog {
-    let class = Class::default();
-    let sizing = Sizing::new(&class).expect("the default class has no kubelet settings");
+    catalog_for(&Class::default(), types).expect("the default class has no setting to be wrong")
+}
+
+/// The same under this class. Fails if its kubelet settings cannot be read.
+pub fn catalog_for<'a>(class: &Class, types: impl IntoIterator<Item = &'a MachineType>) -> anyhow::Result<Catalog> {
+    let sizing = Sizing::new(class)?;
     let listed = |machine: &MachineType| {
-        let mut instance_type = sizing.instance_type(machine, REGION).expect("there is no setting to be wrong");
+        let mut instance_type = sizing.instance_type(machine, REGION)?;
         for capacity_type in [keys::ON_DEMAND, keys::SPOT] {
             instance_type.offerings.extend(ZONES.into_iter().filter_map(|zone| {
                 Some(Offering {
@@ -44,9 +48,9 @@ pub fn catalog<'a>(types: impl IntoIterator<Item = &'a MachineType>) -> Catalog 
                 })
             }));
         }
-        instance_type
+        Ok(instance_type)
     };
-    Catalog { types: types.into_iter().map(listed).collect(), ..Catalog::default() }
+    Ok(types.into_iter().map(listed).collect::<anyhow::Result<Vec<_>>>()?.into())
 }
 
 /// A new table, of the types that have a price.

@@ -8,7 +8,7 @@ use super::instances::Tags;
 use crate::api::ec2::{Class, Disk, Ebs, Family, MetadataOptions};
 
 pub const PREFIX: &str = "tenon.sh/";
-const DEFAULT_DISK_GIB: i32 = 20;
+pub const DEFAULT_DISK_GIB: i32 = 20;
 const ROOT_DEVICE: &str = "/dev/xvda";
 const BOTTLEROCKET_DATA_DEVICE: &str = "/dev/xvdb";
 

@@ -7,8 +7,8 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::wire::null_as_default;
-use crate::api::quantity::{ResourceList, from_resources, to_resources};
-use crate::model::{Catalog, InstanceType, Labels, Name, Offering, Price, keys};
+use crate::api::quantity::{Quantity, ResourceList, from_resources, to_resources};
+use crate::model::{Catalog, CpuCredits, ExtraCosts, InstanceType, Labels, Name, Offering, Price, keys};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -29,8 +29,18 @@ struct TypeDocument {
     allocatable: ResourceList,
     #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "BTreeMap::is_empty")]
     attach_limits: BTreeMap<Name, u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node_cost: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cpu_credits: Option<CreditsDocument>,
     #[serde(deserialize_with = "null_as_default")]
     offerings: Vec<OfferingDocument>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct CreditsDocument {
+    baseline: Quantity,
+    price: f64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -77,9 +87,28 @@ impl TypeDocument {
             capacity,
             allocatable,
             attach_limits: self.attach_limits.clone(),
+            extra_costs: ExtraCosts {
+                per_node: price(self.node_cost.unwrap_or(0.0)).context("nodeCost")?,
+                cpu_credits: self
+                    .cpu_credits
+                    .as_ref()
+                    .map(CreditsDocument::to_model)
+                    .transpose()
+                    .context("cpuCredits")?,
+            },
             offerings: self.offerings.iter().map(OfferingDocument::to_model).try_collect()?,
         })
     }
+}
+
+impl CreditsDocument {
+    fn to_model(&self) -> anyhow::Result<CpuCredits> {
+        Ok(CpuCredits { baseline: self.baseline.amount(keys::CPU).context("baseline")?, price: price(self.price)? })
+    }
+}
+
+fn price(hourly: f64) -> anyhow::Result<Price> {
+    Price::from_hourly(hourly).with_context(|| format!("{hourly} is not a price"))
 }
 
 impl OfferingDocument {
@@ -88,7 +117,7 @@ impl OfferingDocument {
         Ok(Offering {
             zone: self.zone.clone(),
             capacity_type: self.capacity_type.clone(),
-            price: Price::from_hourly(self.price).with_context(|| format!("{} is not a price", self.price))?,
+            price: price(self.price)?,
             labels: self.labels.clone(),
             taints: Vec::new(),
             available: self.available.unwrap_or(true),
@@ -104,6 +133,7 @@ impl From<&Catalog> for CatalogDocument {
 
 impl From<&InstanceType> for TypeDocument {
     fn from(instance_type: &InstanceType) -> Self {
+        let ExtraCosts { per_node, cpu_credits } = instance_type.extra_costs;
         let mut allocatable = from_resources(&instance_type.allocatable);
         for resource in [keys::CPU, keys::MEMORY, keys::PODS] {
             allocatable.entry(resource.into()).or_insert_with(|| "0".into());
@@ -114,6 +144,11 @@ impl From<&InstanceType> for TypeDocument {
             capacity: from_resources(&instance_type.capacity),
             allocatable,
             attach_limits: instance_type.attach_limits.clone(),
+            node_cost: (per_node.0 > 0).then(|| per_node.hourly()),
+            cpu_credits: cpu_credits.map(|it| CreditsDocument {
+                baseline: format!("{}m", it.baseline).as_str().into(),
+                price: it.price.hourly(),
+            }),
             offerings: instance_type.offerings.iter().map_into().collect(),
         }
     }
@@ -141,6 +176,8 @@ mod tests {
         json!({
             "name": "small",
             "labels": null,
+            "nodeCost": 0.01,
+            "cpuCredits": {"baseline": 0.4, "price": 0.05},
             "capacity": {"cpu": 2, "memory": "4Gi", "pods": "20"},
             "allocatable": {"cpu": "1900m", "memory": "3Gi", "pods": 20},
             "offerings": [
@@ -169,6 +206,8 @@ mod tests {
             ("/allocatable", json!({"cpu": 1, "memory": 1}), "allocatable: pods is missing"),
             ("/allocatable/cpu", json!(3), "allocatable: cpu exceeds the capacity"),
             ("/offerings/0/price", json!(-1), "-1 is not a price"),
+            ("/nodeCost", json!(-1), "nodeCost: -1 is not a price"),
+            ("/cpuCredits/baseline", json!("half"), "cpuCredits: baseline"),
             ("/offerings/0/zone", json!(""), "an offering needs a zone"),
             ("/offerings/1/zone", json!("a"), "on-demand in a is offered twice"),
         ];

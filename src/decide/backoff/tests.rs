@@ -131,14 +131,10 @@ fn shortages_of_pods_that_are_pinned_to_different_things_leave_the_rest_of_the_p
 #[test]
 fn only_a_far_dearer_fallback_waits_and_only_once() {
     let launch = |app, hourly| Launch {
-        pool: PoolId::default(),
         candidates: offerings("x1/west"),
         price: Price::from_hourly(hourly).unwrap(),
-        allocatable: Default::default(),
-        labels: Labels::new(),
         pods: vec![PodSet::one(&shape(app))],
-        requests: Default::default(),
-        lacks_variety: false,
+        ..Launch::default()
     };
     let mut fixture = Fixture::new();
     fixture.try_and_fail("web", Mishap::Shortage, "a1/east");

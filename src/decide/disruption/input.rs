@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::evictions::Workloads;
 use super::{budgets, health};
 use crate::decide::Inputs;
-use crate::decide::planning::snapshot;
+use crate::decide::planning::{costs, snapshot};
 use crate::model::{DisruptionReason, HostId, Pool};
 use crate::plan::disrupt::{Candidate, DisruptionInput};
 use crate::reserve::ExpectedNode;
@@ -51,7 +51,7 @@ pub fn input(inputs: Inputs, pool: &Arc<Pool>) -> Option<DisruptionInput> {
             .into_iter()
             .map(|reason| (reason, budgets::allowance(inputs, pool, reason).min(most(reason))))
             .collect(),
-        idle: idle.filter_map(|it| Some((host(it), store.price(&it.claim)?))).collect(),
+        idle: idle.filter_map(|it| Some((host(it), costs::cost(inputs, &it.claim)?))).collect(),
         pool: pool.clone(),
         is_in_flux: snapshot::why_idle(inputs, pool).is_some() || is_in_flux(store, pool),
         why_irreplaceable: snapshot::why_irreplaceable(inputs, pool),
@@ -80,6 +80,8 @@ fn candidate(inputs: Inputs, it: &ClaimWithNode, workloads: &mut Workloads) -> O
     Some(Candidate {
         claim: it.claim.clone(),
         price: store.price(&it.claim),
+        extra_cost: costs::extra_cost(inputs, &it.claim),
+        spread_premium: costs::spread_premium(&it.claim),
         pods: pods.map(|pod| workloads.judge(pod)).collect(),
         headroom: info.headroom.to_vec(),
         awaited: reservations.is_awaited(&host(it)) || store.pods.has_nominee(&node.name),

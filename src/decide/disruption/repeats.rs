@@ -9,6 +9,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use super::daemon_room;
 use crate::decide::Inputs;
+use crate::decide::planning::costs;
 use crate::model::{Backoff, Claim, ClaimId, HostId, Name, Pod, PodSet, Pool, PoolId, Price, Resources, Role};
 use crate::plan::disrupt::{Cause, Command};
 use crate::reserve::NodeInfo;
@@ -45,12 +46,14 @@ pub struct Baseline {
     pods: u64,
     /// Prices change, so two baselines are compared at those of one moment.
     claims: Vec<Arc<Claim>>,
+    /// What the claims cost beyond their prices.
+    extra_cost: Price,
 }
 
 impl Baseline {
     /// `None` while pods are being moved off a node, since some are then missing or doubled. A pod that has a slot counts as
     /// there. A node that is being removed counts for nothing, and nor do the pods that hold up its drain.
-    pub fn of(Inputs { store, reservations, .. }: Inputs, pool: &Pool) -> Option<Self> {
+    pub fn of(inputs @ Inputs { store, reservations, .. }: Inputs, pool: &Pool) -> Option<Self> {
         let info = |claim: &Arc<Claim>| reservations.nodes.get(&HostId::Claim(claim.id.clone()));
         let is_workload = |pods: &&PodSet| pods.shape.role == Role::Workload;
         let claims = || store.fleet.claims_of(&pool.id);
@@ -66,11 +69,16 @@ impl Baseline {
             (&pods.shape.namespace, &pods.shape.requests).hash(&mut hasher);
             hasher.finish().wrapping_mul(pods.count.into())
         });
-        Some(Self { pods: hashes.fold(0, u64::wrapping_add), claims: staying.into_iter().cloned().collect() })
+        let extra_cost = staying.iter().map(|claim| costs::extra_cost(inputs, claim)).sum();
+        Some(Self {
+            pods: hashes.fold(0, u64::wrapping_add),
+            claims: staying.into_iter().cloned().collect(),
+            extra_cost,
+        })
     }
 
-    fn price(&self, store: &Store) -> Price {
-        self.claims.iter().filter_map(|claim| store.price(claim)).sum()
+    fn cost(&self, store: &Store) -> Price {
+        self.claims.iter().filter_map(|claim| store.price(claim)).sum::<Price>() + self.extra_cost
     }
 }
 
@@ -83,7 +91,7 @@ impl Repeats {
             let why = "a scheduler does not call the extender, so its pool's last consolidation has to end first";
             return (!is_steered).then(|| why.to_owned());
         };
-        (now.pods == before.pods && now.price(inputs.store) >= before.price(inputs.store)).then(|| {
+        (now.pods == before.pods && now.cost(inputs.store) >= before.cost(inputs.store)).then(|| {
             "its pool's last consolidation saved nothing, and the pool's pods have not changed since".to_owned()
         })
     }

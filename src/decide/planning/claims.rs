@@ -9,7 +9,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::Planned;
-use crate::api::keys::{MIN_VALUES_RELAXED, PURPOSE};
+use crate::api::keys::{MIN_VALUES_RELAXED, PURPOSE, SPREAD_PREMIUM};
 use crate::decide::{Pass, Update};
 use crate::model::{Claim, ClaimId, HostId, Launch, Name, OfferingId, PodSet, Pool, Requirement, ReservedPods, keys};
 use crate::store::Event;
@@ -51,6 +51,10 @@ fn claim_for(id: ClaimId, launch: &Launch, pool: &Pool, now: Timestamp) -> Claim
     let mut template = pool.template.clone();
     template.labels.extend(launch.labels.clone());
     template.annotations.insert(PURPOSE.into(), purpose(&launch.pods));
+    template.annotations.remove(SPREAD_PREMIUM);
+    if launch.spread_premium.0 > 0 {
+        template.annotations.insert(SPREAD_PREMIUM.into(), launch.spread_premium.hourly().to_string());
+    }
     if launch.lacks_variety {
         template.annotations.insert(MIN_VALUES_RELAXED.into(), "true".into());
     }

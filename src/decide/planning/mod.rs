@@ -6,6 +6,7 @@
 //! 3. The claims are created.
 
 mod claims;
+pub mod costs;
 mod demand;
 pub(super) mod headroom;
 pub(super) mod local_volumes;

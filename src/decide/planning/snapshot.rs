@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use itertools::{Itertools, chain};
 
-use super::local_volumes;
+use super::{costs, local_volumes};
 use crate::decide::disruption::evictions::Workloads;
 use crate::decide::{Inputs, Steering};
 use crate::model::{
@@ -118,10 +118,11 @@ pub fn why_unplaced(inputs: Inputs, plan: &Plan) -> Vec<(PodSet, String)> {
 
 /// The pools that may launch now.
 fn pools(inputs @ Inputs { store, .. }: Inputs) -> Vec<PoolState> {
-    let mut usage = usage(store, |_| true);
+    let (mut usage, budgets) = (usage(store, |_| true), costs::spread_budgets_left(inputs));
     let states = store.pools.valid().filter(|pool| why_idle(inputs, pool).is_none()).filter_map(|pool| {
         let catalog = catalog_for_launches(inputs, pool)?;
-        Some(PoolState { catalog, usage: usage.remove(&pool.id).unwrap_or_default(), pool: pool.clone() })
+        let (usage, spread_budget_left) = (usage.remove(&pool.id), budgets.get(&pool.id).copied().unwrap_or(0));
+        Some(PoolState { pool: pool.clone(), catalog, usage: usage.unwrap_or_default(), spread_budget_left })
     });
     states.collect()
 }

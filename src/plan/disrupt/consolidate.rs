@@ -7,19 +7,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
+use super::cost_model::{CostModel, Gain, cost_of, disruption_cost};
 use super::fair_price::FairPrices;
 use super::trial::{Trials, Unschedulable};
-use super::{Candidate, CandidatePod, Cause, Command, DisruptionInput, Exit};
-use crate::model::{ClaimId, DisruptionReason, Launch, Name, Plan, Price, Split, keys};
+use super::{Candidate, Cause, Command, DisruptionInput};
+use crate::model::{ClaimId, DisruptionReason, Price};
 use crate::plan::WorkLimit;
-use crate::plan::provision::SPOT_TYPES;
 
-/// Evicting an ordinary pod is worth this share of what the pool's average pod costs to run.
-const EVICTION_SHARE: f64 = 0.2;
-/// A new node must save this share of its own price, so that like is never swapped for like.
-const LAUNCH_SHARE: f64 = 0.03;
-/// A pod whose workload goes down while it moves counts as this many.
-const DOWNTIME_WEIGHT: f64 = 4.0;
 /// Replacements are paid for from the start, so a command removes at most this many times what the disruption budget
 /// allows at once.
 const MOST_ROUNDS: usize = 10;
@@ -39,7 +33,7 @@ pub(super) fn choose(
     let allowed = *input.allowed.get(&DisruptionReason::Underutilized).filter(|_| !ranked.is_empty())? as usize;
     let fair = FairPrices::new(input);
     ranked.sort_by_cached_key(|candidate| {
-        let waste = candidate.price.unwrap_or_default().0 as f64 - fair.of(candidate);
+        let waste = candidate.cost().0 as f64 - fair.of(candidate);
         (-(waste / disruption_cost(&[candidate]).max(0.1)) as i64, &candidate.claim.id)
     });
     let not_worth_it = "no cheaper fleet saves enough to be worth the evictions";
@@ -68,9 +62,10 @@ pub(super) fn finish(trials: &Trials, victims: &[&Candidate]) -> Option<Command>
     let cost_model = CostModel::new(trials.input);
     let outcomes = [trial_work_limit(victims), WorkLimit::default()]
         .map(|work_limit| cost_model.gain(trials, victims, work_limit).ok());
-    let (_, plan) =
-        outcomes.into_iter().flatten().filter(|(gain, _)| *gain > 0.0).max_by(|a, b| a.0.total_cmp(&b.0))?;
-    let saving = Price(price_of(victims).0.saturating_sub(trials.price(&plan).0));
+    // The search has charged for the blast radius of the whole set, of which these nodes may be only the first part.
+    let saving_money = outcomes.into_iter().flatten().filter(|(gain, _)| gain.before_spread > 0.0);
+    let (_, plan) = saving_money.max_by(|a, b| a.0.net().total_cmp(&b.0.net()))?;
+    let saving = Price(cost_of(victims).0.saturating_sub(trials.cost(&plan).0));
     let pods = victims.iter().flat_map(|candidate| candidate.reschedulable_pods()).count();
     Some(Command {
         cause: Cause::Underutilized,
@@ -93,7 +88,7 @@ fn trial_work_limit(victims: &[&Candidate]) -> WorkLimit {
 
 struct Search<'a> {
     trials: Trials<'a>,
-    cost_model: CostModel,
+    cost_model: CostModel<'a>,
     trials_left: usize,
     best: Vec<&'a Candidate>,
     best_gain: f64,
@@ -111,7 +106,7 @@ impl<'a> Search<'a> {
         let mut settled = 0;
         while settled < ranked.len() && self.trials_left > 0 {
             let length = ranked.len().min(settled + 1 + settled / 3);
-            match self.consider(ranked[..length].to_vec()) {
+            match self.consider(ranked[..length].to_vec(), stays) {
                 Ok(()) => settled = length,
                 // The shorter prefix had room for all its pods, so the fault lies with a node that was added.
                 Err(unschedulable) => {
@@ -125,95 +120,29 @@ impl<'a> Search<'a> {
             let is_chosen = |candidate: &Candidate| self.best.iter().any(|chosen| std::ptr::eq(*chosen, candidate));
             let toggled =
                 ranked.iter().enumerate().filter(|(other, candidate)| is_chosen(candidate) != (*other == index));
-            self.consider(toggled.map(|(_, candidate)| *candidate).collect()).ok();
+            self.consider(toggled.map(|(_, candidate)| *candidate).collect(), stays).ok();
         }
         std::mem::take(&mut self.best)
     }
 
-    fn consider(&mut self, victims: Vec<&'a Candidate>) -> Result<(), Unschedulable> {
+    fn consider(
+        &mut self,
+        victims: Vec<&'a Candidate>,
+        stays: &mut BTreeMap<ClaimId, String>,
+    ) -> Result<(), Unschedulable> {
         self.trials_left = self.trials_left.saturating_sub(1);
         let (gain, _) = self.cost_model.gain(&self.trials, &victims, trial_work_limit(&victims))?;
-        if gain > self.best_gain {
-            (self.best, self.best_gain) = (victims, gain);
+        if let ([victim], Gain { before_spread, crowded: Some((workload, _)) }) = (victims.as_slice(), &gain)
+            && *before_spread > 0.0
+            && gain.net() <= 0.0
+        {
+            let saving = Price(*before_spread as u64);
+            let why = format!("it keeps the replicas of {workload} apart, which costs {saving} of the spread premium");
+            stays.insert(victim.claim.id.clone(), why);
+        }
+        if gain.net() > self.best_gain {
+            (self.best, self.best_gain) = (victims, gain.net());
         }
         Ok(())
     }
-}
-
-/// Puts savings and evictions in the same unit, that of [`Price`].
-struct CostModel {
-    eviction: f64,
-}
-
-impl CostModel {
-    fn new(input: &DisruptionInput) -> Self {
-        let candidates = input.candidates.iter().collect_vec();
-        let pods = candidates.iter().flat_map(|candidate| candidate.reschedulable_pods()).count().max(1) as f64;
-        let fair = FairPrices::new(input);
-        let usual = EVICTION_SHARE * candidates.iter().map(|candidate| fair.of(candidate)).sum::<f64>() / pods;
-        // `Balanced` asks that a command's share of the pool's price be at least half its share of the pool's
-        // disruption cost.
-        let is_balanced = input.pool.disruption.consolidation.is_some_and(|it| it.balanced);
-        let balanced = if is_balanced {
-            0.5 * price_of(&candidates).0 as f64 / disruption_cost(&candidates).max(1.0)
-        } else {
-            0.0
-        };
-        Self { eviction: usual.max(balanced) }
-    }
-
-    /// What removing these nodes saves, net of the evictions, with the plan for their pods.
-    fn gain(
-        &self,
-        trials: &Trials,
-        victims: &[&Candidate],
-        work_limit: WorkLimit,
-    ) -> Result<(f64, Plan), Unschedulable> {
-        let mut plan = trials.plan(victims, work_limit)?;
-        let (before, after) = (price_of(victims).0 as f64, trials.price(&plan).0 as f64);
-        let margin = before - after * (1.0 + LAUNCH_SHARE) - self.eviction * disruption_cost(victims);
-        // Whichever offerings the provider picks, the command must still be worth it.
-        let leeway = 1.0 + margin.max(0.0) / (plan.price().0 as f64).max(1.0);
-        let swaps_spot = plan.launches.len() >= victims.len()
-            && victims.iter().any(|candidate| Split::is_spot(&candidate.node.labels));
-        let is_sound = plan.launches.iter_mut().all(|launch| narrow(trials.input, launch, leeway, swaps_spot));
-        Ok((if is_sound { margin } else { f64::MIN }, plan))
-    }
-}
-
-/// Drops the launch's offerings that cost more than `leeway` times the planned price, and returns whether enough are
-/// left.
-fn narrow(input: &DisruptionInput, launch: &mut Launch, leeway: f64, swaps_spot: bool) -> bool {
-    let Some(pool) = input.snapshot.pools.iter().find(|state| state.pool.id == launch.pool) else { return false };
-    let listed = launch.candidates.iter().filter_map(|offering| pool.catalog.find(offering));
-    let kept = listed.filter(|(_, offering)| offering.price.0 as f64 <= launch.price.0 as f64 * leeway).collect_vec();
-    launch.candidates = kept.iter().map(|(instance_type, offering)| instance_type.offering_id(offering)).collect();
-
-    // With few types to fall back on, swapping spot for cheaper spot ends on the one most often reclaimed.
-    let spot_types = launch.candidates.iter().filter(|it| it.capacity_type == keys::SPOT).map(|it| &it.instance_type);
-    let starts_with_spot = launch.candidates.first().is_some_and(|first| first.capacity_type == keys::SPOT);
-    let offers_enough = |(key, least): (&Name, &u32)| {
-        let values =
-            kept.iter().filter_map(|(instance_type, offering)| instance_type.node_labels(offering).remove(key));
-        // The provider has no choice in a label that Tenon sets, so `minValues` does not apply to it.
-        launch.labels.contains_key(key) || values.unique().count() >= *least as usize
-    };
-    !kept.is_empty()
-        && (!swaps_spot || !starts_with_spot || spot_types.unique().count() >= SPOT_TYPES)
-        && (launch.lacks_variety && input.snapshot.policy.relaxes_min_values
-            || pool.pool.template.min_values.iter().all(offers_enough))
-}
-
-fn price_of(candidates: &[&Candidate]) -> Price {
-    candidates.iter().filter_map(|candidate| candidate.price).sum()
-}
-
-/// The disruption cost of evicting these nodes' pods, where an ordinary pod counts as one.
-fn disruption_cost(candidates: &[&Candidate]) -> f64 {
-    let of = |CandidatePod { pod, exit, .. }: &CandidatePod| {
-        let stated =
-            f64::from(pod.eviction.deletion_cost) / 2f64.powi(27) + f64::from(pod.shape.priority) / 2f64.powi(25);
-        (1.0 + stated).clamp(0.0, 10.0) * if *exit == Exit::Downtime { DOWNTIME_WEIGHT } else { 1.0 }
-    };
-    candidates.iter().flat_map(|candidate| candidate.reschedulable_pods()).map(of).sum()
 }

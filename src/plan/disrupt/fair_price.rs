@@ -4,7 +4,7 @@
 use super::{Candidate, DisruptionInput};
 use crate::model::{InstanceType, Price, Resources, keys};
 
-/// The room and the lowest price of each instance type that the pool allows.
+/// The room and the lowest cost when full of each instance type that the pool allows.
 pub(super) struct FairPrices<'a>(Vec<(&'a Resources, Price)>);
 
 impl<'a> FairPrices<'a> {
@@ -18,7 +18,8 @@ impl<'a> FairPrices<'a> {
         let types = pool.into_iter().flat_map(|pool| &pool.catalog.types).filter(is_allowed);
         let priced = types.filter_map(|instance_type| {
             let offerings = instance_type.offerings.iter().filter(|it| admits(keys::CAPACITY_TYPE, &it.capacity_type));
-            Some((&instance_type.allocatable, offerings.map(|offering| offering.price).min()?))
+            let (price, room) = (offerings.map(|offering| offering.price).min()?, &instance_type.allocatable);
+            Some((room, input.snapshot.policy.objective.cost(price, &instance_type.extra_costs, room.cpu)))
         });
         Self(priced.collect())
     }
@@ -30,6 +31,6 @@ impl<'a> FairPrices<'a> {
             let shares = requests.iter().map(|(name, amount)| amount as f64 / room.get(name) as f64);
             price.0 as f64 * shares.fold(0.0, f64::max)
         });
-        slices.fold(candidate.price.unwrap_or_default().0 as f64, f64::min)
+        slices.fold(candidate.cost().0 as f64, f64::min)
     }
 }

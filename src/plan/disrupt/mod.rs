@@ -4,6 +4,7 @@
 
 mod budgets;
 mod consolidate;
+mod cost_model;
 mod fair_price;
 mod guards;
 mod pace;
@@ -39,7 +40,7 @@ pub struct DisruptionInput {
     pub held_drains: Vec<Candidate>,
     /// How many more nodes the budgets let go at this moment, for each reason but emptiness.
     pub allowed: BTreeMap<DisruptionReason, u32>,
-    /// The empty hosts, with their prices. They would be deleted, so putting pods on one costs as much as launching it.
+    /// The empty hosts, with their costs. They would be deleted, so putting pods on one costs as much as launching it.
     pub idle: BTreeMap<HostId, Price>,
     /// Whether any of the pool's nodes boots or drains, or the pool cannot launch.
     pub is_in_flux: bool,
@@ -54,6 +55,10 @@ pub struct Candidate {
     pub node: Arc<Node>,
     /// The node's price, or `None` if the catalog no longer lists its offering.
     pub price: Option<Price>,
+    /// What the node costs beyond its price, with the pods that it has.
+    pub extra_cost: Price,
+    /// What was spent on a smaller blast radius when it was launched.
+    pub spread_premium: Price,
     /// The node's pods, with those of DaemonSets and without those that are terminating.
     pub pods: Vec<CandidatePod>,
     pub headroom: Vec<PodSet>,
@@ -164,6 +169,10 @@ impl DisruptionInput {
 impl Candidate {
     fn host(&self) -> HostId {
         HostId::Claim(self.claim.id.clone())
+    }
+
+    fn cost(&self) -> Price {
+        self.price.unwrap_or_default() + self.extra_cost
     }
 
     /// The pods that would need room elsewhere.

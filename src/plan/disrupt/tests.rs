@@ -126,6 +126,33 @@ fn min_values_for_a_label_that_tenon_picks_does_not_stop_consolidation() {
 }
 
 #[test]
+fn the_cost_of_each_node_counts_in_a_consolidation() {
+    let with_node_cost = |hourly| {
+        let mut input = fleet(types(), &[("small", &[(2000, 512)]), ("small", &[(2000, 512)])]);
+        let node_cost = Price::from_hourly(hourly).unwrap();
+        input.snapshot.policy.objective.node_cost = node_cost;
+        input.candidates.iter_mut().for_each(|candidate| candidate.extra_cost = node_cost);
+        outcome(&input)
+    };
+    assert_eq!([with_node_cost(0.0), with_node_cost(0.5)], ["stay", "0 1 -> medium"]);
+}
+
+#[test]
+fn a_node_that_keeps_replicas_apart_stays_while_the_spread_premium_pays_for_it() {
+    let with_premium = |spread_premium| {
+        let mut input = fleet(types(), &[("huge", &[(15_000, 512), (500, 512)]), ("small", &[(500, 512)])]);
+        let web = input.candidates[1].pods[0].pod.shape.clone();
+        Arc::make_mut(&mut input.candidates[0].pods[1].pod).shape = web.clone();
+        input.snapshot.hosts[0].pods[1].shape = web;
+        input.snapshot.policy.objective.spread_premium = spread_premium;
+        input
+    };
+    assert_eq!([0, 300, 2000].map(|it| outcome(&with_premium(it))), ["1 ->", "1 ->", "stay"]);
+    let why = &decide(&with_premium(2000)).stays[&ClaimId { name: "1".into(), ..ClaimId::default() }];
+    assert!(why.contains("keeps the replicas of ReplicaSet default/app-1-0-1 apart"), "{why}");
+}
+
+#[test]
 fn a_command_states_its_saving() {
     let next = decide(&fleet(types(), &[("large", &[CPU; 2])])).next.unwrap();
     assert_eq!(next.summary, "moving 2 pod(s) from 1 node(s), with 1 new, saves $0.260/h");

@@ -36,8 +36,8 @@ impl<'a> Trials<'a> {
     }
 
     /// What the plan costs: its new nodes, and the empty ones that it keeps from being deleted.
-    pub fn price(&self, plan: &Plan) -> Price {
-        plan.price() + plan.placements.iter().filter_map(|it| self.input.idle.get(&it.host).copied()).sum()
+    pub fn cost(&self, plan: &Plan) -> Price {
+        plan.cost() + plan.placements.iter().filter_map(|it| self.input.idle.get(&it.host).copied()).sum()
     }
 
     fn without(&self, victims: &[&Candidate]) -> Snapshot {
@@ -48,6 +48,16 @@ impl<'a> Trials<'a> {
         let going: BTreeSet<_> = victims.iter().map(|candidate| candidate.host()).collect();
         let mut snapshot = self.input.snapshot.clone();
         snapshot.pending = PodSet::merged(reschedulable_pods().map(|it| PodSet::one(&it.pod.shape)).chain(headroom));
+        for state in snapshot.pools.iter_mut().filter(|state| state.pool.id == self.input.pool.id) {
+            let budget = |it: &&Candidate| {
+                snapshot.policy.objective.spread_budget(it.cost()).amount() - it.spread_premium.amount()
+            };
+            state.spread_budget_left -= victims.iter().map(budget).sum::<i64>();
+            // A move that is to save money spends no more than its new nodes' own share on spread.
+            if victims.iter().all(|candidate| candidate.outdated.is_none()) {
+                state.spread_budget_left = state.spread_budget_left.min(0);
+            }
+        }
         snapshot.hosts.retain_mut(|host| {
             host.open &= !self.deferred.contains(&host.id);
             !going.contains(&host.id) || host.vacate(|shape| surging.contains(&shape.key))

@@ -106,5 +106,5 @@ fn typical(problem: &Problem, members: &[usize], left: &[u32]) -> Item {
     let mean: Amounts = total.iter().map(|total| total / i64::from(count)).collect();
     let mean_fits = first.bin_types.ones().any(|bin_type| mean.fits_in(&problem.bin_types[bin_type].room));
     let size = if mean_fits { mean } else { first.size.clone() };
-    Item { size, count, bin_types: first.bin_types.clone(), node_counts: NodeCounts::default(), replica_group: None }
+    Item { size, count, bin_types: first.bin_types.clone(), node_counts: NodeCounts::default(), group: None }
 }

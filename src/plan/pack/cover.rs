@@ -42,7 +42,7 @@ impl<'p> Cover<'p> {
             cover.basis[row] = Some(index);
             cover.inverse[row * rows + row] = 1.0 / count;
             cover.amounts[row] = (f64::from(problem.items[row].count) + nudge) / count;
-            cover.prices[row] = problem.bin_types[single.bin_type].cost as f64 / count;
+            cover.prices[row] = problem.bin_types[single.bin_type].weight as f64 / count;
         }
         cover
     }
@@ -67,7 +67,7 @@ impl<'p> Cover<'p> {
     }
 
     pub fn cost(&self) -> f64 {
-        self.solution().map(|(pattern, amount)| self.problem.bin_types[pattern.bin_type].cost as f64 * amount).sum()
+        self.solution().map(|(pattern, amount)| self.problem.bin_types[pattern.bin_type].weight as f64 * amount).sum()
     }
 
     pub fn solution(&self) -> impl Iterator<Item = (&Bin, f64)> {
@@ -98,7 +98,7 @@ impl<'p> Cover<'p> {
             }
             work.spend(2);
         }
-        let cost = self.problem.bin_types[self.patterns[best?].bin_type].cost as f64;
+        let cost = self.problem.bin_types[self.patterns[best?].bin_type].weight as f64;
         Some((Column::Pattern(best?), cost * (1.0 - best_efficiency)))
     }
 

@@ -60,9 +60,10 @@ impl Dive<'_> {
             let enough = if classes.is_exact { 0 } else { self.items_left() / 4 };
             let mut patterns = Patterns::new(&classes.problem);
             while self.items_left() > enough && classes.members.iter().any(|members| !members.is_empty()) {
-                let (stock, spent) = (classes.stock(self.problem, &self.left), self.problem.cost(&self.bins) as f64);
+                let (stock, spent) = (classes.stock(self.problem, &self.left), self.problem.weight(&self.bins) as f64);
                 let solve = |work: &mut Work| patterns.solve(&classes.problem, &stock, spent, self.ledger, work);
-                let solution = work.with_share(0.4, solve)?;
+                // Most bins are made from the first solution.
+                let solution = work.with_share(if self.bins.is_empty() { 0.65 } else { 0.4 }, solve)?;
                 self.revalue(&classes, &solution.prices);
                 self.build(&classes, solution, work)?;
                 classes.recount(self.problem, &self.left);

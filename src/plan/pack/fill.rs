@@ -67,7 +67,7 @@ impl<'p> Filler<'p> {
         let mut stock_items = self.stock_items(bin, stock);
         loop {
             let mut load = self.problem.load(&bin.contents);
-            let (mut best, mut best_gain) = (None, self.problem.bin_types[bin.bin_type].cost as f64 * 1e-6);
+            let (mut best, mut best_gain) = (None, self.problem.bin_types[bin.bin_type].weight as f64 * 1e-6);
             for &(out, held) in &bin.contents {
                 let size = &self.problem.items[out].size;
                 for taken_out in 1..=held.min(2) {

@@ -1,81 +1,71 @@
 //! Packs items into priced bins as cheaply as a work limit allows. It knows nothing of Kubernetes: to its caller, an
-//! item is a pod, a bin is a new node, and a bin type is an offer.
+//! item is a pod, a bin is a node, and a bin type is an offer.
 //!
-//! The problem falls into independent `parts`. For each, `dive` builds bins from a linear program, and `polish` takes a
-//! few apart at a time to find cheaper ones. `replica_groups` then keeps replicas apart where that is nearly free.
+//! The problem falls into independent `parts`. For each, `dive` builds bins from a linear program, `limits` repeats
+//! that if it runs out of a limit, and `polish` takes a few bins apart at a time to find cheaper ones. `spread` then
+//! parts the replicas of each workload, as far as a budget pays for that.
 
 mod classes;
 mod cover;
 mod dive;
 mod fill;
+mod limits;
 mod parts;
 mod patterns;
 mod polish;
 mod problem;
-mod replica_groups;
+pub mod spread;
 mod work;
 
-use fastrand::Rng;
-pub use problem::{Bin, BinType, Item, Problem, ReplicaGroup};
+pub use problem::{Bin, BinType, Item, Problem};
 
-use self::parts::Part;
+use self::parts::{Part, Zones};
 use self::polish::Polisher;
 use self::work::Work;
 use super::WorkLimit;
 use super::ledger::Ledger;
 
-/// Keeping each replica group on more than one bin may add the total cost divided by this.
-const AVAILABILITY_DIVISOR: u64 = 100;
-
 /// Looks for a cheaper packing than `bins`, which must be valid and paid for in `ledger`. The result is valid too.
 pub fn improve(problem: &Problem, bins: Vec<Bin>, mut ledger: Ledger, work_limit: &mut WorkLimit) -> Vec<Bin> {
-    let mut work = Work { steps: 0, rng: Rng::with_seed(0) };
-    let mut bins_ahead = bins.len();
-    let mut solved = Vec::new();
-    for mut part in parts::split(problem, bins, &mut ledger) {
-        let share = work_limit.steps / bins_ahead as u64 * part.bins.len() as u64;
-        bins_ahead -= part.bins.len();
-        work.steps = share;
-        let solution = solve(&mut part, &mut ledger, &mut work);
-        work_limit.steps -= share - work.steps;
-        solved.push((part, solution));
-    }
-
-    let mut max_premium = solved.iter().map(|(part, _)| part.cost()).sum::<u64>() / AVAILABILITY_DIVISOR;
-    work.steps = work_limit.steps;
-    solved.sort_by_key(|(part, it)| {
-        it.apart.as_ref().map_or(u64::MAX, |it| part.problem.cost(it).saturating_sub(part.cost()))
-    });
-    for (part, Solution { apart, values }) in &mut solved {
-        if !apart.take().is_some_and(|apart| part.adopt(apart, &mut max_premium, &mut ledger)) {
-            replica_groups::separate(part, values, &mut max_premium, &mut ledger, &mut work);
+    let mut parts = parts::split(problem, bins, Zones::Alike, &mut ledger);
+    share_work(&mut parts, work_limit, |part, work| {
+        let mut own_ledger = ledger.clone();
+        part.problem.refund(&part.bins, &mut own_ledger);
+        let (values, packed) = pack(&part.problem, &mut own_ledger, work);
+        match packed.filter(|bins| part.problem.weight(bins) <= part.problem.weight(&part.bins)) {
+            Some(bins) => (part.bins, ledger) = (bins, own_ledger),
+            None => Polisher::new(&part.problem, &values, &mut ledger, work).polish(&mut part.bins),
         }
-    }
-    work_limit.steps = work.steps;
-    solved.into_iter().flat_map(|(part, _)| part.into_original_bins()).collect()
+    });
+    parts.into_iter().flat_map(Part::into_original_bins).collect()
 }
 
-struct Solution {
-    /// The cheapest packing found in which no replica group is wholly in one bin.
-    apart: Option<Vec<Bin>>,
-    /// What one of each item adds to the cost of a good packing.
-    values: Vec<f64>,
+/// Looks for a packing of the items of `bins` that `ledger` can pay for. It has not paid for `bins`, and could not.
+pub fn within_limits(problem: &Problem, bins: &[Bin], mut ledger: Ledger, work_limit: WorkLimit) -> Option<Vec<Bin>> {
+    let mut whole = parts::whole(problem, bins);
+    whole.bins = pack(&whole.problem, &mut ledger, &mut Work::new(work_limit)).1?;
+    Some(whole.into_original_bins().collect())
 }
 
-/// Searches for cheaper packings of the part, and leaves the cheapest in `part.bins`.
-fn solve(part: &mut Part, ledger: &mut Ledger, work: &mut Work) -> Solution {
-    let mut constrained = part.problem.clone();
-    let has_groups = replica_groups::forbid_single_bin(&mut constrained, |_| true);
-    let mut own_ledger = ledger.clone();
-    part.problem.refund(&part.bins, &mut own_ledger);
+/// Packs the items afresh. Returns what each is worth, and bins that the ledger has paid for unless limits stand in
+/// the way.
+fn pack(problem: &Problem, ledger: &mut Ledger, work: &mut Work) -> (Vec<f64>, Option<Vec<Bin>>) {
+    let (values, mut bins) = work.with_share(0.9, |work| limits::dive(problem, ledger, work));
+    if let Some(bins) = &mut bins {
+        work.with_share(0.8, |work| Polisher::new(problem, &values, ledger, work).polish(bins));
+    }
+    (values, bins)
+}
 
-    let (values, mut apart) = work.with_share(0.7, |work| dive::dive(&constrained, &mut own_ledger, work));
-    if let Some(bins) = &mut apart {
-        work.with_share(0.7, |work| Polisher::new(&constrained, &values, &mut own_ledger, work).polish(bins));
-        part.adopt(bins.clone(), &mut 0, ledger);
+/// Gives each part work in proportion to its bins. What one part leaves goes to those after it.
+fn share_work(parts: &mut [Part], work_limit: &mut WorkLimit, mut task: impl FnMut(&mut Part, &mut Work)) {
+    let mut bins_ahead: u64 = parts.iter().map(|part| part.bins.len() as u64).sum();
+    let mut work = Work::new(*work_limit);
+    for part in parts {
+        let share = work_limit.steps / bins_ahead * part.bins.len() as u64;
+        bins_ahead -= part.bins.len() as u64;
+        work.steps = share;
+        task(part, &mut work);
+        work_limit.steps -= share - work.steps;
     }
-    if has_groups || apart.as_ref() != Some(&part.bins) {
-        work.with_share(0.5, |work| Polisher::new(&part.problem, &values, ledger, work).polish(&mut part.bins));
-    }
-    Solution { apart: apart.filter(|_| has_groups), values }
 }

@@ -17,7 +17,15 @@ pub struct Part {
     original_items: Vec<usize>,
 }
 
-pub fn split(problem: &Problem, bins: Vec<Bin>, ledger: &mut Ledger) -> Vec<Part> {
+/// Whether a bin type can stand in for one of another zone.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Zones {
+    Alike,
+    Distinct,
+}
+
+/// The ledger must have paid for the bins, and has then paid for those of the parts.
+pub fn split(problem: &Problem, bins: Vec<Bin>, zones: Zones, ledger: &mut Ledger) -> Vec<Part> {
     let mut components: Vec<FixedBitSet> = Vec::new();
     for bin_types in problem.items.iter().map(|item| &*item.bin_types).sorted().dedup() {
         let touching = components.extract_if(.., |component| !component.is_disjoint(bin_types)).collect_vec();
@@ -28,15 +36,28 @@ pub fn split(problem: &Problem, bins: Vec<Bin>, ledger: &mut Ledger) -> Vec<Part
         let component = components.iter().position(|component| component.contains(bin.bin_type));
         bins_on[component.expect("a bin's items may go in its type")].push(bin);
     }
-    components.iter().zip(bins_on).map(|(bin_types, bins)| Part::new(problem, bin_types, &bins, ledger)).collect()
+    let part = |(bin_types, bins): (&FixedBitSet, Vec<Bin>)| {
+        let part = Part::new(problem, bin_types, &bins, zones);
+        problem.refund(&bins, ledger);
+        part.problem.pay(&part.bins, ledger);
+        part
+    };
+    components.iter().zip(bins_on).map(part).collect()
+}
+
+/// All of the problem as one part, for when its parts compete for a limit.
+pub fn whole(problem: &Problem, bins: &[Bin]) -> Part {
+    let mut bin_types = FixedBitSet::new();
+    problem.items.iter().for_each(|item| bin_types.union_with(&item.bin_types));
+    Part::new(problem, &bin_types, bins, Zones::Alike)
 }
 
 impl Part {
-    fn new(whole: &Problem, bin_types: &FixedBitSet, bins: &[Bin], ledger: &mut Ledger) -> Self {
+    fn new(whole: &Problem, bin_types: &FixedBitSet, bins: &[Bin], zones: Zones) -> Self {
         let original_items =
             bins.iter().flat_map(|bin| &bin.contents).map(|(item, _)| *item).sorted().dedup().collect_vec();
         let sets = original_items.iter().map(|item| &whole.items[*item].bin_types).sorted().dedup().collect_vec();
-        let (original_bin_types, substitutes) = undominated(whole, bin_types, &sets);
+        let (original_bin_types, substitutes) = undominated(whole, bin_types, &sets, zones);
 
         let narrow = |set: &FixedBitSet| {
             Rc::new(original_bin_types.iter().positions(|bin_type| set.contains(*bin_type)).collect())
@@ -48,34 +69,12 @@ impl Part {
             items: items.map(|item| Item { bin_types: narrowed[&item.bin_types].clone(), ..item.clone() }).collect(),
         };
 
-        whole.refund(bins, ledger);
         let renumber = |(item, count): &(usize, u32)| (original_items.partition_point(|it| it < item), *count);
         let bins = bins.iter().map(|bin| Bin {
             bin_type: substitutes[&bin.bin_type],
             contents: bin.contents.iter().map(renumber).collect(),
         });
-        let bins = bins.collect_vec();
-        problem.pay(&bins, ledger);
-        Self { problem, bins, original_bin_types, original_items }
-    }
-
-    pub fn cost(&self) -> u64 {
-        self.problem.cost(&self.bins)
-    }
-
-    /// Takes another packing, if the ledger can pay for it and `max_premium` covers its extra cost, which is deducted.
-    pub fn adopt(&mut self, bins: Vec<Bin>, max_premium: &mut u64, ledger: &mut Ledger) -> bool {
-        let Some(left) = max_premium.checked_sub(self.problem.cost(&bins).saturating_sub(self.cost())) else {
-            return false;
-        };
-        self.problem.refund(&self.bins, ledger);
-        let is_paid = self.problem.pay(&bins, ledger);
-        if is_paid {
-            (self.bins, *max_premium) = (bins, left);
-        } else {
-            self.problem.pay(&self.bins, ledger);
-        }
-        is_paid
+        Self { bins: bins.collect(), problem, original_bin_types, original_items }
     }
 
     pub fn into_original_bins(self) -> impl Iterator<Item = Bin> {
@@ -91,6 +90,7 @@ fn undominated(
     problem: &Problem,
     bin_types: &FixedBitSet,
     sets: &[&Rc<FixedBitSet>],
+    zones: Zones,
 ) -> (Vec<usize>, BTreeMap<usize, usize>) {
     let mut kept: Vec<(usize, FixedBitSet)> = Vec::new();
     let mut substitutes = BTreeMap::new();
@@ -99,7 +99,8 @@ fn undominated(
         let accepts: FixedBitSet = sets.iter().positions(|set| set.contains(index)).collect();
         let dominates = |(other, other_accepts): &(usize, FixedBitSet)| {
             let other = &problem.bin_types[*other];
-            bin_type.room.fits_in(&other.room)
+            (zones == Zones::Alike || bin_type.zone == other.zone)
+                && bin_type.room.fits_in(&other.room)
                 && accepts.is_subset(other_accepts)
                 && ledger::excess(&other.charges, &bin_type.charges).next().is_none()
         };

@@ -17,6 +17,8 @@ const RETRY_CHANCE: f64 = 0.3;
 /// A bin type is tried again in the same round while its patterns are more efficient than this.
 const WORTH_REPEATING: f64 = 1.003;
 const WORTH_REFINING: f64 = 0.94;
+/// How many bin types, times classes, are tried before the prices are worked out again. Stale prices waste work.
+const MOST_PAIRS_PER_ROUND: usize = 4096;
 const NOISE: f64 = 0.05;
 const NEW_PATTERNS_PER_CLASS: usize = 3;
 const KEPT_PATTERNS_PER_CLASS: usize = 6;
@@ -26,7 +28,8 @@ pub struct Patterns {
     kept: Vec<Bin>,
     /// For each bin type, the efficiency of its latest pattern.
     latest_efficiency: Vec<f64>,
-    /// The latest solution's cost, with that of the bins made before it.
+    /// The latest solution's cost, with that of the bins made before it. It is zero if the search for that solution was
+    /// cut short, so that the next one goes on.
     total: f64,
 }
 
@@ -66,7 +69,7 @@ impl Patterns {
                 cover.add(self.generate(classes, cover.prices().to_vec(), stock, ledger, work));
                 cover.solve(work);
             }
-            self.total = spent + cover.cost();
+            self.total = if work.is_spent() { 0.0 } else { spent + cover.cost() };
         }
 
         let amounts = cover.solution().map(|(pattern, amount)| (pattern.clone(), amount)).collect();
@@ -92,6 +95,7 @@ impl Patterns {
             .filter(is_due);
         let mut due: VecDeque<_> = due.collect();
         work.rng.shuffle(due.make_contiguous());
+        due.truncate(MOST_PAIRS_PER_ROUND / stock.len());
 
         let mut patterns = Vec::new();
         while let Some(bin_type) = due.pop_front() {
@@ -132,7 +136,7 @@ fn propose(filler: &Filler, bin_type: usize, stock: &Stock, work: &mut Work) -> 
 /// Lowers prices as the linear program would on seeing this pattern: until it only breaks even, and most of all for the
 /// classes that it would use up first. Otherwise every bin type would chase the same few overpriced classes.
 fn deflate(prices: &mut [f64], pattern: &Bin, classes: &Problem) {
-    let excess = pattern.value(prices) - classes.bin_types[pattern.bin_type].cost as f64;
+    let excess = pattern.value(prices) - classes.bin_types[pattern.bin_type].weight as f64;
     let weight = |(class, count): &(usize, u32)| {
         prices[*class] * (f64::from(*count) / f64::from(classes.items[*class].count)).sqrt()
     };
@@ -149,7 +153,7 @@ fn single(classes: &Problem, class: usize, most: u32, ledger: &Ledger) -> Option
     let bin_types = item.bin_types.ones().filter(|bin_type| ledger.affords(&classes.bin_types[*bin_type].charges));
     let counts = bin_types
         .map(|bin_type| (bin_type, item.size.copies_beside(&nothing, &classes.bin_types[bin_type].room, most)));
-    let each = |(bin_type, count): &(usize, u32)| classes.bin_types[*bin_type].cost as f64 / f64::from(*count);
+    let each = |(bin_type, count): &(usize, u32)| classes.bin_types[*bin_type].weight as f64 / f64::from(*count);
     let (bin_type, count) = counts.filter(|(_, count)| *count > 0).min_by(|a, b| each(a).total_cmp(&each(b)))?;
     Some(Bin { bin_type, contents: vec![(class, count)] })
 }

@@ -28,28 +28,28 @@ impl<'p> Polisher<'p> {
 
     pub fn polish(&mut self, bins: &mut Vec<Bin>) {
         let mut stall_limit = StallLimit::new(STALL_TRIES_PER_BIN * bins.len(), STALL_STEPS);
-        let mut total = self.problem.cost(bins);
+        let mut total = self.problem.weight(bins);
         while stall_limit.allows_another_try(total as f64, self.work) {
             let wasteful = (0..3).map(|_| self.work.rng.usize(..bins.len())).collect_vec();
             let worst = wasteful.into_iter().max_by(|a, b| self.waste(&bins[*a]).total_cmp(&self.waste(&bins[*b])));
             let ruined = self.ruin(bins, worst.unwrap_or(0));
-            let cost = self.problem.cost(&ruined);
+            let cost = self.problem.weight(&ruined);
             let kept = match self.recreate(&ruined, cost) {
                 Some(new)
-                    if self.problem.cost(&new) < cost
+                    if self.problem.weight(&new) < cost
                         || self.waste_dispersion(&new) <= self.waste_dispersion(&ruined) =>
                 {
                     new
                 }
                 _ => ruined,
             };
-            total -= cost - self.problem.cost(&kept);
+            total -= cost - self.problem.weight(&kept);
             self.restore(bins, kept);
         }
     }
 
     /// Takes out the bin at `first` and a few that could trade items with it. The ledger gets their charges back.
-    pub fn ruin(&mut self, bins: &mut Vec<Bin>, first: usize) -> Vec<Bin> {
+    fn ruin(&mut self, bins: &mut Vec<Bin>, first: usize) -> Vec<Bin> {
         let mut ruined = vec![bins.swap_remove(first)];
         let wanted = self.work.rng.usize(1..=MOST_RUINED).max(self.work.rng.usize(1..=2));
         for _ in 0..4 * wanted {
@@ -69,24 +69,24 @@ impl<'p> Polisher<'p> {
     }
 
     /// Puts back what was ruined, or what was recreated from it.
-    pub fn restore(&mut self, bins: &mut Vec<Bin>, kept: Vec<Bin>) {
+    fn restore(&mut self, bins: &mut Vec<Bin>, kept: Vec<Bin>) {
         self.problem.pay(&kept, self.ledger);
         bins.extend(kept);
     }
 
     /// Other bins for the same items, that cost at most `most` and that the ledger could pay for.
-    pub fn recreate(&mut self, ruined: &[Bin], mut most: u64) -> Option<Vec<Bin>> {
+    fn recreate(&mut self, ruined: &[Bin], mut most: u64) -> Option<Vec<Bin>> {
         let mut rest = Bin::empty(0);
         ruined.iter().flat_map(|bin| &bin.contents).for_each(|(item, count)| rest.add(*item, *count));
         let (mut built, mut best) = (Vec::new(), None);
         loop {
             self.work.spend(self.problem.bin_types.len() + 4 * rest.contents.len());
-            let spent = self.problem.cost(&built);
+            let spent = self.problem.weight(&built);
             if let Some(bin_type) = self.problem.cheapest_bin_type(&rest.contents, self.ledger)
-                && spent + self.problem.bin_types[bin_type].cost <= most
+                && spent + self.problem.bin_types[bin_type].weight <= most
                 && self.problem.occupancy(&rest.contents).is_some()
             {
-                most = spent + self.problem.bin_types[bin_type].cost - 1;
+                most = spent + self.problem.bin_types[bin_type].weight - 1;
                 best = Some([built.as_slice(), &[Bin { bin_type, ..rest.clone() }]].concat());
             }
             let Some(bin) = self.next_bin(&rest, ruined, most.saturating_sub(spent)) else { break };
@@ -105,7 +105,7 @@ impl<'p> Polisher<'p> {
     /// Fills a few bins from `rest`, of types that were ruined and of others, and returns the most efficient.
     fn next_bin(&mut self, rest: &Bin, ruined: &[Bin], most: u64) -> Option<Bin> {
         let (problem, values) = (self.problem, self.values);
-        let within_means = problem.bin_types.partition_point(|bin_type| bin_type.cost <= most);
+        let within_means = problem.bin_types.partition_point(|bin_type| bin_type.weight <= most);
         let (anchor, _) = rest.contents[self.work.rng.usize(..rest.contents.len())];
         let anchor = &problem.items[anchor];
         let holding = anchor.bin_types.ones().take_while(|bin_type| *bin_type < within_means);
@@ -134,7 +134,7 @@ impl<'p> Polisher<'p> {
     }
 
     fn waste(&self, bin: &Bin) -> f64 {
-        self.problem.bin_types[bin.bin_type].cost as f64 - bin.value(self.values)
+        self.problem.bin_types[bin.bin_type].weight as f64 - bin.value(self.values)
     }
 
     /// A score that is low when the waste is gathered in few bins, where a smaller bin type may then do.

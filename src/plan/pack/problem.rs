@@ -4,8 +4,9 @@ use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
 
+use crate::model::Price;
 use crate::plan::ledger::{Charges, Ledger};
-use crate::rules::{Amounts, NodeCounts, Occupancy, TopologyGroupId};
+use crate::rules::{Amounts, NodeCounts, Occupancy};
 
 #[derive(Clone, Debug)]
 pub struct Problem {
@@ -16,8 +17,12 @@ pub struct Problem {
 
 #[derive(Clone, Debug)]
 pub struct BinType {
-    /// What one bin costs. It must be above zero, as the search divides by it.
-    pub cost: u64,
+    /// What one bin counts for in the search, which divides by it. Where the search speaks of cost, it means this.
+    pub weight: u64,
+    /// What one bin costs in money, which is what a budget counts.
+    pub cost: Price,
+    pub zone: usize,
+    pub pool: usize,
     pub room: Amounts,
     pub charges: Charges,
 }
@@ -29,15 +34,8 @@ pub struct Item {
     /// The bin types that the item may go in.
     pub bin_types: Rc<FixedBitSet>,
     pub node_counts: NodeCounts,
-    pub replica_group: Option<ReplicaGroup>,
-}
-
-/// Items that should not all be in one bin, so that one failure does not take them all.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ReplicaGroup {
-    /// An id that no other rule uses, under which the group's items are counted in a bin.
-    pub topology_group: TopologyGroupId,
-    pub size: u32,
+    /// The [`ReplicaGroup`](super::spread::ReplicaGroup) that the item belongs to.
+    pub group: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,6 +43,14 @@ pub struct Bin {
     pub bin_type: usize,
     /// Items with their counts, sorted and free of zeros.
     pub contents: Vec<(usize, u32)>,
+}
+
+impl BinType {
+    /// What the item's largest share of such a bin costs.
+    pub fn share_of(&self, item: &Item) -> f64 {
+        let shares = item.size.iter().zip(self.room.iter()).map(|(size, room)| *size as f64 / (*room).max(1) as f64);
+        shares.fold(f64::EPSILON, f64::max) * self.weight as f64
+    }
 }
 
 impl Bin {
@@ -83,13 +89,17 @@ impl Bin {
 }
 
 impl Problem {
-    pub fn cost(&self, bins: &[Bin]) -> u64 {
+    pub fn weight(&self, bins: &[Bin]) -> u64 {
+        bins.iter().map(|bin| self.bin_types[bin.bin_type].weight).sum()
+    }
+
+    pub fn cost(&self, bins: &[Bin]) -> Price {
         bins.iter().map(|bin| self.bin_types[bin.bin_type].cost).sum()
     }
 
     /// What the bin holds, for each unit that it costs.
     pub fn efficiency(&self, bin: &Bin, values: &[f64]) -> f64 {
-        bin.value(values) / self.bin_types[bin.bin_type].cost as f64
+        bin.value(values) / self.bin_types[bin.bin_type].weight as f64
     }
 
     pub fn load(&self, contents: &[(usize, u32)]) -> Amounts {
@@ -100,7 +110,12 @@ impl Problem {
 
     /// The counts of a bin with these contents, or `None` if the items' limits forbid them to share one.
     pub fn occupancy(&self, contents: &[(usize, u32)]) -> Option<Occupancy> {
-        contents.iter().try_fold(Occupancy::default(), |mut occupancy, (item, count)| {
+        self.occupancy_beside(Occupancy::default(), contents)
+    }
+
+    /// The same for a bin that has these counts before the contents come.
+    pub fn occupancy_beside(&self, occupancy: Occupancy, contents: &[(usize, u32)]) -> Option<Occupancy> {
+        contents.iter().try_fold(occupancy, |mut occupancy, (item, count)| {
             let node_counts = &self.items[*item].node_counts;
             (occupancy.room_for(node_counts, *count) == *count).then(|| {
                 occupancy.add(node_counts, *count);
@@ -122,17 +137,13 @@ impl Problem {
     /// What the item would cost if bins could be bought in fractions: its largest share of a bin, at the best type's
     /// cost.
     pub fn fractional_cost(&self, item: &Item) -> f64 {
-        let share = |bin_type: &BinType| {
-            let shares =
-                item.size.iter().zip(bin_type.room.iter()).map(|(size, room)| *size as f64 / (*room).max(1) as f64);
-            shares.fold(f64::EPSILON, f64::max) * bin_type.cost as f64
-        };
-        let holding = item
-            .bin_types
-            .ones()
-            .map(|bin_type| &self.bin_types[bin_type])
-            .filter(|bin_type| item.size.fits_in(&bin_type.room));
-        holding.map(share).fold(f64::INFINITY, f64::min)
+        self.holding(item).map(|bin_type| bin_type.share_of(item)).fold(f64::INFINITY, f64::min)
+    }
+
+    /// The bin types that the item may go in, and fits in.
+    pub fn holding(&self, item: &Item) -> impl Iterator<Item = &BinType> {
+        let allowed = item.bin_types.ones().map(|bin_type| &self.bin_types[bin_type]);
+        allowed.filter(|bin_type| item.size.fits_in(&bin_type.room))
     }
 
     /// Pays for all of the bins, or for none.

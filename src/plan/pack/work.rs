@@ -2,6 +2,8 @@
 
 use fastrand::Rng;
 
+use crate::plan::WorkLimit;
+
 /// A saving of less than this share of the whole is not progress.
 pub const LEAST_PROGRESS: f64 = 5e-4;
 
@@ -12,6 +14,10 @@ pub struct Work {
 }
 
 impl Work {
+    pub fn new(limit: WorkLimit) -> Self {
+        Self { steps: limit.steps, rng: Rng::with_seed(0) }
+    }
+
     pub fn spend(&mut self, steps: usize) {
         self.steps = self.steps.saturating_sub(steps as u64);
     }

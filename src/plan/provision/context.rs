@@ -1,13 +1,14 @@
 //! What stays fixed while a plan is made.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
 use super::Strategy;
 use super::offers::Offers;
-use crate::model::{PodSet, Snapshot};
-use crate::rules::{Amounts, Dimensions, PodData, Preference, Topology};
+use crate::model::{CpuCredits, Host, Name, PodSet, Snapshot, keys};
+use crate::rules::{Amounts, Dimensions, PodData, Preference, Topology, TopologyGroupId};
 
 pub struct Context<'a> {
     pub snapshot: &'a Snapshot,
@@ -20,6 +21,10 @@ pub struct Context<'a> {
     pub unschedulable: Vec<(&'a PodSet, String)>,
     /// The index and the free room of each host that takes pods, in the order in which they are filled.
     pub open_hosts: Vec<(usize, Amounts)>,
+    /// For each topology group that pending pods must be near, the indexes of their shapes.
+    pub wanting: BTreeMap<TopologyGroupId, Vec<usize>>,
+    /// By the name of a burstable instance type.
+    cpu_credits: BTreeMap<&'a Name, CpuCredits>,
 }
 
 pub struct Pending<'a> {
@@ -46,14 +51,31 @@ impl<'a> Context<'a> {
         }
         pending.sort_by_cached_key(|it| serving_order(&it.pod_data));
 
-        // Nodes that have registered come before those in flight, and fuller ones first, so that emptier ones can go.
+        let wants =
+            pending.iter().enumerate().flat_map(|(index, it)| it.pod_data.wants.iter().map(move |it| (*it, index)));
+        let mut wanting: BTreeMap<_, _> = wants.into_group_map().into_iter().collect();
+        pending.iter().flat_map(|it| &it.pod_data.wanted_in).for_each(|group| _ = wanting.entry(*group).or_default());
+        let types = snapshot.pools.iter().flat_map(|state| &state.catalog.types);
+        let cpu_credits = types.filter_map(|it| Some((&it.name, it.extra_costs.cpu_credits?))).collect();
+        let open_hosts = Vec::new();
+        let mut context =
+            Self { snapshot, dimensions, topology, offers, pending, unschedulable, open_hosts, wanting, cpu_credits };
+
+        // Room on a burstable node costs credits, so such nodes come last. Nodes that have registered come before those
+        // in flight, and fuller ones first, so that emptier ones can go.
         let open = snapshot.hosts.iter().enumerate().filter(|(_, host)| host.open);
-        let mut open_hosts = open.map(|(index, host)| (index, dimensions.room_on(host))).collect_vec();
-        open_hosts.sort_by_cached_key(|(index, room)| {
-            let host = &snapshot.hosts[*index];
-            (host.node_name.is_none(), room.clone(), &host.id)
-        });
-        Self { snapshot, dimensions, topology, offers, pending, unschedulable, open_hosts }
+        let open_hosts =
+            open.map(|(index, host)| (index, dimensions.room_on(host))).sorted_by_cached_key(|(index, room)| {
+                let host = &snapshot.hosts[*index];
+                (context.cpu_credits(host).is_some(), host.node_name.is_none(), room.clone(), &host.id)
+            });
+        context.open_hosts = open_hosts.collect();
+        context
+    }
+
+    /// How the host is charged for its CPU, if it is burstable.
+    pub fn cpu_credits(&self, host: &Host) -> Option<CpuCredits> {
+        self.cpu_credits.get(host.labels.get(keys::INSTANCE_TYPE)?).copied()
     }
 }
 

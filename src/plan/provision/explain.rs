@@ -123,11 +123,11 @@ impl<'a> PoolDiagnosis<'_, 'a> {
         let unmet_affinity = topology_counts.unmet_hostname_affinity(&buckets.pod_filter, &Occupancy::default());
         let (mut limit, mut constraint, mut unmet_min_values) = (None, None, None);
         for bucket in &buckets.buckets {
-            let Places::NewNodes { resolved, .. } = &bucket.places else { continue };
-            let Some(offer) = suitable.iter().find(|offer| resolved.offers.contains(**offer)) else { continue };
+            let (Places::NewNodes { .. }, resolved) = (&bucket.places, &bucket.resolved) else { continue };
+            let Some(offer) = suitable.iter().find(|offer| resolved.places.contains(**offer)) else { continue };
             unmet_min_values = unmet_min_values.or(context.offers.unmet_min_values(
                 *offer,
-                resolved.offers.ones(),
+                resolved.places.ones(),
                 &self.pod_data.size,
             ));
             match topology_counts

@@ -1,24 +1,28 @@
-//! Decides what to launch for pending pods, in four stages.
+//! Decides what to launch for pending pods, in five stages.
 //!
 //! 1. `offers` lists every node that the pools could launch.
 //! 2. `first_fit` places the pods one shape at a time, through the rules: on existing nodes first, then on new ones.
 //!    That settles pools, topology domains, preferences and limits, and yields a valid `draft`.
 //! 3. `repack` hands the new nodes' pods to `pack`, which knows only sizes and prices, and checks what comes back.
-//! 4. `launch` picks each node's candidate offerings, and `explain` says what stopped the pods that are left.
+//! 4. `spread` has the packer part each workload's replicas, within the budget for that.
+//! 5. `launch` picks each node's candidate offerings, and `explain` says what stopped the pods that are left.
 //!
-//! Around these, `split` and `pod_groups` add what workloads ask for beyond the scheduler's rules. `pools` reuses
-//! stages 1 and 4 where there are no pods to place.
+//! Around these, `split` and `pod_groups` add what workloads ask for beyond the scheduler's rules, and
+//! `exclusive_volumes` leaves out pods that cannot run together. `pools` reuses stages 1 and 5 where there are no pods to place.
 
 mod context;
 mod draft;
+mod exclusive_volumes;
 mod explain;
 mod first_fit;
 mod launch;
+mod limits;
 mod offers;
 mod pod_groups;
 pub mod pools;
 mod repack;
 mod split;
+mod spread;
 
 use std::collections::BTreeMap;
 
@@ -27,15 +31,29 @@ use self::draft::Draft;
 pub(super) use self::launch::SPOT_TYPES;
 use self::offers::{Offers, slack};
 use super::WorkLimit;
-use crate::model::{Plan, Snapshot};
-use crate::rules::{Dimensions, Topology};
+use crate::model::{BlastRadius, Plan, Price, Snapshot};
+use crate::rules::{Dimensions, Preference, Topology};
+
+const MOST_REPACKS: usize = 3;
+/// How much of the work limit is kept for spreading replicas, if a shape has several pods, and otherwise.
+const SPREAD_WORK_PERCENT: u64 = 50;
+const LEAST_SPREAD_WORK_PERCENT: u64 = 15;
 
 /// Finds room for the snapshot's pending pods.
 pub fn provision(snapshot: &Snapshot, mut work_limit: WorkLimit) -> Plan {
     work_limit.steps = work_limit.steps.min(snapshot.policy.most_steps.unwrap_or(u64::MAX));
     pod_groups::whole_or_not_at_all(snapshot, |snapshot| {
-        let (snapshot, on_demand_shapes) = split::divide(snapshot);
-        on_demand_shapes.restore(place(&snapshot, &mut work_limit))
+        let (snapshot, set_aside) = exclusive_volumes::set_aside(snapshot);
+        let (snapshot, on_demand_shapes) = split::divide(&snapshot);
+        let mut plan = on_demand_shapes.restore(place(&snapshot, &mut work_limit));
+        for unplaced in set_aside {
+            // If the one pod that was planned has no place either, its reason holds for all.
+            match plan.unplaced.iter_mut().find(|it| it.pods.shape.key == unplaced.pods.shape.key) {
+                Some(others) => others.pods.count += unplaced.pods.count,
+                None => plan.unplaced.push(unplaced),
+            }
+        }
+        plan
     })
 }
 
@@ -55,7 +73,7 @@ fn place(snapshot: &Snapshot, work_limit: &mut WorkLimit) -> Plan {
     if slack::is_called_for(&plan, snapshot) {
         let with_slack = attempt(snapshot, Strategy { leaves_slack: true, ..strategy }, work_limit).plan;
         if unplaced_by_priority(&with_slack, snapshot) <= unplaced_by_priority(&plan, snapshot)
-            && slack::is_worth(with_slack.price(), plan.price())
+            && slack::is_worth(with_slack.cost(), plan.cost())
         {
             plan = with_slack;
         }
@@ -78,7 +96,7 @@ struct Outcome {
 }
 
 fn attempt(snapshot: &Snapshot, strategy: Strategy, work_limit: &mut WorkLimit) -> Outcome {
-    let dimensions = Dimensions::new(snapshot.pending.iter().map(|pods| &*pods.shape), &snapshot.volumes);
+    let dimensions = Dimensions::new(snapshot);
     let topology = Topology::new(snapshot);
     let label_choices = offers::label_choices(snapshot, &topology);
     let offers = Offers::new(snapshot, &label_choices, &dimensions, strategy);
@@ -87,12 +105,12 @@ fn attempt(snapshot: &Snapshot, strategy: Strategy, work_limit: &mut WorkLimit) 
     // A node for one pod can add a domain to another's spread. If so, plan again with that domain in sight.
     let mut expected = Vec::new();
     loop {
-        let mut draft = Draft::new(&context, &expected);
-        fill(&mut draft, work_limit);
-        match launch::launches(&mut draft) {
+        let (mut draft, spread_premiums) = fill(&context, &expected, work_limit);
+        match launch::launches(&mut draft, &spread_premiums) {
             Ok(launches) => {
                 let plan = Plan { launches, placements: draft.placements(), unplaced: explain::all(&draft) };
-                let has_preferences = context.pending.iter().any(|it| !it.pod_data.preferences.is_empty());
+                let mut preferences = context.pending.iter().flat_map(|it| &it.pod_data.preferences);
+                let has_preferences = preferences.any(|it| *it != Preference::RoomForAll);
                 return Outcome {
                     plan,
                     preferences_may_crowd_out: has_preferences && first_fit::has_crowded_out(&draft),
@@ -110,15 +128,29 @@ fn unplaced_by_priority(plan: &Plan, snapshot: &Snapshot) -> Vec<u32> {
     counts.into_values().rev().collect()
 }
 
-/// Runs first fit and repacking in turn. Repacking leaves gaps and frees some of a limit, which pods that were left
+/// The first four stages. Returns the draft, and what each pool spends in it on a smaller blast radius.
+fn fill<'a>(context: &'a Context<'a>, expected: &[usize], work_limit: &mut WorkLimit) -> (Draft<'a>, Vec<Price>) {
+    // The packing does not depend on the spread premium, so that the premium is measured from one and the same plan.
+    let has_replicas = context.pending.iter().any(|it| it.pods.count > 1 && BlastRadius::applies_to(&it.pods.shape));
+    let for_spread =
+        work_limit.steps / 100 * if has_replicas { SPREAD_WORK_PERCENT } else { LEAST_SPREAD_WORK_PERCENT };
+    work_limit.steps -= for_spread;
+    let draft = first_fit::draft(context, expected, &context.offers.ledger);
+    let mut draft = limits::pack_tighter(&draft, expected, *work_limit).unwrap_or_else(|| repacked(draft, work_limit));
+    work_limit.steps += for_spread;
+    let spread_premiums = spread::apply(&mut draft, work_limit);
+    first_fit::place_all(&mut draft);
+    (draft, spread_premiums)
+}
+
+/// Runs repacking and first fit in turn. Repacking leaves gaps and frees some of a limit, which pods that were left
 /// over may then take.
-fn fill(draft: &mut Draft, work_limit: &mut WorkLimit) {
-    const MOST_REPACKS: usize = 3;
-    first_fit::place_all(draft);
+fn repacked<'a>(mut draft: Draft<'a>, work_limit: &mut WorkLimit) -> Draft<'a> {
     for _ in 0..MOST_REPACKS {
-        repack::repack(draft, work_limit);
-        if !first_fit::place_all(draft) {
+        repack::repack(&mut draft, work_limit);
+        if !first_fit::place_all(&mut draft) {
             break;
         }
     }
+    draft
 }

@@ -15,7 +15,7 @@ fn at(seconds: i64) -> Timestamp {
 fn spec(app: &str, cpu: i64) -> Spec {
     let requests = [("cpu", cpu), ("pods", 1)].into_iter().collect();
     Spec {
-        owner: Some(Owner::default()),
+        owner: Some(Owner { name: app.into(), ..Owner::default() }),
         labels: Labels::from([("app".into(), app.into())]),
         requests,
         ..Spec::default()
@@ -255,9 +255,12 @@ fn scores_favour_full_nodes_but_not_one_node_for_all_replicas() {
         fixture.bind(&pod, node, 0);
     }
     let (plain, choosy) = (fixture.pending(&shape("web", 1)), fixture.pending(&spread_over_zones("choosy")));
-    let scores = prioritize(&fixture.reservations.nodes, &plain, &["busy", "empty", "sibling"]);
+    let scores = prioritize(&fixture.reservations, &Objective::default(), &plain, &["busy", "empty", "sibling"]);
     assert!(scores.is_sorted_by(|a, b| a > b), "{scores:?}");
-    assert_eq!(prioritize(&fixture.reservations.nodes, &choosy, &["busy", "empty", "sibling"]), [0, 0, 0]);
+    assert_eq!(
+        prioritize(&fixture.reservations, &Objective::default(), &choosy, &["busy", "empty", "sibling"]),
+        [0, 0, 0]
+    );
 }
 
 #[test]
@@ -282,7 +285,8 @@ fn pods_that_cannot_be_evicted_are_kept_together() {
     let protected = Pod { eviction: Eviction { do_not_evict: true, ..Eviction::default() }.into(), ..plain.clone() };
     let pin = Pod { shape: shape("pin", 1), scheduling: Scheduling::Bound("pinned".into()), ..protected.clone() };
     fixture.reservations.update_pod(None, Some(&pin), at(0));
-    let scores = |fixture: &Fixture, pod| prioritize(&fixture.reservations.nodes, pod, &["busy", "pinned"]);
+    let scores =
+        |fixture: &Fixture, pod| prioritize(&fixture.reservations, &Objective::default(), pod, &["busy", "pinned"]);
     assert!(scores(&fixture, &plain).is_sorted_by(|a, b| a > b));
     assert!(scores(&fixture, &protected).is_sorted_by(|a, b| a < b));
     fixture.reservations.update_pod(Some(&pin), None, at(0));
@@ -303,7 +307,7 @@ fn a_node_scores_low_just_while_it_has_all_of_a_workload() {
     ];
     for (from, to, is_low) in steps {
         fixture.reservations.update_pod(from.map(on).as_ref(), to.map(on).as_ref(), at(0));
-        let scores = prioritize(&fixture.reservations.nodes, &newcomer, &["a", "b"]);
+        let scores = prioritize(&fixture.reservations, &Objective::default(), &newcomer, &["a", "b"]);
         assert_eq!([scores[0] == 1, scores[1] == 1], is_low, "{from:?} to {to:?}: {scores:?}");
     }
 }
@@ -423,4 +427,36 @@ fn a_pod_that_lands_on_a_chosen_node_gets_room_once_the_move_is_due() {
         fixture.bind(&late, "old", 0);
         assert_eq!(fixture.pending_count(), lacking);
     }
+}
+
+#[test]
+fn a_node_or_zone_that_has_its_share_of_a_workload_scores_lower() {
+    let zones = [("crowded", "a"), ("beside", "a"), ("apart", "b"), ("third", "c")];
+    let mut fixture = Fixture::with(zones.map(|(name, zone)| in_zone(zone, node(name, 8))));
+    let on_nodes = [("web", "crowded"); 2].into_iter().chain(["beside", "apart", "third"].map(|it| ("web", it)));
+    for (app, node) in on_nodes.chain([("other", "beside"), ("other", "apart")]) {
+        let pod = fixture.pending(&shape(app, 2));
+        fixture.bind(&pod, node, 0);
+    }
+    let sixth = fixture.pending(&shape("web", 2));
+    let scores = |spread_premium| {
+        let objective = Objective { spread_premium, ..Objective::default() };
+        prioritize(&fixture.reservations, &objective, &sixth, &["crowded", "beside", "apart", "third"])
+    };
+    assert_eq!(scores(300), [1, 5, 8, 6]);
+    assert_eq!(scores(0), [7, 7, 8, 6], "without a premium, a fuller node still wins");
+}
+
+#[test]
+fn a_pod_waits_for_one_whose_spread_it_would_break() {
+    let mut fixture = Fixture::with([in_zone("a", node("a", 8)), in_zone("b", node("b", 8))]);
+    let selector = Some(Requirements::from_iter([("app", Requirement::exists())]));
+    let spread = Spread { required: true, selector, ..spread_over_zones("").spread[0].clone() };
+    let counts_all = Arc::new(Shape::new(Spec { spread: vec![spread], ..spec("counts-all", 1) }));
+    let (first, second) = (fixture.planned(&counts_all, "a"), fixture.planned(&shape("counted", 1), "a"));
+    assert_eq!(fixture.ask(&second, &["a"], 0).refused, [("a", Refusal::OutOfTurn)]);
+    assert_eq!(fixture.filter(&first, &["a"]), ["a"]);
+    fixture.bind(&first, "a", 0);
+    assert_eq!(fixture.wake(1).len(), 1);
+    assert_eq!(fixture.filter(&second, &["a"]), ["a"]);
 }

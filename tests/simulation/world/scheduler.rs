@@ -86,7 +86,12 @@ fn schedule(world: &mut World, pod: &Pod, mut extender: Option<&mut Cluster>) {
     if let Some(cluster) = extender.as_mut().filter(|_| !passed.is_empty()) {
         passed = cluster.filter(&pod.seen, passed, now).passed;
         if cluster.view().may_steer(now) {
-            scores = steer::prioritize(&cluster.view().reservations.nodes, &pod.seen, &passed);
+            scores = steer::prioritize(
+                &cluster.view().reservations,
+                &cluster.view().config.policy.objective,
+                &pod.seen,
+                &passed,
+            );
         }
     }
     // The scheduler's own score prefers the emptiest node, and the extender's weight outvotes it.

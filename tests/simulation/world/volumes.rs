@@ -56,7 +56,7 @@ pub fn provide(world: &mut World, uid: &str, zone: Option<usize>) {
     if let Some(zone) = zone {
         let labels = [(keys::ZONE, Requirement::one_of([ZONES[zone]]))].into_iter().collect();
         let (node_terms, driver) = (vec![NodeTerm { labels, name: None }], Some(DRIVER.into()));
-        let volume = VolumeSummary { node_terms, driver, class: Some("disks".into()), is_free: false };
+        let volume = VolumeSummary { node_terms, driver, class: Some("disks".into()), ..VolumeSummary::default() };
         world.api.publish(Kind::Volume, &name, Some(Event::Volume(name.clone(), volume)));
     }
     let claim = ClaimSummary {

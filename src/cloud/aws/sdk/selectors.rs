@@ -15,7 +15,11 @@ impl Sdk {
         let subnets = pages.items().send().try_collect().await.map_err(fault("ec2:DescribeSubnets"))?;
         let subnets = subnets.iter().map(|it| {
             let (zone, zone_id) = (text(it.availability_zone()), text(it.availability_zone_id()));
-            (Subnet { id: text(it.subnet_id()), zone, zone_id }, it.available_ip_address_count().unwrap_or(0))
+            let gives_public_addresses = it.map_public_ip_on_launch() == Some(true);
+            (
+                Subnet { id: text(it.subnet_id()), zone, zone_id, gives_public_addresses },
+                it.available_ip_address_count().unwrap_or(0),
+            )
         });
         Ok(subnets.collect())
     }

@@ -6,11 +6,12 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
+use itertools::Itertools;
 
 use super::filter_cache::OfferBucket;
-use crate::model::{Host, Price, Shape};
+use crate::model::{Host, Price, Shape, WorkloadId};
 use crate::plan::provision::draft::{Draft, ResolvedShape};
-use crate::rules::{NodeDomains, PodFilter, Preference, daemons};
+use crate::rules::{Amounts, NodeDomains, PodFilter, Preference, SOFT_SPREAD_NODES, daemons};
 
 /// Where the pods of one shape may go, with one set of their preferences kept.
 pub struct DomainBuckets<'a> {
@@ -21,31 +22,35 @@ pub struct DomainBuckets<'a> {
 }
 
 /// Existing nodes, or offers of one pool weight, that lie in the same topology domains.
+#[derive(Clone)]
 pub struct DomainBucket<'a> {
     pub domains: NodeDomains<'a>,
+    pub resolved: Rc<ResolvedShape>,
     pub places: Places,
 }
 
+#[derive(Clone)]
 pub enum Places {
     /// The existing nodes that are left to try, by index into [`Draft::existing_nodes`].
     Hosts(VecDeque<usize>),
     NewNodes {
-        resolved: Rc<ResolvedShape>,
         weight: i32,
-        /// The price of the cheapest offer that holds one pod.
-        price: Price,
-        /// The first of the draft's new nodes to try. Those before it have no room for the pod.
+        /// The cost of the cheapest offer that holds one pod.
+        cost: Price,
+        /// False if limits rule out every further node.
+        may_launch: bool,
+        /// The first to try of the draft's new nodes of this weight. Those before it have no room for the pod.
         next: usize,
     },
 }
 
 impl Places {
     /// The order in which buckets are tried: existing nodes before new ones and heavier pools before lighter ones, and
-    /// only then by price.
+    /// only then by cost.
     pub fn rank(&self) -> (Option<Reverse<i32>>, Price) {
         match self {
             Self::Hosts(_) => (None, Price::default()),
-            Self::NewNodes { weight, price, .. } => (Some(Reverse(*weight)), *price),
+            Self::NewNodes { weight, cost, .. } => (Some(Reverse(*weight)), *cost),
         }
     }
 }
@@ -66,28 +71,34 @@ impl<'a> DomainBuckets<'a> {
         let daemon_meets_affinity =
             !meeting_affinity.is_clear() && !filter_cache.offers(&required, &meeting_affinity).is_clear();
         let daemonset_lists = if daemon_meets_affinity { meeting_affinity } else { compatible };
-        let pod_filter = pod_data.pod_filter(kept, context.topology);
-        let pod_filter = if daemon_meets_affinity { pod_filter.without_required_affinity() } else { pod_filter };
-
+        let filter_with = |kept: &[Preference<'a>]| {
+            let pod_filter = pod_data.pod_filter(kept, context.topology);
+            if daemon_meets_affinity { pod_filter.without_required_affinity() } else { pod_filter }
+        };
         let suits = |host: &Host| !daemon_meets_affinity || host.pods.iter().any(|pods| attracts(&pods.shape));
+        let mut pod_filter = filter_with(kept);
         let mut buckets = host_buckets(draft, pending, &pod_filter, suits);
+
+        // With enough nodes at hand, a soft spread by hostname is no reason to launch one.
+        let is_soft_spread = |it: &Preference| it.is_soft_hostname_spread(context.topology);
+        if kept.iter().any(is_soft_spread) && count_hosts(draft, pending, &buckets) >= SOFT_SPREAD_NODES as usize {
+            pod_filter = filter_with(&kept.iter().copied().filter(|it| !is_soft_spread(it)).collect_vec());
+            buckets = host_buckets(draft, pending, &pod_filter, suits);
+        }
         for bucket in filter_cache.offer_buckets(&pod_filter.nodes, &daemonset_lists, &pod_filter.domains_ids).iter() {
-            let Some(cheapest) = bucket.offers.ones().find(|it| pod_data.size.fits_in(&context.offers[*it].room))
-            else {
-                continue;
-            };
-            let resolved = Rc::new(ResolvedShape {
-                pending,
-                node_counts: pod_filter.node_counts.clone(),
-                offers: bucket.offers.clone(),
+            let mut offers = bucket.cheapest_first.iter().map(|offer| &context.offers[*offer]);
+            let Some(cheapest) = offers.find(|offer| pod_data.size.fits_in(&offer.room)) else { continue };
+            let may_launch = bucket.least_charges.iter().any(|charges| draft.ledger.affords(charges));
+            let node_counts = pod_filter.node_counts.clone();
+            buckets.push(DomainBucket {
+                domains: bucket.domains.clone(),
+                resolved: Rc::new(ResolvedShape { pending, node_counts, places: bucket.offers.clone() }),
+                places: Places::NewNodes { weight: bucket.weight, cost: cheapest.cost, may_launch, next: 0 },
             });
-            let places =
-                Places::NewNodes { resolved, weight: bucket.weight, price: context.offers[cheapest].price(), next: 0 };
-            buckets.push(DomainBucket { domains: bucket.domains.clone(), places });
         }
 
         let can_be_had = |bucket: &&OfferBucket| {
-            let mut offers = bucket.offers.ones().map(|offer| &context.offers[offer]);
+            let mut offers = bucket.cheapest_first.iter().map(|offer| &context.offers[*offer]);
             offers.any(|offer| pod_data.size.fits_in(&offer.room) && draft.ledger.affords(&offer.charges))
                 || draft.nodes.iter().any(|node| bucket.offers.contains(node.offer))
         };
@@ -99,6 +110,36 @@ impl<'a> DomainBuckets<'a> {
             buckets,
         }
     }
+
+    /// Whether a new node would suit the pod, limits and other pods aside.
+    pub fn has_new_nodes(&self) -> bool {
+        self.buckets.iter().any(|bucket| matches!(bucket.places, Places::NewNodes { .. }))
+    }
+
+    /// Drops the buckets in which limits leave no further node, and no new node has room of this size.
+    pub fn drop_exhausted(&mut self, draft: &Draft, size: &Amounts) {
+        self.buckets.retain(|bucket| match bucket.places {
+            Places::NewNodes { weight, may_launch: false, .. } => {
+                draft.nodes_of_weight(weight).iter().any(|node| draft.nodes[*node].may_hold(size))
+            }
+            _ => true,
+        });
+    }
+}
+
+/// How many existing nodes have room for the pod, or have a pod of its workload.
+fn count_hosts(Draft { context, existing_nodes, .. }: &Draft, pending: usize, buckets: &[DomainBucket]) -> usize {
+    let workload = WorkloadId::of(context.pending[pending].pod_data.shape);
+    let is_sibling = |shape: &Shape| WorkloadId::of(shape) == workload;
+    let with_sibling = context.open_hosts.iter().zip(existing_nodes).positions(|((host, _), existing)| {
+        context.snapshot.hosts[*host].pods.iter().any(|pods| is_sibling(&pods.shape))
+            || existing.pods.iter().any(|(resolved, _)| is_sibling(context.pending[resolved.pending].pod_data.shape))
+    });
+    let with_room = buckets.iter().flat_map(|bucket| match &bucket.places {
+        Places::Hosts(existing_nodes) => Some(existing_nodes.iter().copied()),
+        Places::NewNodes { .. } => None,
+    });
+    with_room.flatten().chain(with_sibling).unique().take(SOFT_SPREAD_NODES as usize).count()
 }
 
 fn host_buckets<'a>(
@@ -108,17 +149,23 @@ fn host_buckets<'a>(
     suits: impl Fn(&Host) -> bool,
 ) -> Vec<DomainBucket<'a>> {
     let pod_data = &context.pending[pending].pod_data;
-    let has_room = |existing: &usize| {
-        let (index, room) = &context.open_hosts[*existing];
-        let host = &context.snapshot.hosts[*index];
-        pod_data.size.fits_beside(&existing_nodes[*existing].load, room)
-            && !host.barred.contains(&pod_data.shape.key)
-            && suits(host)
-    };
     let bucket = |(domains, admitted): (&NodeDomains<'a>, &FixedBitSet)| {
-        let existing_nodes: VecDeque<_> = admitted.ones().filter(has_room).collect();
-        (!existing_nodes.is_empty())
-            .then(|| DomainBucket { domains: domains.clone(), places: Places::Hosts(existing_nodes) })
+        let (mut places, mut with_room) = (admitted.clone(), VecDeque::new());
+        for existing in admitted.ones() {
+            let (index, room) = &context.open_hosts[existing];
+            let host = &context.snapshot.hosts[*index];
+            if host.barred.contains(&pod_data.shape.key) || !suits(host) {
+                places.remove(existing);
+            } else if pod_data.size.fits_beside(&existing_nodes[existing].load, room) {
+                with_room.push_back(existing);
+            }
+        }
+        (!with_room.is_empty()).then(|| {
+            places.grow(existing_nodes.len());
+            let resolved =
+                ResolvedShape { pending, node_counts: pod_filter.node_counts.clone(), places: places.into() };
+            DomainBucket { domains: domains.clone(), resolved: resolved.into(), places: Places::Hosts(with_room) }
+        })
     };
     filter_cache.existing_nodes(pod_filter).iter().filter_map(bucket).collect()
 }

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use fixedbitset::FixedBitSet;
 
 use crate::model::Shape;
+use crate::plan::ledger::{self, Charges};
 use crate::plan::provision::context::Context;
 use crate::plan::provision::offers::OfferSet;
 use crate::rules::{DomainsId, NodeDomains, NodeFilter, PodFilter, daemons};
@@ -16,6 +17,10 @@ pub struct OfferBucket<'a> {
     pub domains: NodeDomains<'a>,
     pub weight: i32,
     pub offers: OfferSet,
+    /// The same offers, which are quicker to go through than a set over those of all pools.
+    pub cheapest_first: Vec<usize>,
+    /// For each pool, the least that any of its offers draws on each limit.
+    pub least_charges: Vec<Charges>,
 }
 
 type Cache<K, V> = RefCell<BTreeMap<K, V>>;
@@ -86,20 +91,26 @@ impl<'a> FilterCache<'a> {
 
     fn divide(&self, offers: &FixedBitSet, domains_ids: &[DomainsId]) -> Rc<[OfferBucket<'a>]> {
         let context = self.context;
-        let mut offer_buckets = BTreeMap::new();
+        let mut offer_buckets = BTreeMap::<_, Vec<usize>>::new();
         for index in offers.ones().filter(|index| context.offers[*index].available) {
             let offer = &context.offers[index];
             let domains: NodeDomains =
                 domains_ids.iter().map(|domains_id| context.topology.domain(*domains_id, &offer.node)).collect();
             let weight = context.snapshot.pools[offer.pool].pool.weight;
-            offer_buckets
-                .entry((domains, weight))
-                .or_insert_with(|| FixedBitSet::with_capacity(offers.len()))
-                .insert(index);
+            offer_buckets.entry((domains, weight)).or_default().push(index);
         }
-        offer_buckets
-            .into_iter()
-            .map(|((domains, weight), offers)| OfferBucket { domains, weight, offers: offers.into() })
-            .collect()
+        let bucket = |((domains, weight), cheapest_first): ((NodeDomains<'a>, i32), Vec<usize>)| {
+            let (mut set, mut least_charges) = (FixedBitSet::with_capacity(offers.len()), BTreeMap::new());
+            for (index, offer) in cheapest_first.iter().map(|index| (*index, &context.offers[*index])) {
+                set.insert(index);
+                ledger::keep_least(
+                    least_charges.entry(offer.pool).or_insert_with(|| offer.charges.clone()),
+                    &offer.charges,
+                );
+            }
+            let least_charges = least_charges.into_values().collect();
+            OfferBucket { domains, weight, offers: set.into(), cheapest_first, least_charges }
+        };
+        offer_buckets.into_iter().map(bucket).collect()
     }
 }

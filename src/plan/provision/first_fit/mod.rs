@@ -2,19 +2,37 @@
 
 pub mod buckets;
 pub mod filter_cache;
+mod followers;
+mod order;
 
 use std::collections::VecDeque;
-use std::rc::Rc;
 
-use self::buckets::{DomainBuckets, Places};
+use self::buckets::{DomainBucket, DomainBuckets, Places};
+use self::followers::Followers;
+use super::context::Context;
 use super::draft::{Draft, Fit, ResolvedShape};
-use crate::rules::{PodFilter, Preference};
+use crate::plan::ledger::Ledger;
+use crate::rules::{Amounts, PodFilter, Preference};
+
+/// The longest chain of pods that are each placed straight after the one that they must be near.
+const LONGEST_CHAIN: u32 = 8;
+
+/// A draft in which every pod has been tried. The other arguments are those of [`Draft::new`].
+pub fn draft<'a>(context: &'a Context<'a>, expected: &[usize], ledger: &Ledger) -> Draft<'a> {
+    let mut draft = Draft::new(context, expected, ledger.clone());
+    place_all(&mut draft);
+    let Some(order) = order::fewest_places_first(&draft) else { return draft };
+    let mut other = Draft::new(context, expected, ledger.clone());
+    other.order = order;
+    place_all(&mut other);
+    if order::is_better(&other, &draft) { other } else { draft }
+}
 
 /// Places as many of the waiting pods as it can. Returns whether any found a place.
 pub fn place_all(draft: &mut Draft) -> bool {
-    let mut any = false;
+    let (order, mut any) = (draft.order.clone(), false);
     // One pod can open the way for another, by affinity or by evening out a spread.
-    while (0..draft.waiting.len()).fold(false, |progress, pending| place_shape(draft, pending) | progress) {
+    while order.iter().fold(false, |progress, pending| place_shape(draft, *pending, LONGEST_CHAIN) | progress) {
         any = true;
     }
     any
@@ -23,13 +41,11 @@ pub fn place_all(draft: &mut Draft) -> bool {
 /// Whether some pod is left that a new node would have suited, but for other pods or a limit.
 pub fn has_crowded_out(draft: &Draft) -> bool {
     let mut left = (0..draft.waiting.len()).filter(|pending| draft.waiting[*pending] > 0);
-    left.any(|it| {
-        DomainBuckets::new(draft, it, &[]).buckets.iter().any(|bucket| matches!(bucket.places, Places::NewNodes { .. }))
-    })
+    left.any(|pending| DomainBuckets::new(draft, pending, &[]).has_new_nodes())
 }
 
-fn place_shape(draft: &mut Draft, pending: usize) -> bool {
-    let before = draft.waiting[pending];
+fn place_shape(draft: &mut Draft, pending: usize, chain_left: u32) -> bool {
+    let (before, shapes) = (draft.waiting[pending], &draft.context.pending);
     while draft.waiting[pending] > 0
         && let Some((mut attempt, first)) = Attempt::most_preferred(draft, pending)
     {
@@ -38,12 +54,22 @@ fn place_shape(draft: &mut Draft, pending: usize) -> bool {
         let stop_at =
             if attempt.is_relaxed && attempt.has_topology_domains() { waiting - waiting.div_ceil(16) } else { 0 };
         attempt.take(draft, first);
+        if let Some(followers) = attempt.followers {
+            // They take the room that was made for them before other pods can, but not before any of a higher priority.
+            let may_go_now =
+                |it: &usize| *it != pending && shapes[*it].pods.shape.priority >= shapes[pending].pods.shape.priority;
+            for follower in followers.pending.into_iter().filter(may_go_now).take_while(|_| chain_left > 0) {
+                place_shape(draft, follower, chain_left - 1);
+            }
+            continue;
+        }
         while draft.waiting[pending] > stop_at
             && let Some(choice) = attempt.find(draft)
         {
             attempt.take(draft, choice);
         }
     }
+    draft.was_left_over[pending] = draft.waiting[pending] > 0;
     draft.waiting[pending] < before
 }
 
@@ -51,8 +77,8 @@ fn place_shape(draft: &mut Draft, pending: usize) -> bool {
 struct Attempt<'a> {
     pending: usize,
     buckets: DomainBuckets<'a>,
-    /// Whether the pods must all go to one node.
-    at_once: bool,
+    /// The pods that wait for the next one. With any, the attempt is for that one pod.
+    followers: Option<Followers>,
     /// Whether some of the shape's preferences have been dropped.
     is_relaxed: bool,
 }
@@ -65,13 +91,15 @@ struct Choice {
 
 enum Place {
     Host { existing: usize, count: u32 },
-    NewNode { node: Option<usize>, resolved: Rc<ResolvedShape>, fit: Fit },
+    NewNode { node: Option<usize>, fit: Fit },
 }
 
-/// How many pods may be put in one place at a time.
+/// What is sought in a bucket: room for up to `most` pods, each of which needs `size`.
 #[derive(Clone, Copy)]
-struct PodsPerPlace {
-    least: u32,
+struct Wanted<'w, 'a> {
+    pod_filter: &'w PodFilter<'a>,
+    resolved: &'w ResolvedShape,
+    size: &'w Amounts,
     most: u32,
 }
 
@@ -80,12 +108,11 @@ impl<'a> Attempt<'a> {
     fn most_preferred(draft: &mut Draft<'a>, pending: usize) -> Option<(Self, Choice)> {
         let preferences = &draft.context.pending[pending].pod_data.preferences;
         let mut start = |kept: &[Preference<'a>]| {
-            let mut attempt = Self {
-                pending,
-                buckets: DomainBuckets::new(draft, pending, kept),
-                at_once: kept.contains(&Preference::RoomForAll),
-                is_relaxed: kept.len() < preferences.len(),
-            };
+            let mut buckets = DomainBuckets::new(draft, pending, kept);
+            buckets.drop_exhausted(draft, &draft.context.pending[pending].pod_data.size);
+            let makes_room = kept.contains(&Preference::RoomForAll);
+            let followers = makes_room.then(|| Followers::make_room(draft, pending, &mut buckets)).flatten();
+            let mut attempt = Self { pending, buckets, followers, is_relaxed: kept.len() < preferences.len() };
             attempt.find(draft).map(|choice| (attempt, choice))
         };
         let ideal = start(preferences);
@@ -108,12 +135,9 @@ impl<'a> Attempt<'a> {
     }
 
     fn find(&mut self, draft: &mut Draft<'a>) -> Option<Choice> {
-        let waiting = draft.waiting[self.pending];
-        let per_place = match (self.at_once, self.has_topology_domains()) {
-            (true, false) => PodsPerPlace { least: waiting, most: waiting },
-            (false, false) => PodsPerPlace { least: 1, most: waiting },
-            (_, true) => PodsPerPlace { least: 1, most: 1 },
-        };
+        let one_by_one = self.followers.is_some() || self.has_topology_domains();
+        let most = if one_by_one { 1 } else { draft.waiting[self.pending] };
+        let size = self.followers.as_ref().map_or(&draft.context.pending[self.pending].pod_data.size, |it| &it.size);
         let DomainBuckets { pod_filter, buckets, launchable_domains } = &mut self.buckets;
         let global_minimums = draft.topology_counts.global_minimums(pod_filter, launchable_domains);
         loop {
@@ -122,12 +146,16 @@ impl<'a> Attempt<'a> {
                 draft.topology_counts.violated_constraint(pod_filter, &bucket.domains, &global_minimums).is_none()
             });
             let (bucket, _) = open.min_by_key(|(_, bucket)| {
-                let (tier, price) = bucket.places.rank();
-                (tier, draft.topology_counts.spread_count(pod_filter, &bucket.domains), price)
+                let (tier, cost) = bucket.places.rank();
+                (tier, draft.topology_counts.spread_count(pod_filter, &bucket.domains), cost)
             })?;
-            let place = match &mut buckets[bucket].places {
-                Places::Hosts(existing_nodes) => on_host(draft, self.pending, pod_filter, existing_nodes, per_place),
-                Places::NewNodes { resolved, next, .. } => on_new_node(draft, pod_filter, resolved, next, per_place),
+            let DomainBucket { resolved, places, .. } = &mut buckets[bucket];
+            let wanted = Wanted { pod_filter, resolved, size, most };
+            let place = match places {
+                Places::Hosts(existing_nodes) => on_host(draft, wanted, existing_nodes),
+                Places::NewNodes { weight, may_launch, next, .. } => {
+                    on_new_node(draft, wanted, *weight, next).or_else(|| may_launch.then(|| alone(draft, wanted))?)
+                }
             };
             match place {
                 Some(place) => return Some(Choice { bucket, place }),
@@ -137,73 +165,53 @@ impl<'a> Attempt<'a> {
     }
 
     fn take(&self, draft: &mut Draft<'a>, choice: Choice) {
-        let pod_filter = &self.buckets.pod_filter;
+        let DomainBucket { domains, resolved, .. } = &self.buckets.buckets[choice.bucket];
         let count = match choice.place {
             Place::Host { existing, count } => {
-                let existing = &mut draft.existing_nodes[existing];
-                existing.load.add(&draft.context.pending[self.pending].pod_data.size, count.into());
-                existing.occupancy.add(&pod_filter.node_counts, count);
-                *existing.pods.entry(self.pending).or_default() += count;
+                draft.existing_nodes[existing].add(resolved, &draft.context.pending[self.pending].pod_data.size, count);
                 count
             }
-            Place::NewNode { node, resolved, fit } => {
-                draft.add(node, &resolved, fit);
+            Place::NewNode { node, fit } => {
+                draft.add(node, resolved, fit);
                 fit.count
             }
         };
-        draft.topology_counts.record(pod_filter, &self.buckets.buckets[choice.bucket].domains, count);
+        draft.topology_counts.record(&self.buckets.pod_filter, domains, count);
         draft.waiting[self.pending] -= count;
     }
 }
 
-fn on_host<'a>(
-    draft: &Draft<'a>,
-    pending: usize,
-    pod_filter: &PodFilter<'a>,
-    existing_nodes: &mut VecDeque<usize>,
-    per_place: PodsPerPlace,
-) -> Option<Place> {
-    let (pod_data, replicas) = (&draft.context.pending[pending].pod_data, draft.context.pending[pending].pods.count);
+fn on_host<'a>(draft: &Draft<'a>, wanted: Wanted<'_, 'a>, existing_nodes: &mut VecDeque<usize>) -> Option<Place> {
+    let Wanted { pod_filter, size, most, .. } = wanted;
     while let Some(&index) = existing_nodes.front() {
         let (existing, (_, room)) = (&draft.existing_nodes[index], &draft.context.open_hosts[index]);
-        let count = existing
-            .occupancy
-            .room_for(&pod_filter.node_counts, pod_data.size.copies_beside(&existing.load, room, per_place.most));
-        if count < per_place.least
-            || draft.topology_counts.unmet_hostname_affinity(pod_filter, &existing.occupancy).is_some()
-        {
-            existing_nodes.pop_front();
-        } else if count == replicas && count > per_place.least {
-            // Offer the last replica to the other hosts first, so that one failure does not take them all.
-            existing_nodes.rotate_left(1);
-            return Some(Place::Host { existing: index, count: count - 1 });
-        } else {
+        let count =
+            existing.occupancy.room_for(&pod_filter.node_counts, size.copies_beside(&existing.load, room, most));
+        if count > 0 && draft.topology_counts.unmet_hostname_affinity(pod_filter, &existing.occupancy).is_none() {
             return Some(Place::Host { existing: index, count });
         }
+        existing_nodes.pop_front();
     }
     None
 }
 
-fn on_new_node<'a>(
-    draft: &mut Draft<'a>,
-    pod_filter: &PodFilter<'a>,
-    resolved: &Rc<ResolvedShape>,
-    next: &mut usize,
-    per_place: PodsPerPlace,
-) -> Option<Place> {
-    let place = |node, fit: Fit| {
-        (fit.count >= per_place.least).then(|| Place::NewNode { node, resolved: resolved.clone(), fit })
-    };
-    while *next < draft.nodes.len() {
-        if draft.topology_counts.unmet_hostname_affinity(pod_filter, &draft.nodes[*next].occupancy).is_none()
-            && let Some(place) = draft.fit_on(*next, resolved, per_place.most).and_then(|fit| place(Some(*next), fit))
+fn on_new_node<'a>(draft: &mut Draft<'a>, wanted: Wanted<'_, 'a>, weight: i32, next: &mut usize) -> Option<Place> {
+    let Wanted { pod_filter, resolved, size, most } = wanted;
+    while let Some(&node) = draft.nodes_of_weight(weight).get(*next) {
+        if draft.topology_counts.unmet_hostname_affinity(pod_filter, &draft.nodes[node].occupancy).is_none()
+            && let Some(fit) = draft.fit_on(node, resolved, size, most)
         {
-            return Some(place);
+            return Some(Place::NewNode { node: Some(node), fit });
         }
         *next += 1;
     }
+    None
+}
+
+/// A place on a further node.
+fn alone<'a>(draft: &Draft<'a>, Wanted { pod_filter, resolved, size, most }: Wanted<'_, 'a>) -> Option<Place> {
     if draft.topology_counts.unmet_hostname_affinity(pod_filter, &Default::default()).is_some() {
         return None;
     }
-    place(None, draft.fit_alone(resolved, per_place.most)?)
+    Some(Place::NewNode { node: None, fit: draft.fit_alone(resolved, size, most)? })
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::model::{
-    Catalog, InstanceType, LabelSource, Labels, Name, NodeTemplate, Offering, OfferingId, Requirement, Requirements,
-    Shape, Shortages, Taint, keys,
+    Catalog, InstanceType, LabelSource, Labels, Name, NodeTemplate, Objective, Offering, OfferingId, Price,
+    Requirement, Requirements, Shape, Shortages, Taint, keys,
 };
 use crate::rules::{self, NodeLike};
 
@@ -33,6 +33,10 @@ impl<'a> CandidateNode<'a> {
         let everything = template.requirements.and(&Requirements::from(&template.labels));
         match first_unmet(&everything, CandidateNode::unfiltered(template, &chosen, catalog).collect()) {
             _ if catalog.types.is_empty() => "the provider can launch no instance type with these settings".to_owned(),
+            Some((key, requirement)) if keys::describes_machine(key) && !sets(catalog, key) => format!(
+                "no offering meets the requirement {key} {requirement}, since that label describes the machine and the \
+                 provider's catalog does not have it"
+            ),
             Some((key, requirement)) => format!("no offering meets the requirement {key} {requirement}"),
             None => "the provider has no offering".to_owned(),
         }
@@ -54,10 +58,15 @@ impl<'a> CandidateNode<'a> {
         self.offering.taints.iter().any(|taint| !is_stated(&taint.key) && !is_stated(keys::CAPACITY_TYPE))
     }
 
-    /// A sort key that puts the cheapest first. At one price the smaller node goes first, since it uses less of a
-    /// limit.
-    pub fn rank(&self) -> impl Ord + use<> {
-        (self.offering.price, self.instance_type.capacity.cpu, self.instance_type.capacity.memory)
+    /// All that the node costs while its pods request `millicores`.
+    pub fn cost(&self, objective: &Objective, millicores: i64) -> Price {
+        objective.cost(self.offering.price, &self.instance_type.extra_costs, millicores)
+    }
+
+    /// A sort key that puts the cheapest first, given the node's cost. At one cost the smaller node goes first, since it
+    /// uses less of a limit.
+    pub fn rank(&self, cost: Price) -> impl Ord + use<> {
+        (cost, self.instance_type.capacity.cpu, self.instance_type.capacity.memory)
     }
 
     /// The labels that Tenon puts on the node.
@@ -135,7 +144,7 @@ pub fn could_serve(template: &NodeTemplate, shape: &Shape) -> bool {
 }
 
 /// The sets of labels to offer nodes with. A template may require a label that no provider sets, such as `team In [a,
-/// b]`; then Tenon chooses the value. Returns enough choices to meet each of `pod_requirements` that can be met, and
+/// b]`; then Tenon chooses the value, unless the label describes the machine. Returns enough choices to meet each of `pod_requirements` that can be met, and
 /// every value of the `spread_keys`.
 pub fn label_choices(
     template: &NodeTemplate,
@@ -143,8 +152,10 @@ pub fn label_choices(
     pod_requirements: impl IntoIterator<Item = Requirements>,
     spread_keys: &BTreeSet<&str>,
 ) -> Vec<Labels> {
-    let open =
-        template.requirements.iter().filter(|(key, _)| !template.labels.contains_key(*key) && !sets(catalog, key));
+    let open = template
+        .requirements
+        .iter()
+        .filter(|(key, _)| !template.labels.contains_key(*key) && !keys::describes_machine(key) && !sets(catalog, key));
     let open: Requirements = open.map(|(key, requirement)| (key.clone(), requirement.clone())).collect();
     if open.is_empty() {
         return vec![Labels::new()];

@@ -1,6 +1,7 @@
 //! Every node that the pools could launch: a pool, an offering and a choice of labels, with the room that DaemonSets
 //! leave on it.
 
+mod burstable;
 pub mod candidate_node;
 pub mod min_values;
 pub mod slack;
@@ -37,7 +38,7 @@ pub struct Offers<'a> {
 }
 
 pub struct Limit<'a> {
-    resource: &'a str,
+    pub resource: &'a str,
     most: i64,
     scope: Scope,
 }
@@ -69,6 +70,8 @@ pub struct Offer<'a> {
     pub pool: usize,
     pub node: CandidateNode<'a>,
     pub available: bool,
+    /// All that the node costs when `room` is full.
+    pub cost: Price,
     /// The DaemonSet pods that the node would run, as an index into [`Offers::daemonset_lists`].
     pub daemonsets: usize,
     /// What DaemonSets leave for other pods.
@@ -127,7 +130,7 @@ impl<'a> Offers<'a> {
             .open_accounts(entries(&snapshot.policy.limits), &snapshot.usage, Scope::Cluster)
             .chain(offers.open_accounts(providers, &snapshot.usage, Scope::Provider));
         let mut known_lists = BTreeMap::new();
-        for (index, PoolState { pool, catalog, usage }) in snapshot.pools.iter().enumerate() {
+        for (index, PoolState { pool, catalog, usage, .. }) in snapshot.pools.iter().enumerate() {
             let accounts = offers.open_accounts(entries(&pool.limits), usage, Scope::Pool).chain(shared.clone());
             for node in label_choices[index].iter().flat_map(|it| CandidateNode::all(&pool.template, it, catalog)) {
                 let runs = |daemon: &usize| daemons::runs_on(&snapshot.daemons[*daemon], &node, None, node.taints());
@@ -152,18 +155,21 @@ impl<'a> Offers<'a> {
                     resource => it.capacity.get(resource),
                 };
                 let charges = accounts.clone().map(|account| (account, charge(account)));
-                let charges = charges.filter(|(_, amount)| *amount > 0).collect();
-                offers.all.push(Offer {
-                    pool: index,
-                    node,
-                    available: node.is_available(&snapshot.exhausted),
-                    daemonsets: *daemonsets,
-                    room: dimensions.room(&free, &it.attach_limits),
-                    charges,
-                });
+                let charges: Charges = charges.filter(|(_, amount)| *amount > 0).collect();
+                for free in burstable::steps(free, overhead.cpu, &it.extra_costs) {
+                    offers.all.push(Offer {
+                        pool: index,
+                        node,
+                        available: node.is_available(&snapshot.exhausted),
+                        cost: node.cost(&snapshot.policy.objective, overhead.cpu + free.cpu),
+                        daemonsets: *daemonsets,
+                        room: dimensions.room(&free, &it.attach_limits),
+                        charges: charges.clone(),
+                    });
+                }
             }
         }
-        offers.all.sort_by_cached_key(|offer| (offer.node.rank(), &snapshot.pools[offer.pool].pool.id));
+        offers.all.sort_by_cached_key(|offer| (offer.rank(), &snapshot.pools[offer.pool].pool.id));
         offers
     }
 
@@ -196,8 +202,9 @@ impl<'a> Offers<'a> {
 }
 
 impl Offer<'_> {
-    pub fn price(&self) -> Price {
-        self.node.offering.price
+    /// A sort key that puts the cheapest first.
+    pub fn rank(&self) -> impl Ord + use<> {
+        self.node.rank(self.cost)
     }
 
     /// Whether one claim can have both offers as candidates, which takes the same pool and the same labels.

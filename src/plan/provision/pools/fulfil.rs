@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::model::{Catalog, Labels, NodeTemplate, OfferingId, Resources, Shortages, keys};
+use crate::model::{Catalog, Labels, NodeTemplate, Objective, OfferingId, Resources, Shortages, keys};
 use crate::plan::provision::launch;
 use crate::plan::provision::offers::candidate_node::{self, CandidateNode};
 
@@ -37,8 +37,11 @@ pub fn fulfil(
     if nodes.is_empty() {
         return Err(format!("no instance type that meets the requirements has room for {requests}"));
     }
-    let mut nodes = nodes.into_iter().filter(|node| node.is_available(exhausted)).sorted_by_key(CandidateNode::rank);
+    // What the user pays for each node is the same for all, and so does not change their order.
+    let priced = nodes.into_iter().map(|node| (node, node.cost(&Objective::default(), requests.cpu)));
+    let mut nodes =
+        priced.filter(|(node, _)| node.is_available(exhausted)).sorted_by_key(|(node, cost)| node.rank(*cost));
     let first = nodes.next().ok_or("every offering that meets the requirements is out of capacity")?;
-    let candidates = launch::shortlist(first, nodes, |node| node, |_| true);
-    Ok(Fulfilment { candidates: candidates.iter().map(CandidateNode::id).collect(), labels: first.own_labels() })
+    let candidates = launch::shortlist(first, nodes, |priced| priced, |_| true);
+    Ok(Fulfilment { candidates: candidates.iter().map(|(node, _)| node.id()).collect(), labels: first.0.own_labels() })
 }

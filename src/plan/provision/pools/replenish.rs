@@ -20,7 +20,7 @@ pub fn replenish(snapshot: &Snapshot, pool: &PoolId, count: u32) -> (Vec<Launch>
     let template = &state.pool.template;
     let mut choices = vec![Vec::new(); snapshot.pools.len()];
     choices[index].push(candidate_node::default_labels(template, &state.catalog));
-    let dimensions = Dimensions::new(std::iter::empty(), &snapshot.volumes);
+    let dimensions = Dimensions::new(snapshot);
     let offers = Offers::new(snapshot, &choices, &dimensions, Strategy::default());
     if offers.all.is_empty() {
         return (Vec::new(), Some(CandidateNode::why_none(template, &state.catalog)));
@@ -36,16 +36,20 @@ pub fn replenish(snapshot: &Snapshot, pool: &PoolId, count: u32) -> (Vec<Launch>
         if let Some(account) = ledger.overdrawn(&cheapest.charges, &Vec::new()) {
             return Err(format!("another node would exceed {}", offers.limits[account]));
         }
-        let equals = usable.iter().take_while(|offer| offer.node.rank() == cheapest.node.rank());
+        let equals = usable.iter().take_while(|offer| offer.rank() == cheapest.rank());
         let first =
             *equals.min_by_key(|offer| nodes_in_zone.get(&offer.node.offering.zone).copied()).unwrap_or(cheapest);
         *nodes_in_zone.entry(first.node.offering.zone.clone()).or_default() += 1;
         ledger.pay(&first.charges);
 
-        let others = usable.iter().copied().filter(|offer| !std::ptr::eq(*offer, first));
+        let others = usable.iter().copied();
         let mut paid = first.charges.clone();
-        let candidates =
-            launch::shortlist(first, others, |it| it.node, |it| charge_for_fallback(&mut ledger, &mut paid, it));
+        let candidates = launch::shortlist(
+            first,
+            others,
+            |it| (it.node, it.cost),
+            |it| charge_for_fallback(&mut ledger, &mut paid, it),
+        );
         let nodes = usable.iter().map(|offer| offer.node).collect_vec();
         match min_values::unmet(first.node, &nodes).filter(|_| offers.enforces_min_values) {
             Some((key, least)) => Err(format!("its offerings have fewer than {least} values of {key} (minValues)")),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use crate::model::{
-    Catalog, InstanceType, Labels, NodeTemplate, NodeTerm, Offering, Pool, PoolState, Price, Shape, keys,
+    Catalog, InstanceType, Labels, NodeTemplate, NodeTerm, Objective, Offering, Pool, PoolState, Price, Shape, keys,
 };
 use crate::plan::provision::offers::candidate_node::{self, CandidateNode};
 use crate::rules::{self, NodeLike};
@@ -28,17 +28,14 @@ pub fn planned_pool<'a>(shape: &Shape, pools: &'a [PoolState], daemons: &[Arc<Sh
     let by_weight = rivals.sorted_by_key(|it| Reverse(it.pool.weight)).chunk_by(|it| it.pool.weight);
     let cheapest = by_weight.into_iter().find_map(|(_, equals)| {
         equals
-            .filter_map(|it| Some((lowest_price(it, shape, daemons)?, &it.pool)))
+            .filter_map(|it| Some((lowest_cost(it, shape, daemons)?, &it.pool)))
             .min_by_key(|(price, it)| (*price, &it.id))
     });
     cheapest.map(|(_, pool)| &**pool).or_else(|| serving_pool(shape, pools))
 }
 
-fn lowest_price(
-    PoolState { pool, catalog, usage }: &PoolState,
-    shape: &Shape,
-    daemons: &[Arc<Shape>],
-) -> Option<Price> {
+fn lowest_cost(state: &PoolState, shape: &Shape, daemons: &[Arc<Shape>]) -> Option<Price> {
+    let PoolState { pool, catalog, usage, .. } = state;
     let is_within_limits = |node: &CandidateNode| {
         let charge = |name: &str| if name == keys::NODES { 1 } else { node.instance_type.capacity.get(name) };
         pool.limits
@@ -53,9 +50,10 @@ fn lowest_price(
     };
     let choices = label_choices(&pool.template, catalog, shape);
     let nodes = choices.iter().flat_map(|chosen| CandidateNode::unfiltered(&pool.template, chosen, catalog));
-    let mut cheapest_first = nodes.filter(|node| node.offering.available).sorted_by_key(|node| node.offering.price);
+    let cost = |node: &CandidateNode| node.cost(&Objective::default(), shape.requests.cpu);
+    let mut cheapest_first = nodes.filter(|node| node.offering.available).sorted_by_key(cost);
     let best = cheapest_first.find(|node| suits(node, shape) && is_within_limits(node) && fits_beside_daemons(node));
-    best.map(|node| node.offering.price)
+    best.as_ref().map(cost)
 }
 
 /// The offerings that the pool's requirements allow, available or not.

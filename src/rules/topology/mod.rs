@@ -1,10 +1,18 @@
 //! Which pods each constraint counts, and over which nodes. Selectors are matched here, once for each shape.
 
-use std::collections::BTreeMap;
-use std::{fmt, slice};
+mod builder;
 
-use super::{NodeFilter, NodeLike, Occupancy, TopologyGroupId, host_ports, pod_affinity, spread};
-use crate::model::{AffinityTerm, Host, HostPort, Name, Namespaces, PodSelector, Shape, ShapeKey, Snapshot, keys};
+use std::collections::BTreeMap;
+use std::fmt;
+
+use itertools::Itertools;
+
+use self::builder::Builder;
+use super::{NodeFilter, NodeLike, Occupancy, TopologyGroupId, host_ports, pod_affinity, spread, volumes};
+use crate::model::{AffinityTerm, Host, HostPort, Name, Namespaces, PodSelector, Shape, ShapeKey, Snapshot};
+
+/// How many nodes a soft spread by hostname is worth. Read strictly, it would ask for a node for each pod.
+pub const SOFT_SPREAD_NODES: u32 = 3;
 
 /// Identifies one way of dividing nodes into topology domains.
 pub type DomainsId = usize;
@@ -17,6 +25,8 @@ pub struct Topology<'a> {
     /// For each of `domains`, the domain of each host.
     host_domains: Vec<Vec<Option<&'a str>>>,
     shape_constraints: BTreeMap<ShapeKey, ShapeConstraints<'a>>,
+    /// For each soft spread by hostname, how many pods it counts, pending ones included.
+    soft_spread_sizes: BTreeMap<TopologyGroupId, u32>,
 }
 
 /// One way of dividing nodes into domains: by the value of the label `key`, among the nodes that `nodes` admits.
@@ -48,6 +58,11 @@ pub(super) enum CountedPods<'a> {
     /// The pods that have this anti-affinity term, which binds the pods it selects as well.
     InverseAntiAffinity(&'a AffinityTerm),
     HostPort(&'a HostPort),
+    /// The pods that share this `ReadWriteOnce` claim.
+    VolumeClaim {
+        namespace: &'a Name,
+        name: &'a Name,
+    },
 }
 
 /// The topology groups that count a shape's pods, and the constraints that its pods must meet.
@@ -65,6 +80,8 @@ pub struct Constraint<'a> {
     pub(super) key: &'a str,
     /// The preference's weight, or `None` if the constraint is required.
     pub(super) weight: Option<i32>,
+    /// The volume claim that the constraint comes from, if no term of the pod's states it.
+    pub(super) claim: Option<&'a Name>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,13 +99,36 @@ impl<'a> Topology<'a> {
 
         let mut builder = Builder::default();
         shapes.values().for_each(|shape| builder.add_anti_affinity(shape));
-        snapshot.pending.iter().for_each(|pods| builder.add_arrival_rules(&pods.shape));
+        let shared_claims = volumes::shared_claims(snapshot);
+        snapshot.pending.iter().for_each(|pods| builder.add_arrival_rules(&pods.shape, &shared_claims));
         builder.match_selectors(&shapes, &snapshot.namespaces);
 
         let Builder { groups, domains, shape_constraints } = builder;
         let domains = domains.values;
         let host_domains = domains.iter().map(|it| snapshot.hosts.iter().map(|host| it.domain(host)).collect());
-        Self { groups: groups.values, host_domains: host_domains.collect(), domains, shape_constraints }
+        let (groups, host_domains) = (groups.values, host_domains.collect());
+        let mut topology =
+            Self { groups, host_domains, domains, shape_constraints, soft_spread_sizes: BTreeMap::new() };
+        topology.soft_spread_sizes = topology.count_soft_spreads(snapshot);
+        topology
+    }
+
+    fn count_soft_spreads(&self, snapshot: &Snapshot) -> BTreeMap<TopologyGroupId, u32> {
+        let is_such = |group: &TopologyGroup| group.soft && group.is_spread() && group.domains_id.is_none();
+        let mut sizes: BTreeMap<_, _> = self.groups.iter().positions(is_such).map(|group| (group, 0)).collect();
+        let has_any = !sizes.is_empty();
+        let on_hosts = snapshot.hosts.iter().take_while(|_| has_any).flat_map(|host| &host.pods);
+        for pods in on_hosts.chain(&snapshot.pending) {
+            for group in &self.constraints_of(&pods.shape).counted_in {
+                sizes.entry(*group).and_modify(|size| *size += pods.count);
+            }
+        }
+        sizes
+    }
+
+    /// How many pods the constraint counts in all, if it is a soft spread by hostname.
+    pub fn soft_spread_size(&self, constraint: &Constraint) -> Option<u32> {
+        self.soft_spread_sizes.get(&constraint.group).copied()
     }
 
     /// The node's domain, or `None` if it lacks the label or the constraint does not include it.
@@ -153,7 +193,11 @@ impl<'a> Topology<'a> {
         shape_constraints: &ShapeConstraints,
         leaving: bool,
     ) -> impl Iterator<Item = TopologyGroupId> {
-        shape_constraints.counted_in.iter().copied().filter(move |group| !(leaving && self.groups[*group].is_spread()))
+        // A terminating pod lets go of its volume by itself.
+        let counts_leaving = |group: TopologyGroupId| {
+            !matches!(self.groups[group].counted, CountedPods::Spread { .. } | CountedPods::VolumeClaim { .. })
+        };
+        shape_constraints.counted_in.iter().copied().filter(move |group| !leaving || counts_leaving(*group))
     }
 }
 
@@ -169,7 +213,7 @@ impl TopologyGroup<'_> {
     }
 
     pub fn is_affinity(&self) -> bool {
-        matches!(self.counted, CountedPods::Affinity(_))
+        matches!(self.counted, CountedPods::Affinity(_) | CountedPods::VolumeClaim { .. })
     }
 }
 
@@ -182,6 +226,7 @@ impl<'a> CountedPods<'a> {
             Self::Affinity(terms) => pod_affinity::select(terms, pod, namespaces),
             Self::AntiAffinity(term) | Self::InverseAntiAffinity(term) => pod_affinity::selects(term, pod, namespaces),
             Self::HostPort(port) => host_ports::takes(pod, port),
+            Self::VolumeClaim { namespace, name } => pod.namespace == *namespace && pod.volume_claims.contains(name),
         }
     }
 
@@ -190,7 +235,7 @@ impl<'a> CountedPods<'a> {
             Self::Spread { selector, .. } => Some(selector),
             Self::Affinity(terms) => terms.first().map(|term| &term.selector),
             Self::AntiAffinity(term) | Self::InverseAntiAffinity(term) => Some(&term.selector),
-            Self::HostPort(_) => None,
+            Self::HostPort(_) | Self::VolumeClaim { .. } => None,
         }
     }
 }
@@ -204,148 +249,11 @@ impl fmt::Display for Constraint<'_> {
             Rule::Spread { max_skew, min_domains } => {
                 write!(f, "topology spread over {} (maxSkew {max_skew}, minDomains {min_domains})", self.key)
             }
-            Rule::Together => write!(f, "pod affinity on {}", self.key),
+            Rule::Together => match self.claim {
+                Some(claim) => write!(f, "its ReadWriteOnce volume claim {claim}, which pods on another node use"),
+                None => write!(f, "pod affinity on {}", self.key),
+            },
             Rule::Apart => write!(f, "pod anti-affinity on {}", self.key),
         }
-    }
-}
-
-#[derive(Default)]
-struct Builder<'a> {
-    groups: Interner<TopologyGroup<'a>>,
-    domains: Interner<TopologyDomains<'a>>,
-    shape_constraints: BTreeMap<ShapeKey, ShapeConstraints<'a>>,
-}
-
-impl<'a> Builder<'a> {
-    fn add_anti_affinity(&mut self, shape: &'a Shape) {
-        for term in &shape.anti_affinity {
-            let domains_id = self.domains_id(&term.topology_key, NodeFilter::default());
-            self.constrain(shape, CountedPods::AntiAffinity(term), domains_id, Rule::Apart, None);
-            if domains_id.is_some() {
-                let inverse = self.groups.id(TopologyGroup {
-                    counted: CountedPods::InverseAntiAffinity(term),
-                    domains_id,
-                    soft: false,
-                });
-                self.shape_constraints.entry(shape.key).or_default().counted_in.push(inverse);
-            }
-        }
-    }
-
-    /// Adds the rules that the scheduler checks only when it places the pod, and that running pods therefore do not
-    /// have.
-    fn add_arrival_rules(&mut self, shape: &'a Shape) {
-        for port in &shape.host_ports {
-            self.constrain(shape, CountedPods::HostPort(port), None, Rule::Apart, None);
-        }
-        for it in &shape.spread {
-            let counted = CountedPods::Spread { namespace: &shape.namespace, selector: &it.selector };
-            let domains_id = self.domains_id(&it.topology_key, spread::included_nodes(shape, it));
-            let rule = Rule::Spread { max_skew: it.max_skew, min_domains: it.min_domains };
-            self.constrain(shape, counted, domains_id, rule, (!it.required).then_some(i32::MAX));
-        }
-        let required = shape.affinity.iter().map(|term| (term, CountedPods::Affinity(&shape.affinity), None));
-        let preferred = shape.preferred_affinity.iter();
-        let preferred =
-            preferred.map(|it| (&it.term, CountedPods::Affinity(slice::from_ref(&it.term)), Some(it.weight)));
-        for (term, counted, weight) in required.chain(preferred) {
-            let domains_id = self.domains_id(&term.topology_key, NodeFilter::default());
-            self.constrain(shape, counted, domains_id, Rule::Together, weight);
-        }
-        for it in &shape.preferred_anti_affinity {
-            let domains_id = self.domains_id(&it.term.topology_key, NodeFilter::default());
-            self.constrain(shape, CountedPods::AntiAffinity(&it.term), domains_id, Rule::Apart, Some(it.weight));
-        }
-    }
-
-    fn domains_id(&mut self, key: &'a str, nodes: NodeFilter<'a>) -> Option<DomainsId> {
-        (key != keys::HOSTNAME).then(|| self.domains.id(TopologyDomains { key, nodes }))
-    }
-
-    fn constrain(
-        &mut self,
-        shape: &Shape,
-        counted: CountedPods<'a>,
-        domains_id: Option<DomainsId>,
-        rule: Rule,
-        weight: Option<i32>,
-    ) {
-        let group = self.groups.id(TopologyGroup { counted, domains_id, soft: weight.is_some() });
-        let key = domains_id.map_or(keys::HOSTNAME, |domains_id| self.domains.values[domains_id].key);
-        self.shape_constraints.entry(shape.key).or_default().constraints.push(Constraint { group, rule, key, weight });
-    }
-
-    /// Matches each topology group's selector against the shapes, and records the result with each shape.
-    fn match_selectors(&mut self, shapes: &BTreeMap<ShapeKey, &'a Shape>, namespaces: &Namespaces) {
-        let index = LabelIndex::new(shapes.values().copied());
-        for (id, group) in self.groups.values.iter().enumerate() {
-            for shape in index.candidates(group.counted.selector()) {
-                if !group.counted.selects(shape, namespaces) {
-                    continue;
-                }
-                let shape_constraints = self.shape_constraints.entry(shape.key).or_default();
-                match group.counted {
-                    CountedPods::InverseAntiAffinity(term) => {
-                        let key = &term.topology_key;
-                        shape_constraints.constraints.push(Constraint {
-                            group: id,
-                            rule: Rule::Apart,
-                            key,
-                            weight: None,
-                        });
-                    }
-                    _ => shape_constraints.counted_in.push(id),
-                }
-            }
-        }
-    }
-}
-
-/// Shapes by label, so that not every selector has to be matched against every shape.
-struct LabelIndex<'a> {
-    all: Vec<&'a Shape>,
-    by_label: BTreeMap<(&'a Name, &'a Name), Vec<&'a Shape>>,
-}
-
-impl<'a> LabelIndex<'a> {
-    fn new(shapes: impl Iterator<Item = &'a Shape>) -> Self {
-        let all: Vec<_> = shapes.collect();
-        let mut by_label = BTreeMap::<_, Vec<_>>::new();
-        for shape in &all {
-            shape.labels.iter().for_each(|label| by_label.entry(label).or_default().push(*shape));
-        }
-        Self { all, by_label }
-    }
-
-    /// Every shape that the selector matches, and maybe others.
-    fn candidates(&self, selector: Option<&'a PodSelector>) -> Vec<&'a Shape> {
-        let requirements = selector.into_iter().flatten().flat_map(|selector| selector.iter());
-        let lists = requirements.filter_map(|(key, requirement)| {
-            let values = requirement.listed().filter(|_| !requirement.admits(None))?;
-            Some(values.iter().filter_map(|value| self.by_label.get(&(key, value))).collect::<Vec<_>>())
-        });
-        let shortest = lists.min_by_key(|lists| lists.iter().map(|shapes| shapes.len()).sum::<usize>());
-        shortest.unwrap_or_else(|| vec![&self.all]).into_iter().flatten().copied().collect()
-    }
-}
-
-struct Interner<T> {
-    ids: BTreeMap<T, usize>,
-    values: Vec<T>,
-}
-
-impl<T> Default for Interner<T> {
-    fn default() -> Self {
-        Self { ids: BTreeMap::new(), values: Vec::new() }
-    }
-}
-
-impl<T: Clone + Ord> Interner<T> {
-    fn id(&mut self, value: T) -> usize {
-        *self.ids.entry(value).or_insert_with_key(|value| {
-            self.values.push(value.clone());
-            self.values.len() - 1
-        })
     }
 }
