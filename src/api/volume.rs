@@ -129,9 +129,10 @@ struct VolumeSpec {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
 struct ClaimRef {
+    #[serde(default, deserialize_with = "nullable")]
     namespace: Name,
+    #[serde(default, deserialize_with = "nullable")]
     name: Name,
 }
 
@@ -169,7 +170,9 @@ impl VolumeObject {
         Ok(VolumeSummary {
             node_terms,
             driver: self.spec.csi.as_ref().map(|csi| csi.driver.clone()).or(migrated),
-            class: meta::non_empty(self.spec.storage_class_name.as_deref()),
+            class: meta::non_empty(
+                meta::annotation(&self.metadata, CLASS_ANNOTATION).or(self.spec.storage_class_name.as_deref()),
+            ),
             claim: self.spec.claim_ref.clone().map(|claim| (claim.namespace, claim.name)),
             multi_attach: is_for_many(&self.spec.access_modes),
             is_free: self.spec.claim_ref.is_none() && self.metadata.deletion_timestamp.is_none(),

@@ -1,12 +1,15 @@
 //! Some plans work only in one order of binding. A pod's spread may count the pods of other workloads, and once those
-//! are bound, the zone of its slot may have too many. Such other pods wait until it is bound.
+//! are bound, the zone of its slot may have too many. Such other pods wait until it is bound. So do pods without a slot
+//! that would keep it out of its zone by anti-affinity.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use itertools::chain;
+
 use super::{NodeInfo, Reservations};
-use crate::model::{LabelSource, PodSet, Shape, Spread, keys};
-use crate::rules::spread;
+use crate::model::{LabelSource, Name, Namespaces, PodSet, Shape, Spread, keys};
+use crate::rules::{pod_affinity, spread};
 
 /// A pod, and the node on which it has a slot.
 #[derive(Clone, Copy)]
@@ -22,6 +25,23 @@ impl Reservations {
         unbound.filter(|other| spreads_over(other, shape).next().is_some()).collect()
     }
 
+    /// The slots that a pod of this shape could spoil from another node, each with the topology key by which it could.
+    /// The pod has no slot of its own, so no plan has allowed for it. It may spoil those of a lower priority.
+    pub fn slots_at_risk<'a>(&'a self, shape: &'a Shape, namespaces: &Namespaces) -> Vec<(&'a Name, &'a NodeInfo)> {
+        let repelling = |pod: &'a Shape, other: &'a Shape| {
+            let terms = pod.anti_affinity.iter().filter(move |term| pod_affinity::selects(term, other, namespaces));
+            terms.map(|term| &term.topology_key).filter(|key| *key != keys::HOSTNAME)
+        };
+        let unbound = self.unbound.by_shape().map(|(other, ..)| &**other);
+        let at_risk =
+            unbound.filter(|other| other.key != shape.key && other.priority >= shape.priority).flat_map(|other| {
+                let spreads = spreads_over(other, shape).map(|it| &it.topology_key);
+                let keys = chain!(repelling(shape, other), repelling(other, shape), spreads);
+                keys.flat_map(|key| self.nodes.with_slots_for(other.key).map(move |(_, info)| (key, info)))
+            });
+        at_risk.collect()
+    }
+
     /// Whether a pod would shut one of `other` out of a slot on `their_node` if it were bound to `node` now. If each
     /// would do that to the other, one of the two shapes always goes first.
     pub fn must_wait_for(&self, (shape, node): (&Shape, &NodeInfo), (other, their_node): (&Shape, &NodeInfo)) -> bool {
@@ -30,7 +50,8 @@ impl Reservations {
         self.shuts_out(own, theirs) && !(goes_first && self.shuts_out(theirs, own))
     }
 
-    /// Whether binding `first` now would leave `second` unable to bind, both at once and when all slots are filled.
+    /// Whether binding `first` now would keep a pod of `second` from its slot, even once the other domains have all
+    /// their pods, although it could bind otherwise.
     fn shuts_out(&self, first: Slot, second: Slot) -> bool {
         spreads_over(second.shape, first.shape).any(|constraint| {
             let included = spread::included_nodes(second.shape, constraint);
@@ -42,18 +63,18 @@ impl Reservations {
             };
             let selects = |shape: &Shape| spread::selects(&constraint.selector, &second.shape.namespace, shape);
             let count = |pods: &PodSet| if selects(&pods.shape) { pods.count } else { 0 };
-            let mut counts = BTreeMap::<_, (u32, u32)>::from([(domain.clone(), (1, 0))]);
-            for (info, domain) in self.nodes.all().filter_map(|(_, info)| Some((info, domain_of(info)?))) {
-                let (at_once, in_the_end) = counts.entry(domain).or_default();
-                *at_once += info.bound.staying.iter().chain(info.assumed.iter()).map(count).sum::<u32>();
-                *in_the_end += info.present_and_awaited().map(count).sum::<u32>();
+            let (mut bound, mut slots, mut elsewhere) = (0, 0, BTreeMap::<_, u32>::new());
+            for (info, other) in self.nodes.all().filter_map(|(_, info)| Some((info, domain_of(info)?))) {
+                if other == domain {
+                    bound += info.bound.staying.iter().chain(info.assumed.iter()).map(count).sum::<u32>();
+                    slots += info.open_slots.count(second.shape.key);
+                } else {
+                    *elsewhere.entry(other).or_default() += info.present_and_awaited().map(count).sum::<u32>();
+                }
             }
-            let most = |of: fn(&(u32, u32)) -> u32| {
-                spread::global_minimum(counts.values().map(of), constraint.min_domains)
-                    .saturating_add(constraint.max_skew)
-            };
-            let (at_once, in_the_end) = counts[&domain];
-            at_once + u32::from(selects(second.shape)) > most(|it| it.0) && in_the_end > most(|it| it.1)
+            let minimum = spread::global_minimum(elsewhere.into_values().chain([u32::MAX]), constraint.min_domains);
+            let (most, each) = (minimum.saturating_add(constraint.max_skew), u32::from(selects(second.shape)));
+            bound + each <= most && bound + 1 + each * slots > most
         })
     }
 }

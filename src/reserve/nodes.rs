@@ -58,7 +58,7 @@ impl Nodes {
         self.all().map(|(id, info)| info.to_host(id))
     }
 
-    pub(super) fn all(&self) -> impl Iterator<Item = (&HostId, &NodeInfo)> {
+    pub fn all(&self) -> impl Iterator<Item = (&HostId, &NodeInfo)> {
         self.among(&self.ids)
     }
 

@@ -9,7 +9,7 @@ use foldhash::fast::RandomState;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::NodeInfo;
-use crate::model::{Effect, Resources, Split, keys};
+use crate::model::{Effect, Resources, Role, Split, keys};
 
 /// Stands for a node's name, so that a lookup has no text to compare.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -39,6 +39,8 @@ pub struct NodeSummary {
     pub has_soft_taint: bool,
     /// The node has a pod that cannot be evicted.
     pub is_pinned: bool,
+    /// The node is a pool's and has no workload, so it costs nothing more unless a pod comes.
+    pub is_idle: bool,
 }
 
 impl NodeSummary {
@@ -52,6 +54,8 @@ impl NodeSummary {
             is_spot: Split::is_spot(&info.node.labels),
             has_soft_taint: info.node.taints.iter().any(|taint| taint.effect == Effect::PreferNoSchedule),
             is_pinned: info.bound.pinning > 0,
+            is_idle: [keys::NODE_POOL, keys::PROVISIONER_NAME].iter().any(|key| info.node.labels.contains_key(*key))
+                && info.bound.staying.iter().all(|pods| pods.shape.role != Role::Workload),
         }
     }
 }

@@ -9,7 +9,7 @@ mod host_ports;
 mod node_affinity;
 mod node_counts;
 mod node_like;
-mod pod_affinity;
+pub mod pod_affinity;
 mod pod_filter;
 mod preferences;
 mod resources;

@@ -33,9 +33,8 @@ pub struct PodData<'a> {
     pub has_affinity: bool,
     /// Whether the pod counts in another pod's spread over domains, without being constrained by that spread itself.
     pub counts_in_others_spread: bool,
-    /// Whether the pod has, or is the target of, an affinity by hostname. Packing must then keep it with the pods that
-    /// it was placed beside.
-    pub has_hostname_affinity: bool,
+    /// Whether some pending pod's affinity by hostname selects this pod.
+    pub is_wanted_on_node: bool,
 }
 
 /// The rules for one pod, with the preferences that it keeps treated as requirements.
@@ -85,7 +84,7 @@ impl<'a> PodData<'a> {
             wants: own_affinities().filter(|group| !topology.groups[*group].soft).collect(),
             has_affinity: own_affinities().next().is_some(),
             counts_in_others_spread: shape_constraints.counted_in.iter().any(is_others_spread),
-            has_hostname_affinity: targeted_by().chain(own_affinities()).any(|group| topology.is_per_node(group)),
+            is_wanted_on_node: targeted_by().any(|group| topology.is_per_node(group)),
         })
     }
 
@@ -106,6 +105,11 @@ impl<'a> PodData<'a> {
     }
 
     pub fn pod_filter(&self, kept: &[Preference<'a>], topology: &Topology<'a>) -> PodFilter<'a> {
+        self.pod_filter_over(SOFT_SPREAD_NODES, kept, topology)
+    }
+
+    /// The same, with a soft spread by hostname that shares its pods out evenly over this many nodes.
+    pub fn pod_filter_over(&self, nodes: u32, kept: &[Preference<'a>], topology: &Topology<'a>) -> PodFilter<'a> {
         let shape_constraints = topology.constraints_of(self.shape);
         let binds = |it: &&Constraint<'a>| it.weight.is_none() || kept.contains(&Preference::Pods(**it));
         let constraints = shape_constraints.constraints.iter().filter(binds).copied().collect_vec();
@@ -133,7 +137,7 @@ impl<'a> PodData<'a> {
                 (None, Rule::Apart) => pod_filter.node_counts.limit(group, pod_filter.node_counts.count(group)),
                 // A node that has just joined holds no pod, so skew by hostname is measured from zero.
                 (None, Rule::Spread { max_skew, .. }) => {
-                    let share = topology.soft_spread_size(&constraint).unwrap_or(0).div_ceil(SOFT_SPREAD_NODES);
+                    let share = topology.soft_spread_size(&constraint).unwrap_or(0).div_ceil(nodes);
                     pod_filter.node_counts.limit(group, max_skew.max(share));
                 }
             }
@@ -154,6 +158,10 @@ impl PodFilter<'_> {
         let selected = terms.flat_map(|term| term.labels.iter()).map(|(key, _)| key.as_str());
         let mut relevant = selected.chain(self.domains_ids.iter().map(|domains_id| topology.key(*domains_id)));
         self.nodes.admits(host) && !(is_undecided() && relevant.any(|key| host.label(key).is_none()))
+    }
+
+    pub fn has_hostname_affinity(&self) -> bool {
+        !self.hostname_affinities.is_empty()
     }
 
     /// This filter without the required pod affinity, for nodes on which a DaemonSet's pod meets that affinity.

@@ -17,7 +17,7 @@ pub fn has_pod_preferences(shape: &Shape) -> bool {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Preference<'a> {
     /// A pod that other pending pods must be near goes where they can follow it.
-    RoomForAll,
+    RoomForFollowers,
     NoSoftTaints,
     Node(&'a NodeTerm),
     Pods(Constraint<'a>),
@@ -45,14 +45,14 @@ pub fn of<'a>(shape: &'a Shape, topology: &Topology<'a>, snapshot: &Snapshot) ->
     let pods =
         shape_constraints.constraints.iter().filter(|it| it.weight.is_some()).sorted_by_key(|it| Reverse(it.weight));
     itertools::chain!(
-        has_followers.then_some(Preference::RoomForAll),
+        has_followers.then_some(Preference::RoomForFollowers),
         is_discouraged.then_some(Preference::NoSoftTaints),
         nodes.map(|it| Preference::Node(&it.term)),
         pods.copied().map(Preference::Pods),
         is_avoided_by_others.then_some(Preference::OthersAntiAffinity),
     )
     .filter(|it| {
-        !snapshot.policy.ignores_preferences || matches!(it, Preference::RoomForAll | Preference::NoSoftTaints)
+        !snapshot.policy.ignores_preferences || matches!(it, Preference::RoomForFollowers | Preference::NoSoftTaints)
     })
     .collect()
 }

@@ -9,16 +9,16 @@
 //! 4. nothing, with a reason for each node.
 
 use std::cell::LazyCell;
-use std::collections::{BTreeSet, BinaryHeap};
+use std::collections::BinaryHeap;
 use std::iter;
-use std::sync::Arc;
 
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
+use super::planned_spread::{Hosts, PlannedSpread, is_planned_within};
 use super::prioritize::fullness_with;
 use crate::model::timing::SCHEDULER_RETRY;
-use crate::model::{HostId, Name, Namespaces, Shape};
+use crate::model::{HostId, Namespaces, Shape};
 use crate::reserve::{DisruptionPhase, NodeInfo, NodeKey, NodeSummary, Reservations};
 use crate::rules;
 
@@ -58,7 +58,7 @@ impl Refusal {
             Self::Reserved => "node(s) have their room reserved for other pods by Tenon",
             Self::OffPlan => "node(s) would break the spread that Tenon is launching a node for",
             Self::Undecided => "node(s) wait for Tenon to see which evicted pod this one succeeds",
-            Self::OutOfTurn => "node(s) wait for a pod whose spread counts this one to be bound first",
+            Self::OutOfTurn => "node(s) wait for another pod, which this one would shut out, to be bound first",
             Self::Spot => "node(s) are spot, and the workload has too few pods on other nodes",
         }
     }
@@ -92,7 +92,6 @@ impl<'a> Choice<'a> {
 /// A node that the scheduler offers, with its summary if Tenon knows the node.
 type Offered<'n, 'a> = (&'n str, Option<&'a NodeSummary>);
 type Slot<'n, 'a> = (&'n str, (&'a HostId, &'a NodeInfo));
-type Hosts<'a> = Vec<(&'a HostId, &'a NodeInfo)>;
 
 /// One pod that asks for a node.
 pub(super) struct Filter<'a> {
@@ -110,7 +109,7 @@ impl<'a> Filter<'a> {
         let mut offered: Vec<Offered> = offered.iter().map(summary).collect();
         let spot: Vec<_> =
             offered.extract_if(.., |(_, it)| self.avoids_spot && it.is_some_and(|it| it.is_spot)).collect();
-        let groups = self.groups_that_would_follow();
+        let groups = PlannedSpread::of_followers(self.reservations, self.shape, self.namespaces, self.now);
         let leads_astray = |name| {
             let info = self.reservations.nodes.named(name).map(|(_, info)| info);
             info.is_some_and(|info| groups.iter().any(|group| group.slot_beside(info).is_none()))
@@ -126,6 +125,7 @@ impl<'a> Filter<'a> {
             return Choice::refusing(&offered, Refusal::Undecided);
         }
 
+        let untimely = self.take_those_that_spoil_a_slot(&mut offered);
         let own_slots = self.slots_elsewhere();
         let is_recent = |info: &NodeInfo| is_planned_within(info, WAIT_FOR_OWN_SLOT, self.now);
         // Of pods that depend on one another's places, only as many as have slots may be able to run at all.
@@ -146,28 +146,21 @@ impl<'a> Filter<'a> {
         if choice.verdict.passed.is_empty() {
             choice.verdict.refused.extend(spot.into_iter().map(|(name, _)| (name, Refusal::Spot)));
             choice.verdict.refused.extend(astray.into_iter().map(|(name, _)| (name, Refusal::OffPlan)));
+            choice.verdict.refused.extend(untimely.into_iter().map(|(name, _)| (name, Refusal::OutOfTurn)));
         }
         choice
     }
 
-    /// The first of some pods that want one another may go anywhere, and a plan may count on that. Until one of them
-    /// has its node, any other pod that they want would draw them all to its own domain.
-    fn groups_that_would_follow(&self) -> Vec<PlannedSpread<'a>> {
-        let Self { reservations, namespaces, .. } = *self;
-        let would_follow = |other: &&Arc<Shape>| {
-            !other.affinity.is_empty()
-                && other.key != self.shape.key
-                && !reservations.nodes.has_pods_of(other.key)
-                && reservations.assumed.count(other.key) == 0
-                && [self.shape, other].iter().all(|wanted| rules::daemons::attracts(wanted, other, namespaces))
+    /// Takes out the nodes from which the pod, which has no slot on them, could shut another out of its own.
+    fn take_those_that_spoil_a_slot<'n>(&self, offered: &mut Vec<Offered<'n, 'a>>) -> Vec<Offered<'n, 'a>> {
+        let at_risk = self.reservations.slots_at_risk(self.shape, self.namespaces).into_iter();
+        let recent = at_risk.filter(|(_, info)| is_planned_within(info, SCHEDULER_RETRY, self.now));
+        let domains = recent.filter_map(|(key, info)| info.node.labels.get_key_value(key)).unique().collect_vec();
+        let spoils = |name: &str| {
+            let labels = self.reservations.nodes.named(name).map(|(_, info)| &info.node.labels);
+            labels.is_some_and(|labels| domains.iter().any(|(key, value)| labels.get(*key) == Some(value)))
         };
-        let planned = |shape: &'a Arc<Shape>| {
-            let slots = reservations.nodes.with_slots_for(shape.key);
-            let slots: Hosts = slots.filter(|(_, info)| is_planned_within(info, SCHEDULER_RETRY, self.now)).collect();
-            let keys = shape.affinity.iter().map(|term| &term.topology_key).collect();
-            (!slots.is_empty()).then_some(PlannedSpread { keys, slots })
-        };
-        reservations.unbound.by_shape().map(|(shape, ..)| shape).filter(would_follow).filter_map(planned).collect()
+        offered.extract_if(.., |(name, _)| !domains.is_empty() && spoils(name)).collect()
     }
 
     /// The pod's slots, best first. One that looks dormant will do: the pod may be here before the watch has told of it.
@@ -250,32 +243,5 @@ impl<'a> Filter<'a> {
         let reason = |name| nodes.named(name).and_then(|(_, info)| refusal(info)).unwrap_or(Refusal::OffPlan);
         let refused = offered.iter().map(|(name, _)| (*name, reason(name))).collect();
         Choice::of_scheduler(Verdict { passed: Vec::new(), refused })
-    }
-}
-
-fn is_planned_within(info: &NodeInfo, period: SignedDuration, now: Timestamp) -> bool {
-    info.reservation.as_ref().is_some_and(|reservation| now.duration_since(reservation.since) < period)
-}
-
-/// The topology domains in which a plan has put a pod's slots.
-struct PlannedSpread<'a> {
-    keys: BTreeSet<&'a Name>,
-    slots: Hosts<'a>,
-}
-
-impl<'a> PlannedSpread<'a> {
-    /// A pod stays true to its slots' domains while some of them are on a booting node.
-    fn new(shape: &'a Shape, slots: Hosts<'a>, now: Timestamp) -> Option<Self> {
-        let keys = shape.topology_keys();
-        let is_booting = |info: &NodeInfo| !info.node.working && is_planned_within(info, SCHEDULER_RETRY, now);
-        (!keys.is_empty() && slots.iter().any(|(_, info)| is_booting(info))).then_some(Self { keys, slots })
-    }
-
-    /// A slot in the same domains as this node, which the pod can give up for it.
-    fn slot_beside(&self, info: &NodeInfo) -> Option<&'a HostId> {
-        let is_beside =
-            |slot: &NodeInfo| self.keys.iter().all(|key| slot.node.labels.get(*key) == info.node.labels.get(*key));
-        let beside = self.slots.iter().filter(|(_, slot)| is_beside(slot));
-        beside.min_by_key(|(_, slot)| slot.node.working).map(|(id, _)| *id)
     }
 }

@@ -2,6 +2,7 @@
 
 mod detection;
 mod filter;
+mod planned_spread;
 mod prioritize;
 mod refusals;
 mod spot;

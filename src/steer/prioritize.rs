@@ -7,8 +7,10 @@ use crate::reserve::{self, NodeKey, NodeSummary, Nodes, Reservations, Usage};
 use crate::rules;
 
 const BEST: u32 = 10;
-/// The score of an empty node.
+/// The score of an empty node that costs the same with a pod as without.
 const EMPTY: u32 = 2;
+/// Keeping a node for one pod costs more than the spread premium allows, so this is below a crowded node's score.
+const IDLE: u32 = 0;
 
 /// A score from 0 to 10 for each offered node. Fuller nodes score higher, unless they or their zones have too many of
 /// the pod's workload. Pods that cannot be evicted are kept together, so that they keep few nodes from going.
@@ -32,8 +34,8 @@ pub fn prioritize(reservations: &Reservations, objective: &Objective, pod: &Pod,
         let for_fullness = fullness(name, summary) * (BEST - EMPTY) / (1000 << u32::from(is_pinning));
         let above_empty = is_among_its_like * (BEST - EMPTY) / 2 + for_fullness;
         match crowding(key, summary) {
+            _ if summary.is_idle => IDLE,
             None => EMPTY + above_empty,
-            // An emptier node that is kept in use costs money, so without a premium spread only breaks ties.
             Some(_) if objective.spread_premium == 0 => EMPTY + above_empty - 1,
             Some(Crowded::Zone) => EMPTY + above_empty / 2,
             Some(Crowded::Node) => EMPTY - 1,

@@ -1,6 +1,6 @@
 //! How plans keep the replicas of a workload apart, and what they spend on that.
 
-use tenon::model::keys::ZONE;
+use tenon::model::keys::{HOSTNAME, ZONE};
 use tenon::model::{Price, Snapshot};
 
 use crate::cluster::{Outcome, cluster, host, instance_type, planned, pool};
@@ -78,4 +78,12 @@ fn a_workload_that_is_dear_to_part_does_not_keep_the_others_whole() {
     let others = ["web", "api"].map(|app| pods(app, 2, 4000).on(ZONE, &["b"]));
     let outcome = planned(&cluster([pool("p").types(types)], others.into_iter().chain([pinned])));
     assert_eq!(["pinned", "web", "api"].map(|app| outcome.by_node(app)), [vec![2], vec![1, 1], vec![1, 1]]);
+}
+
+#[test]
+fn a_pod_that_wants_to_be_beside_one_replica_does_not_keep_them_all_together() {
+    let (names, pending) = (["n1", "n2", "n3"], [pods("web", 9, 100), pods("side", 1, 10).near(HOSTNAME, "web")]);
+    let hosts = names.map(|name| host(name, name, 8, [])).into();
+    let outcome = planned(&Snapshot { hosts, ..cluster([pool("p")], pending) });
+    assert!(names.iter().all(|name| (2..=4).contains(&outcome.on_host(name, "web"))), "{:#?}", outcome.0);
 }

@@ -176,3 +176,19 @@ fn a_pod_does_not_take_the_only_node_that_another_could_use() {
     let outcome = planned(&Snapshot { hosts: vec![host("only", "a", 4, [])], ..cluster([pool("p")], pending) });
     assert_eq!((outcome.on_host("only", "db"), outcome.by_node("web")), (1, vec![1]));
 }
+
+#[test]
+fn pods_that_need_the_nodes_that_exist_get_them_although_all_nodes_suit_them() {
+    let hosts = vec![host("n1", "z", 4, []), host("n2", "z", 4, [])];
+    let pending = [pods("web", 1, 3000), pods("db", 1, 2500).on(ZONE, &["z"]), pods("log", 1, 2200).on(ZONE, &["z"])];
+    assert_eq!(planned(&Snapshot { hosts, ..cluster([pool("p")], pending) }).by_node("web"), [1]);
+}
+
+#[test]
+fn a_volume_for_one_pod_does_not_go_to_a_pod_that_cannot_run() {
+    let volume = Volume::Usable { node_terms: Vec::new(), driver: None, access: Access::OnePod };
+    let volumes = Arc::new(Volumes::from([(("default".into(), "data".into()), volume)]));
+    let pending =
+        [pods("broken", 1, 100).volume("data").on(ZONE, &["z"]).priority(1), pods("sound", 1, 100).volume("data")];
+    assert_eq!(planned(&Snapshot { volumes, ..cluster([pool("p")], pending) }).by_node("sound"), [1]);
+}

@@ -166,3 +166,39 @@ fn affinity_to_a_daemon_is_met_by_a_node_that_runs_it() {
     let snapshot = cluster([pool("p")], [pods("web", 2, 100).near(HOSTNAME, "agent")]);
     assert_eq!(planned(&Snapshot { daemons, ..snapshot }).by_zone("web"), [0, 0, 2]);
 }
+
+#[test]
+fn a_soft_spread_over_several_workloads_uses_the_nodes_that_exist() {
+    let (apps, names) = (["a", "b", "c", "d", "e", "f"], ["n1", "n2", "n3"]);
+    let sharing = |app| {
+        let spread =
+            pods(app, 1, 100).spread_with(HOSTNAME, |it| (it.required, it.selector) = (false, selector("tier", "x")));
+        spread.with(|spec| drop(spec.labels.insert("tier".into(), "x".into())))
+    };
+    let hosts = names.map(|name| host(name, "a", 8, [])).into();
+    let outcome = planned(&Snapshot { hosts, ..cluster([pool("p")], apps.map(sharing)) });
+    assert_eq!(names.map(|name| apps.iter().map(|app| outcome.on_host(name, app)).sum::<u32>()), [2; 3]);
+}
+
+#[test]
+fn every_pod_is_placed_that_can_follow_another() {
+    let (web, side) = (|count| pods("web", count, 1000), |count, key| pods("side", count, 900).near(key, "web"));
+    let cases = [
+        ("a chain of nodes", vec![web(1), side(1, HOSTNAME), pods("last", 1, 800).near(HOSTNAME, "side")]),
+        ("a chain of zones", vec![web(1), side(1, ZONE), pods("last", 1, 800).near(ZONE, "side").on(ZONE, &["c"])]),
+        ("one to a node", vec![web(3), side(3, HOSTNAME).away_from(HOSTNAME, "side")]),
+        ("one to a zone", vec![web(3), side(3, ZONE).away_from(ZONE, "side")]),
+        ("spread over zones", vec![web(3), side(6, ZONE).spread(ZONE)]),
+    ];
+    for (name, pending) in cases {
+        let hosts = vec![host("spare", "b", 2, []), host("tiny", "a", 0, []), host("tinier", "c", 0, [])];
+        assert_eq!(planned(&Snapshot { hosts, ..cluster([pool("p")], pending) }).0.unplaced, [], "{name}");
+    }
+}
+
+#[test]
+fn a_group_that_no_node_holds_gets_the_largest() {
+    let group = [pods("web", 20, 1000).near(HOSTNAME, "web")];
+    let outcome = planned(&Snapshot { hosts: vec![host("tiny", "a", 1, [])], ..cluster([pool("p")], group) });
+    assert_eq!(outcome.by_node("web"), [16]);
+}

@@ -35,7 +35,8 @@ fn an_autoscalers_minimum_is_priced_and_its_peak_on_request() {
 fn a_custom_kind_is_priced_if_it_says_how_many_pods_it_runs() {
     let cases = [
         (custom("Rollout", "replicas: 4, TEMPLATE"), 4),
-        (custom("Service", "TEMPLATE"), 1),
+        (custom("PyTorchJob", "runPolicy: {suspend: true}, workers: {replicas: 4, TEMPLATE}"), 0),
+        (custom("UnitedDeployment", "replicas: 6, template: {spec: {replicas: 6, TEMPLATE}}"), 6),
         (custom("RayCluster", "head: {TEMPLATE}, workers: [{replicas: 2, TEMPLATE}, {replicas: 3, TEMPLATE}]"), 6),
         (custom("JobSet", "replicatedJobs: [{replicas: 2, template: {spec: {parallelism: 4, TEMPLATE}}}]"), 8),
         (custom("Rollout", "replicas: 1, TEMPLATE") + "\n" + &autoscaler("Rollout", "web", 5, 5), 5),
@@ -48,10 +49,30 @@ fn a_custom_kind_is_priced_if_it_says_how_many_pods_it_runs() {
 }
 
 #[test]
+fn a_custom_kind_is_priced_at_the_ends_of_its_own_range_and_once_in_a_dump() {
+    let owner = "ownerReferences: [{apiVersion: example.com/v1, kind: Rollout, name: web, uid: u, controller: true}]";
+    let offspring = workload("ReplicaSet", &format!("web-1, {owner}"), "replicas: 3", &cpu("100m"));
+    let offspring = offspring.replace(&format!("app: web-1, {owner}"), "app: web");
+    let cases = [
+        (custom("RayCluster", "workers: [{minReplicas: 2, maxReplicas: 5, numOfHosts: 2, TEMPLATE}]"), [4, 10]),
+        (
+            [custom("Rollout", "replicas: 3, TEMPLATE"), offspring, autoscaler("Rollout", "web", 3, 8)].join("\n"),
+            [3, 8],
+        ),
+    ];
+    for (input, expected) in cases {
+        let runs = [plan(&[&input]), plan_with(&["--catalog", CATALOG, "--peak"], &[&input])];
+        assert_eq!(runs.map(|run| run.pods_on("nodes").len()), expected, "{input}");
+    }
+}
+
+#[test]
 fn the_table_names_what_was_left_out() {
-    let input = [custom("Schedule", "job: {TEMPLATE}"), custom("Database", "size: 3"), deployment("api", 1, &cpu("1"))];
+    let cron_job = custom("CronJob", "jobTemplate: {spec: {parallelism: 9, TEMPLATE}}");
+    let input = [cron_job, custom("Database", "size: 3"), custom("Service", "TEMPLATE"), custom("PodMonitor", "")];
     let table = run(&mut tenon_plan(&["-f", "-", "--catalog", CATALOG]), &input.join("\n")).stdout;
-    assert!(["Schedule default/web", "Database"].iter().all(|name| table.contains(name)), "{table}");
+    let names = ["1 pod on", "CronJob default/web", "Database", "Service default/web", "PodMonitor"];
+    assert_eq!(names.map(|name| table.contains(name)), [true, true, true, true, false], "{table}");
 }
 
 #[test]
@@ -99,6 +120,9 @@ fn a_label_that_describes_a_machine_is_translated_or_matches_nothing() {
     assert!(with("eks.amazonaws.com/instance-family", "c6i").types()[0].starts_with("c6i."));
     let reason = with("karpenter.azure.com/sku-family", "D").first_reason();
     assert!(reason.contains("karpenter.azure.com/sku-family"), "{reason}");
+    let not_burstable = node_pool("karpenter.azure.com/sku-family", "B").replace("In", "NotIn");
+    let reason = plan_with(&[], &[&not_burstable, &deployment("web", 1, &cpu("1"))]).first_reason();
+    assert!(reason.contains("sku-family NotIn [B], since that label describes the machine"), "{reason}");
     with("karpenter.k8s.aws/instance-catgory", "c").refuses("did you mean karpenter.k8s.aws/instance-category?");
     with("karpenter.k8s.aws/colour", "red").says("no provider that has the label karpenter.k8s.aws/colour");
 }

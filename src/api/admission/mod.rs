@@ -204,9 +204,9 @@ fn check(kind: &GroupVersionKind, object: &Value, old: &Value) -> Result<Vec<Str
         let object = object()?;
         let unknown = pool::unknown_labels(&pool::read(generation, &object)?);
         // A near miss that is stored already must not stand in the way of other edits.
-        let stored = old["spec"].to_string();
-        if let Some(new) = unknown.iter().find(|it| it.meant.is_some() && !stored.contains(&format!("\"{}\"", it.key)))
-        {
+        let stored = decode(old).and_then(|old| pool::read(generation, &old));
+        let stored = stored.as_ref().map(pool::unknown_labels).unwrap_or_default();
+        if let Some(new) = unknown.iter().find(|it| it.meant.is_some() && !stored.contains(it)) {
             return Err(new.to_error());
         }
         let warnings =

@@ -13,16 +13,20 @@ const AWS_INSTANCE: &str = "accelerator-count accelerator-manufacturer accelerat
 const AWS: &str = "capacity-reservation-id capacity-reservation-interruptible capacity-reservation-type ec2nodeclass \
     placement-group-id placement-group-partition";
 const EKS: &str = "capacity-reservation-id capacity-reservation-interruptible capacity-reservation-type capacityType \
-    compute-type nodeclass nodegroup";
+    compute-type nodeclass nodegroup nodegroup-image";
 const AZURE: &str = "aksnodeclass placement-scope sku-cpu sku-family sku-gpu-count sku-gpu-manufacturer sku-gpu-name \
     sku-hyperv-generation sku-memory sku-name sku-networking-accelerated sku-series sku-storage-ephemeralos-maxsize \
     sku-storage-premium-capable sku-version";
 /// Every label in these domains is a provider's.
 const DOMAINS: [&str; 3] = ["karpenter.k8s.aws/", "eks.amazonaws.com/", "karpenter.azure.com/"];
-/// Labels that every provider sets.
-const COMMON: [&str; 5] = [keys::ARCH, keys::ZONE, keys::REGION, keys::INSTANCE_TYPE, keys::CAPACITY_TYPE];
+/// Labels outside those domains that providers set.
+const COMMON: [&str; 7] =
+    [keys::ARCH, keys::OS, keys::ZONE, keys::REGION, keys::INSTANCE_TYPE, keys::CAPACITY_TYPE, ZONE_ID];
+const ZONE_ID: &str = "topology.k8s.aws/zone-id";
 /// How many letters may be added, dropped, changed or swapped for a label to be a near miss.
 const MOST_EDITS: usize = 2;
+/// Names this short are too like other words for more than one edit, as `zone` is like `node`.
+const SHORT_NAME: usize = 4;
 
 /// A label of a pool's that no provider has, although it looks like a provider's.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,7 +42,7 @@ pub fn unknown_labels(Pool { template, .. }: &Pool) -> Vec<UnknownLabel> {
     let stated = chain(template.requirements.iter().map(|(key, _)| key), template.labels.keys());
     let unknown = stated.unique().filter(|key| !real.iter().any(|real| real == key.as_str())).filter_map(|key| {
         let distances = real.iter().map(|real| (strsim::osa_distance(key, real), real));
-        let meant = distances.min().filter(|(edits, _)| *edits <= MOST_EDITS).map(|(_, real)| real.clone());
+        let meant = distances.min().filter(|(edits, real)| *edits <= most_edits(real)).map(|(_, real)| real.clone());
         let is_providers = DOMAINS.iter().any(|domain| key.starts_with(domain));
         (meant.is_some() || is_providers).then(|| UnknownLabel { key: key.clone(), meant })
     });
@@ -52,6 +56,10 @@ impl UnknownLabel {
             None => Error::invalid(format!("Tenon knows of no provider that has the label {}", self.key)),
         }
     }
+}
+
+fn most_edits(real: &str) -> usize {
+    if real.rsplit('/').next().is_some_and(|name| name.len() <= SHORT_NAME) { 1 } else { MOST_EDITS }
 }
 
 fn real_labels() -> Vec<String> {
@@ -85,7 +93,7 @@ mod tests {
             ("karpenter.azure.com/sku_family", meant("karpenter.azure.com/sku-family")),
             ("topology.kubernetes.io/zones", meant(keys::ZONE)),
             ("karpenter.k8s.aws/instance-colour", Some(None)),
-            ("topology.kubernetes.io/rack", None),
+            ("topology.kubernetes.io/node", None),
             ("example.com/instance-category", None),
             ("team", None),
         ] {

@@ -8,13 +8,13 @@ use serde::Deserialize;
 use serde_json::Value;
 use smol_str::format_smolstr;
 
-use super::autoscalers::AutoscalerObject;
+use super::autoscalers::{Autoscaler, AutoscalerObject};
 use super::catalogs::Classes;
-use super::custom::{self, Found};
+use super::custom::{self, Found, PodSource};
 use super::memory::Memory;
 use super::notes::Notes;
 use super::volumes::Storage;
-use super::workloads::{Workloads, check_count};
+use super::workloads::{Id, Workloads, check_count};
 use crate::api::controller::ControllerObject;
 use crate::api::daemon_set::DaemonSetObject;
 use crate::api::node::NodeObject;
@@ -182,17 +182,9 @@ impl Inventory {
             _ if (!api_version.contains('.') || group(&api_version) == KARPENTER) && !is_camel_case(&kind) => {
                 return Err(Error::new("kind", format!("{api_version} has no kind {kind:?}; check its spelling")));
             }
-            _ => return self.add_other(&api_version, kind, object, notes),
+            _ => return self.add_other(group(&api_version), kind, object, notes),
         };
-        self.memory.allow_for(object);
-        let key = self.identify(object)?;
-        if is_helm_test(object) {
-            notes.about(key, "skipped Helm tests");
-            return Ok(());
-        }
-        if !self.seen.insert((kind.clone(), key.clone())) {
-            notes.about(format_args!("{kind} {}", key.name), "given more than once, and the last counts");
-        }
+        let Some(key) = self.register(&kind, object, notes)? else { return Ok(()) };
         if !is_stored(object) {
             for field in unknown_fields::find(&kind, object) {
                 if self.unknown_fields.len() < MAX_UNKNOWN_FIELDS || self.unknown_fields.contains(&field) {
@@ -208,38 +200,60 @@ impl Inventory {
         add(self, key, object)
     }
 
+    /// Names the object, and notes that it has been seen. `None` if it is to be skipped.
+    fn register(&mut self, kind: &Name, object: &mut Value, notes: &mut Notes) -> Result<Option<Key>, Error> {
+        self.memory.allow_for(object);
+        let key = self.identify(object)?;
+        if is_helm_test(object) {
+            notes.about(key, "skipped Helm tests");
+            return Ok(None);
+        }
+        if !self.seen.insert((kind.clone(), key.clone())) {
+            notes.about(format_args!("{kind} {}", key.name), "given more than once, and the last counts");
+        }
+        Ok(Some(key))
+    }
+
     /// An object of a kind that is known only by the pod templates in it, if it has any.
-    fn add_other(&mut self, api_version: &str, kind: Name, object: &mut Value, notes: &mut Notes) -> Result<(), Error> {
-        let is_custom = group(api_version).contains('.') && !group(api_version).ends_with(".k8s.io");
+    fn add_other(&mut self, group: &str, kind: Name, object: &mut Value, notes: &mut Notes) -> Result<(), Error> {
         if matches!(custom::find(object), Found::Nothing) && object["spec"]["workloadRef"].is_null() {
-            match is_custom {
+            match custom::may_create_pods(group, &kind) {
                 true => notes.leave_out(kind, "these kinds, whose operators may create pods"),
                 false => notes.about(kind, "skipped these kinds"),
             }
             return Ok(());
         }
-        self.memory.allow_for(object);
-        let id = (kind, self.identify(object)?);
-        let name = format!("{} {}", id.0, id.1);
-        let Found::Sources(sources) = custom::find(object) else {
-            if !self.workloads.add_borrower(&id, object) {
-                notes.leave_out(name, "workloads that do not say how many pods run at once");
+        let Some(key) = self.register(&kind, object, notes)? else { return Ok(()) };
+        let (name, id) = (format!("{kind} {key}"), (kind, key));
+        match custom::find(object) {
+            Found::Sources(sources) => sources.iter().try_for_each(|it| self.add_pod_source(&id, object, it, notes))?,
+            _ if self.workloads.add_borrower(&id, object) => {}
+            _ => notes.leave_out(name, "workloads that do not say how many pods run at once"),
+        }
+        Ok(())
+    }
+
+    fn add_pod_source(&mut self, id: &Id, object: &Value, source: &PodSource, notes: &mut Notes) -> Result<(), Error> {
+        let (kind, origin) = id;
+        let (key, least) = (
+            Key { name: format_smolstr!("{}{}", origin.name, source.suffix), ..origin.clone() },
+            source.replicas.unwrap_or(1),
+        );
+        let made = source.to_controller(object, least);
+        match self.memory.decode::<ControllerObject>(&made).and_then(|it| it.validate().map(|()| it)) {
+            Ok(_) if kind.ends_with("DaemonSet") => return self.add_daemon_set(key, &made),
+            Ok(controller) => self.workloads.add_custom(id, (kind.clone(), key.clone()), controller)?,
+            Err(why) => {
+                notes.leave_out(format_args!("{kind} {origin} ({why})"), "workloads whose pod template cannot be read");
+                return Ok(());
             }
-            return Ok(());
-        };
-        for source in sources {
-            let (key, made) = (
-                Key { name: format_smolstr!("{}{}", id.1.name, source.suffix), ..id.1.clone() },
-                source.to_controller(object),
-            );
-            let read = self.memory.decode::<ControllerObject>(&made).and_then(|it| it.validate().map(|()| it));
-            match read {
-                Ok(_) if id.0 == "DaemonSet" => self.add_daemon_set(key, &made)?,
-                Ok(controller) => self.workloads.add_custom(&id, (id.0.clone(), key), controller)?,
-                Err(why) => {
-                    notes.leave_out(format_args!("{name} ({why})"), "workloads whose pod template cannot be read")
-                }
-            }
+        }
+        if let Some(most) = source.most.filter(|most| *most > least) {
+            let [least, most] = [least, most].map(|count| count.try_into().unwrap_or(u32::MAX));
+            let own = Autoscaler { target: (kind.clone(), key.name.clone()), least, most, scales_from_zero: true };
+            self.workloads.autoscalers.insert((kind.clone(), key), own);
+        } else if source.replicas.is_none() && source.suffix.is_empty() {
+            notes.leave_out(format_args!("{kind} {origin}"), "all pods but one of workloads that state no replicas");
         }
         Ok(())
     }

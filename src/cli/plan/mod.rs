@@ -73,6 +73,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.catalog.is_none() {
         notes.say("no --catalog was given, so the built-in one is used: EC2 in us-east-1, with estimated spot prices");
     }
+    if args.peak && args.from_cluster {
+        notes.say("--peak holds only for the workloads in files, since --from-cluster reads pods and no controllers");
+    }
     let mut inventory = read_inventory(&args, &mut notes).await?;
     if args.catalog.is_none() {
         inventory.pools.values_mut().for_each(aws::defaults::apply);

@@ -20,6 +20,7 @@ pub fn usable(mut pools: Vec<Pool>, catalog: &Catalog, notes: &mut Notes) -> Vec
             notes.about(&pool.id, &format!("{}, and these pools name it", unknown.to_error()));
         }
         if plan::is_for_auto_mode(&pool.template) {
+            notes.leave_out(&pool.id, "the fee of EKS Auto Mode and its NodeClass, for which nodes get a 20 GiB disk");
             pool.template.labels.entry(COMPUTE_TYPE.0.into()).or_insert(COMPUTE_TYPE.1.into());
         }
     }

@@ -79,6 +79,12 @@ impl Storage {
             {
                 return Ok(Volume::Unusable(format!("names volume {name}, which is of another storage class")));
             }
+            // A manifest without a namespace is read as in `default`, but may be applied to any.
+            if let Some((namespace, _)) = &volume.claim
+                && (namespace.is_empty() || key.namespace == "default" && claim.summary.awaits_binding)
+            {
+                summary.id.0 = namespace.clone();
+            }
             return Ok(resolve(&summary, Some(volume), None));
         }
         if claim.takes_default_class {

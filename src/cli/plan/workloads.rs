@@ -1,8 +1,10 @@
 //! The controllers in the input, built-in and custom, and how many replicas each of them wants.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 
 use anyhow::Context;
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::autoscalers::Autoscaler;
@@ -23,11 +25,20 @@ pub struct Workloads {
     controllers: BTreeMap<Id, ControllerObject>,
     /// The controllers that stand for an object of a custom kind, each with that object.
     custom: BTreeMap<Id, Id>,
-    /// Argo Rollouts that take their template from a Deployment, each with its name and their own replicas.
-    borrowers: BTreeMap<Id, (Name, u32)>,
+    /// Argo Rollouts that take their template from a Deployment, by their own kind and name.
+    borrowers: BTreeMap<Id, Borrower>,
     /// By their own kind and name.
     pub autoscalers: BTreeMap<Id, Autoscaler>,
+    /// The controllers whose replicas an autoscaler has set.
+    rescaled: BTreeSet<Id>,
     replicas: u64,
+}
+
+struct Borrower {
+    deployment: Name,
+    replicas: u32,
+    /// Whether the Deployment is scaled down once the Rollout runs.
+    takes_over: bool,
 }
 
 impl Workloads {
@@ -49,7 +60,9 @@ impl Workloads {
         let (reference, replicas) = (&object["spec"]["workloadRef"], object["spec"]["replicas"].as_u64().unwrap_or(1));
         let name = reference["name"].as_str().filter(|_| id.0 == "Rollout" && reference["kind"] == DEPLOYMENT);
         let replicas = replicas.try_into().unwrap_or(u32::MAX);
-        name.map(|name| self.borrowers.insert(id.clone(), (name.into(), replicas))).is_some()
+        let takes_over = reference["scaleDown"].as_str().is_some_and(|when| when != "never");
+        let borrower = name.map(|name| Borrower { deployment: name.into(), replicas, takes_over });
+        borrower.map(|borrower| self.borrowers.insert(id.clone(), borrower)).is_some()
     }
 
     /// The controllers that want pods of their own. `has_pods` says whether the input has pods of a controller's.
@@ -60,50 +73,70 @@ impl Workloads {
         notes: &mut Notes,
     ) -> anyhow::Result<BTreeMap<Id, ControllerObject>> {
         self.lend_templates(notes)?;
-        self.drop_custom_with_offspring(has_pods);
-        for ((_, key), Autoscaler { target: (kind, name), least, most, scales_from_zero }) in
-            std::mem::take(&mut self.autoscalers)
-        {
-            let id = (kind, Key { namespace: key.namespace.clone(), name });
-            let Some(controller) = self.controllers.get(&id) else {
-                notes.leave_out(&key, "autoscalers whose workload is not in the input");
-                continue;
-            };
-            if controller.wanted() > 0 || scales_from_zero {
-                if !at_peak && most > least {
-                    notes.leave_out(&id.1, "replicas above an autoscaler's minimum, which --peak includes");
-                }
-                let scaled = controller.clone().with_replicas(if at_peak { most } else { least });
-                self.add(id, scaled).with_context(|| format!("the autoscaler {key}"))?;
-            }
+        for ((_, key), autoscaler) in take(&mut self.autoscalers) {
+            self.scale(&key, autoscaler, at_peak, notes).with_context(|| format!("the autoscaler {key}"))?;
         }
+        self.drop_custom_with_offspring(has_pods);
         Ok(self.controllers)
     }
 
+    fn scale(&mut self, key: &Key, autoscaler: Autoscaler, at_peak: bool, notes: &mut Notes) -> Result<(), Error> {
+        let Autoscaler { target: (kind, name), least, most, scales_from_zero } = autoscaler;
+        let id = (kind, Key { namespace: key.namespace.clone(), name });
+        let Some(controller) = self.controllers.get(&id) else {
+            notes.leave_out(key, "autoscalers whose workload is not in the input, or has several templates");
+            return Ok(());
+        };
+        if controller.wanted() == 0 && !scales_from_zero {
+            return Ok(());
+        }
+        if !at_peak && most > least {
+            let what = format_args!("{} ({least} of up to {most})", id.1);
+            notes.leave_out(what, "replicas above an autoscaler's minimum, which --peak includes");
+        }
+        let scaled = controller.clone().with_replicas(if at_peak { most } else { least });
+        self.rescaled.insert(id.clone());
+        self.add(id, scaled)
+    }
+
     fn lend_templates(&mut self, notes: &mut Notes) -> anyhow::Result<()> {
-        for (id, (name, replicas)) in std::mem::take(&mut self.borrowers) {
-            let lender = (DEPLOYMENT.into(), Key { namespace: id.1.namespace.clone(), name });
-            match self.controllers.get(&lender).map(|it| it.clone().renamed(&id.0, &id.1.name).with_replicas(replicas))
-            {
-                Some(rollout) => {
-                    self.add_custom(&id, id.clone(), rollout).with_context(|| format!("Rollout {}", id.1))?
-                }
-                None => notes.leave_out(&id.1, "Rollouts whose Deployment is not in the input"),
+        for (id, Borrower { deployment, replicas, takes_over }) in take(&mut self.borrowers) {
+            let lender = (DEPLOYMENT.into(), Key { namespace: id.1.namespace.clone(), name: deployment });
+            let Some(controller) = self.controllers.get(&lender).cloned() else {
+                notes.leave_out(&id.1, "Rollouts whose Deployment is not in the input");
+                continue;
+            };
+            if takes_over {
+                self.add(lender, controller.clone().with_replicas(0))?;
             }
+            let rollout = controller.renamed(&id.0, &id.1.name).with_replicas(replicas);
+            self.add_custom(&id, id.clone(), rollout).with_context(|| format!("Rollout {}", id.1))?;
         }
         Ok(())
     }
 
-    /// In a dump of a cluster, what a custom object has created speaks for it, and it would count twice.
+    /// In a dump of a cluster, what a custom object has created speaks for it, and it would count twice. If it has been
+    /// rescaled, it keeps the replicas that its offspring lack.
     fn drop_custom_with_offspring(&mut self, has_pods: impl Fn(&Id) -> bool) {
-        let owner = |((_, key), controller): (&Id, &ControllerObject)| {
+        let offspring = |((_, key), controller): (&Id, &ControllerObject)| {
             let (kind, name) = controller.owner()?;
-            Some((Name::from(kind), Key { namespace: key.namespace.clone(), name: name.into() }))
+            let owner: Id = (kind.into(), Key { namespace: key.namespace.clone(), name: name.into() });
+            Some((owner, controller.wanted()))
         };
-        let owners: BTreeSet<Id> = self.controllers.iter().filter_map(owner).collect();
-        for (id, origin) in &self.custom {
-            if owners.contains(origin) || id != origin && has_pods(origin) {
-                self.controllers.remove(id);
+        let by_owner = self.controllers.iter().filter_map(offspring).sorted();
+        let by_owner: BTreeMap<Id, u32> = by_owner
+            .coalesce(|a, b| if a.0 == b.0 { Ok((a.0, a.1.saturating_add(b.1))) } else { Err((a, b)) })
+            .collect();
+        for (id, origin) in take(&mut self.custom) {
+            // Pods are credited only to a controller of their owner's name.
+            let is_one_of_several = id != origin;
+            if let Some(created) =
+                by_owner.get(&origin).copied().or((is_one_of_several && has_pods(&origin)).then_some(u32::MAX))
+                && let Some(controller) = self.controllers.remove(&id)
+                && let Some(lacking) =
+                    controller.wanted().checked_sub(created).filter(|it| *it > 0 && self.rescaled.contains(&id))
+            {
+                self.controllers.insert(id, controller.with_replicas(lacking));
             }
         }
     }

@@ -81,6 +81,8 @@ fn reserved_millicpus(cpus: i64) -> i64 {
 fn labels(size: &Size, cluster: &ManagedCluster) -> Labels {
     let model = size.name.trim_start_matches("Standard_");
     let version = model.split('_').find_map(|part| part.strip_prefix('v')?.parse::<u8>().ok());
+    // The letters around the count of CPUs name the series, and an `s` among them stands for premium storage.
+    let letters: String = model.chars().take_while(|c| *c != '_').filter(char::is_ascii_alphabetic).collect();
     let always = [
         (keys::OS, "linux".into()),
         (keys::ARCH, if size.arch == Arch::Arm64 { "arm64" } else { "amd64" }.into()),
@@ -89,13 +91,16 @@ fn labels(size: &Size, cluster: &ManagedCluster) -> Labels {
         (azure::MODE, "user".into()),
         (azure::SKU_NAME, size.name.to_string()),
         (azure::SKU_FAMILY, model.chars().take(1).collect()),
+        (azure::SKU_SERIES, version.map_or_else(|| letters.clone(), |version| format!("{letters}_v{version}"))),
+        (azure::SKU_PREMIUM_STORAGE, letters.contains(['s', 'S']).to_string()),
         (azure::SKU_VERSION, version.unwrap_or(1).to_string()),
         (azure::SKU_CPU, size.cpus.to_string()),
         (azure::SKU_MEMORY, format!("{:.0}", size.memory_gib * 1024.0)),
         (azure::SKU_GPU_COUNT, size.gpus.to_string()),
     ];
     let maker = (size.gpus > 0).then(|| (azure::SKU_GPU_MANUFACTURER, gpu_maker(&size.name).into()));
-    always.into_iter().chain(maker).map(|(key, value)| (key.into(), value.into())).collect()
+    let networking = size.has_accelerated_networking.map(|it| (azure::SKU_ACCELERATED_NETWORKING, it.to_string()));
+    always.into_iter().chain(maker).chain(networking).map(|(key, value)| (key.into(), value.into())).collect()
 }
 
 /// The Resource SKUs do not say.

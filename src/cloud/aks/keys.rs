@@ -19,6 +19,9 @@ pub const NO_ZONE: &str = "0";
 
 pub const SKU_NAME: &str = "karpenter.azure.com/sku-name";
 pub const SKU_FAMILY: &str = "karpenter.azure.com/sku-family";
+pub const SKU_SERIES: &str = "karpenter.azure.com/sku-series";
+pub const SKU_PREMIUM_STORAGE: &str = "karpenter.azure.com/sku-storage-premium-capable";
+pub const SKU_ACCELERATED_NETWORKING: &str = "karpenter.azure.com/sku-networking-accelerated";
 pub const SKU_VERSION: &str = "karpenter.azure.com/sku-version";
 pub const SKU_CPU: &str = "karpenter.azure.com/sku-cpu";
 pub const SKU_MEMORY: &str = "karpenter.azure.com/sku-memory";

@@ -27,6 +27,9 @@ pub struct Size {
     #[serde(default)]
     pub zones: Vec<u8>,
     pub data_disks: Option<u32>,
+    /// Only the Resource SKUs tell this.
+    #[serde(skip)]
+    pub has_accelerated_networking: Option<bool>,
     /// Per hour.
     pub price: f64,
     /// With none, there is no spot.
@@ -127,6 +130,7 @@ impl Sku {
             arch: if self.has("CpuArchitectureType", "Arm64") { Arch::Arm64 } else { Arch::Amd64 },
             zones: zones.iter().filter_map(|zone| zone.parse().ok()).sorted().collect(),
             data_disks: self.capability("MaxDataDiskCount"),
+            has_accelerated_networking: Some(self.has("AcceleratedNetworkingEnabled", "True")),
             ..Size::default()
         };
         size.price = estimate(&size);

@@ -9,7 +9,7 @@ use super::trial::{Trials, Unschedulable};
 use super::{Candidate, CandidatePod, DisruptionInput, Exit};
 use crate::model::{HostId, InstanceType, Launch, Name, Offering, Plan, PodSet, Price, Split, WorkloadId, keys};
 use crate::plan::WorkLimit;
-use crate::plan::blast_radius::{self, ByWorkload};
+use crate::plan::blast_radius::{self, ByWorkload, ReplicaCounts};
 use crate::plan::provision::SPOT_TYPES;
 
 /// Evicting an ordinary pod is worth this share of what the pool's average pod costs to run.
@@ -20,16 +20,16 @@ const LAUNCH_SHARE: f64 = 0.03;
 const DOWNTIME_WEIGHT: f64 = 4.0;
 
 /// All amounts are in the unit of [`Price`].
-pub(super) struct Gain<'a> {
+pub(super) struct Gain {
     /// The saving, less the charges for evictions and new nodes.
     pub before_spread: f64,
-    /// If more workloads would be crowded together than would be spread out: one of those, and the charge for it.
-    pub crowded: Option<(WorkloadId<'a>, f64)>,
+    /// If replicas would be more crowded on the whole: one workload that would be, and the charge for all.
+    pub crowded: Option<(String, f64)>,
 }
 
-impl Gain<'_> {
+impl Gain {
     pub fn net(&self) -> f64 {
-        self.before_spread - self.crowded.map_or(0.0, |(_, charge)| charge)
+        self.before_spread - self.crowded.as_ref().map_or(0.0, |(_, charge)| *charge)
     }
 }
 
@@ -68,7 +68,7 @@ impl<'a> CostModel<'a> {
         trials: &Trials<'a>,
         victims: &[&'a Candidate],
         work_limit: WorkLimit,
-    ) -> Result<(Gain<'a>, Plan), Unschedulable> {
+    ) -> Result<(Gain, Plan), Unschedulable> {
         let mut plan = trials.plan(victims, work_limit)?;
         let (before, after) = (cost_of(victims).0 as f64, trials.cost(&plan).0 as f64);
         let margin = before - after * (1.0 + LAUNCH_SHARE) - self.eviction * disruption_cost(victims);
@@ -84,8 +84,8 @@ impl<'a> CostModel<'a> {
         Ok((Gain { before_spread: if is_sound { margin } else { f64::MIN }, crowded }, plan))
     }
 
-    /// If the plan leaves more workloads with a larger blast radius than with a smaller one: one such, and how many more.
-    fn crowded(&self, input: &DisruptionInput, victims: &[&Candidate], plan: &Plan) -> Option<(WorkloadId<'a>, usize)> {
+    /// If the plan leaves blast radii larger on the whole: one workload whose grows, and how many such there are.
+    fn crowded(&self, input: &DisruptionInput, victims: &[&Candidate], plan: &Plan) -> Option<(String, usize)> {
         let hosts = &input.snapshot.hosts;
         let on_host =
             |id: &HostId| self.host_indexes.get(id).map(|index| (*index, hosts[*index].labels.get(keys::ZONE)));
@@ -102,10 +102,12 @@ impl<'a> CostModel<'a> {
                 }
             }
         }
-        let worse = after.iter().filter(|(_, (before, counts))| counts.excess() > *before).collect_vec();
-        let better = after.values().filter(|(before, counts)| counts.excess() < *before).count();
-        let net = worse.len().checked_sub(better).filter(|net| *net > 0)?;
-        self.replicas.keys().find(|workload| *workload == worse[0].0).map(|workload| (*workload, net))
+        let growth = |(before, counts): &(u32, ReplicaCounts)| {
+            (f64::from(counts.excess()) - f64::from(*before)) / f64::from(counts.total.max(1))
+        };
+        let worse = after.iter().filter(|(_, it)| growth(it) > 0.0).collect_vec();
+        let is_worse_overall = after.values().map(growth).sum::<f64>() > 0.0;
+        worse.first().filter(|_| is_worse_overall).map(|(workload, _)| (workload.to_string(), worse.len()))
     }
 }
 

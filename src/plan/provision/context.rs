@@ -47,7 +47,7 @@ impl<'a> Context<'a> {
         let wanted = snapshot.pending.iter().filter(|pods| pods.count > 0).sorted_by_key(|pods| pods.shape.key);
         let (mut pending, unschedulable): (Vec<Pending>, _) = wanted.map(look_up).partition_result();
         if !strategy.heeds_preferences {
-            pending.iter_mut().for_each(|it| it.pod_data.preferences.retain(|it| *it == Preference::RoomForAll));
+            pending.iter_mut().for_each(|it| it.pod_data.preferences.retain(|it| *it == Preference::RoomForFollowers));
         }
         pending.sort_by_cached_key(|it| serving_order(&it.pod_data));
 

@@ -11,7 +11,7 @@ use super::first_fit::filter_cache::FilterCache;
 use super::offers::{Offer, Offers};
 use crate::model::{Placement, PodSet, Price, keys};
 use crate::plan::ledger::{Charges, Ledger};
-use crate::rules::{Amounts, NodeCounts, Occupancy, TopologyCounts};
+use crate::rules::{Amounts, NodeCounts, Occupancy, PodFilter, TopologyCounts};
 
 pub struct Draft<'a> {
     pub context: &'a Context<'a>,
@@ -48,6 +48,15 @@ pub struct ResolvedShape {
     pub node_counts: NodeCounts,
     /// Indexes of offers or, for pods on existing nodes, of [`Draft::existing_nodes`].
     pub places: Rc<FixedBitSet>,
+    /// Whether the pods are on their node for the sake of another pod there.
+    pub has_hostname_affinity: bool,
+}
+
+impl ResolvedShape {
+    pub fn new(pending: usize, pod_filter: &PodFilter, places: Rc<FixedBitSet>) -> Rc<Self> {
+        let (node_counts, has_hostname_affinity) = (pod_filter.node_counts.clone(), pod_filter.has_hostname_affinity());
+        Rc::new(Self { pending, node_counts, places, has_hostname_affinity })
+    }
 }
 
 /// A node to launch. It changes to a larger, more expensive offer as pods join.

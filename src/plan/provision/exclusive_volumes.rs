@@ -6,15 +6,44 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use crate::model::{Access, PodSet, Snapshot, Unplaced};
+use crate::model::{Access, Plan, PodSet, Shape, ShapeKey, Snapshot, Unplaced};
 use crate::rules;
 
-/// Leaves each such claim to one pod of the highest priority, and returns the others as unplaced.
-pub fn set_aside(snapshot: &Snapshot) -> (Cow<'_, Snapshot>, Vec<Unplaced>) {
+/// How many of the pods that want one claim are tried in turn.
+const MOST_TRIES: usize = 3;
+
+/// Has `place` plan one pod for each such claim. If that pod finds no place, another gets its turn.
+pub fn one_pod_each(snapshot: &Snapshot, mut place: impl FnMut(&Snapshot) -> Plan) -> Plan {
+    let mut failed = BTreeSet::new();
+    let mut tries = 0;
+    loop {
+        tries += 1;
+        let (rest, set_aside) = set_aside(snapshot, &failed);
+        let mut plan = place(&rest);
+        let has_claim = |shape: &Shape| rules::claims_with(Access::OnePod, shape, &snapshot.volumes).next().is_some();
+        let before = failed.len();
+        failed.extend(plan.unplaced.iter().filter(|it| has_claim(&it.pods.shape)).map(|it| it.pods.shape.key));
+        let may_another_run = failed.len() > before && set_aside.iter().any(|it| !failed.contains(&it.pods.shape.key));
+        if may_another_run && tries < MOST_TRIES {
+            continue;
+        }
+        for unplaced in set_aside {
+            // If the one pod that was planned has no place either, its reason holds for all of its shape.
+            match plan.unplaced.iter_mut().find(|it| it.pods.shape.key == unplaced.pods.shape.key) {
+                Some(others) => others.pods.count += unplaced.pods.count,
+                None => plan.unplaced.push(unplaced),
+            }
+        }
+        return plan;
+    }
+}
+
+/// Leaves each claim to one pod of the highest priority that has not `failed`, and returns the others as unplaced.
+fn set_aside<'a>(snapshot: &'a Snapshot, failed: &BTreeSet<ShapeKey>) -> (Cow<'a, Snapshot>, Vec<Unplaced>) {
     let (mut rest, mut taken, mut unplaced) = (Cow::Borrowed(snapshot), BTreeSet::new(), Vec::new());
     let with_claims = snapshot.pending.iter().enumerate().filter(|(_, pods)| !pods.shape.volume_claims.is_empty());
     for (index, PodSet { shape, count }) in
-        with_claims.sorted_by_key(|(_, it)| (Reverse(it.shape.priority), it.shape.key))
+        with_claims.sorted_by_key(|(_, it)| (failed.contains(&it.shape.key), Reverse(it.shape.priority), it.shape.key))
     {
         let claims = rules::claims_with(Access::OnePod, shape, &snapshot.volumes).map(|name| (&shape.namespace, name));
         let claims = claims.collect_vec();

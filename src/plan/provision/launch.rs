@@ -63,7 +63,7 @@ pub fn launches(draft: &mut Draft, spread_premiums: &[Price]) -> Result<Vec<Laun
         let others = others.filter(|other| offers.has_min_values(node.offer) || !looks_cheaper(other));
         let mut paid = first.charges.clone();
         let accept = |offer: &Offer| charge_for_fallback(&mut ledger, &mut paid, offer);
-        let mut candidates = shortlist(first, others, |offer| (offer.node, offer.cost), accept);
+        let mut candidates = shortlist(first, others, node.keeps_zone, |offer| (offer.node, offer.cost), accept);
         if node.keeps_zone {
             keep_spot_in_zone(&mut candidates);
         }
@@ -126,6 +126,7 @@ pub fn of(snapshot: &Snapshot, offers: &Offers, candidates: &[&Offer], pods: Vec
 pub fn shortlist<'a, T: Copy>(
     first: T,
     others: impl Iterator<Item = T>,
+    keeps_zone: bool,
     priced: impl Fn(T) -> Priced<'a>,
     mut accept: impl FnMut(T) -> bool,
 ) -> Vec<T> {
@@ -139,10 +140,13 @@ pub fn shortlist<'a, T: Copy>(
     if is_spot(first) {
         let mut types =
             picked.iter().filter(|it| is_spot(**it)).map(|it| &node(*it).instance_type.name).collect::<BTreeSet<_>>();
-        let adds_a_type = |it: &mut T| {
+        let mut adds_a_type = |it: &mut T| {
             let name = &node(*it).instance_type.name;
             types.len() < SPOT_TYPES && is_spot(*it) && !types.contains(name) && accept(*it) && types.insert(name)
         };
+        // Those in the planned zone come first, since the provider may ask for that zone alone at first.
+        let is_in_zone = |it: T| keeps_zone && node(it).offering.zone == node(first).offering.zone;
+        picked.extend(others.extract_if(.., |it| is_in_zone(*it) && adds_a_type(it)));
         picked.extend(others.extract_if(.., adds_a_type));
     }
     let near_in_cost = others.into_iter().take_while(|it| is_near_in_cost(cost(*it), cost(first)));

@@ -43,17 +43,10 @@ const LEAST_SPREAD_WORK_PERCENT: u64 = 15;
 pub fn provision(snapshot: &Snapshot, mut work_limit: WorkLimit) -> Plan {
     work_limit.steps = work_limit.steps.min(snapshot.policy.most_steps.unwrap_or(u64::MAX));
     pod_groups::whole_or_not_at_all(snapshot, |snapshot| {
-        let (snapshot, set_aside) = exclusive_volumes::set_aside(snapshot);
-        let (snapshot, on_demand_shapes) = split::divide(&snapshot);
-        let mut plan = on_demand_shapes.restore(place(&snapshot, &mut work_limit));
-        for unplaced in set_aside {
-            // If the one pod that was planned has no place either, its reason holds for all.
-            match plan.unplaced.iter_mut().find(|it| it.pods.shape.key == unplaced.pods.shape.key) {
-                Some(others) => others.pods.count += unplaced.pods.count,
-                None => plan.unplaced.push(unplaced),
-            }
-        }
-        plan
+        exclusive_volumes::one_pod_each(snapshot, |snapshot| {
+            let (snapshot, on_demand_shapes) = split::divide(snapshot);
+            on_demand_shapes.restore(place(&snapshot, &mut work_limit))
+        })
     })
 }
 
@@ -110,7 +103,7 @@ fn attempt(snapshot: &Snapshot, strategy: Strategy, work_limit: &mut WorkLimit) 
             Ok(launches) => {
                 let plan = Plan { launches, placements: draft.placements(), unplaced: explain::all(&draft) };
                 let mut preferences = context.pending.iter().flat_map(|it| &it.pod_data.preferences);
-                let has_preferences = preferences.any(|it| *it != Preference::RoomForAll);
+                let has_preferences = preferences.any(|it| *it != Preference::RoomForFollowers);
                 return Outcome {
                     plan,
                     preferences_may_crowd_out: has_preferences && first_fit::has_crowded_out(&draft),

@@ -22,6 +22,11 @@ pub struct Packing {
     pub bundles: Vec<PodBundle>,
 }
 
+/// Whether affinity binds these pods to one another or to their node.
+pub fn is_bound(bundle: &PodBundle) -> bool {
+    bundle.iter().any(|(resolved, _)| resolved.has_hostname_affinity)
+}
+
 pub fn repack(draft: &mut Draft, work_limit: &mut WorkLimit) {
     if !draft.nodes.is_empty() {
         let (packing, bins) = Packing::of_new_nodes(draft);
@@ -67,12 +72,17 @@ impl Packing {
             })
         };
         let to_bin = |(bin_type, pods): (usize, &PodBundle)| {
-            let has_hostname_affinity = |(resolved, _): &(Rc<ResolvedShape>, u32)| {
-                context.pending[resolved.pending].pod_data.has_hostname_affinity
-            };
-            let (bound, free): (PodBundle, PodBundle) = pods.iter().cloned().partition(has_hostname_affinity);
-            let mut bin = Bin::empty(bin_type);
-            free.into_iter().for_each(|(resolved, count)| bin.add(id(vec![(resolved, 1)]), count));
+            let has_followers = pods.iter().any(|(resolved, _)| resolved.has_hostname_affinity);
+            let (mut bin, mut bound) = (Bin::empty(bin_type), PodBundle::new());
+            for (resolved, count) in pods {
+                // One pod of a shape is enough for those that want it to stay with.
+                let is_wanted = has_followers && context.pending[resolved.pending].pod_data.is_wanted_on_node;
+                let staying = if resolved.has_hostname_affinity { *count } else { is_wanted.into() };
+                bound.extend((staying > 0).then(|| (resolved.clone(), staying)));
+                if *count > staying {
+                    bin.add(id(vec![(resolved.clone(), 1)]), count - staying);
+                }
+            }
             if !bound.is_empty() {
                 bin.add(id(bound), 1);
             }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use super::draft::{Draft, ExistingNode};
-use super::repack::Packing;
+use super::repack::{Packing, is_bound};
 use crate::model::{BlastRadius, Host, HostId, Name, Price, Role, WorkloadId, keys};
 use crate::plan::WorkLimit;
 use crate::plan::blast_radius::{self, ReplicaCounts};
@@ -42,22 +42,16 @@ pub fn apply(draft: &mut Draft, work_limit: &mut WorkLimit) -> Vec<Price> {
 impl<'a> Workloads<'a> {
     fn of(draft: &Draft<'a>) -> Self {
         let (context, hosts) = (draft.context, &draft.context.snapshot.hosts);
-        // Pods that affinity binds to a node are not moved one by one.
-        let movable = context.pending.iter().zip(&draft.waiting).enumerate().filter_map(|(index, (it, waiting))| {
-            (it.pods.count > *waiting && !it.pod_data.has_hostname_affinity).then_some((
-                index,
-                it,
-                it.pods.count - waiting,
-            ))
-        });
-        let mut running = blast_radius::count(movable.clone().map(|(_, it, _)| it.pod_data.shape), hosts, |it| it.open);
+        let placed = context.pending.iter().zip(&draft.waiting).map(|(it, waiting)| (it, it.pods.count - waiting));
+        let placed = placed.enumerate().filter_map(|(index, (it, count))| (count > 0).then_some((index, it, count)));
+        let mut running = blast_radius::count(placed.clone().map(|(_, it, _)| it.pod_data.shape), hosts, |it| it.open);
         let of_hosts = hosts.iter().filter_map(|host| host.labels.get(keys::ZONE));
         let zones = of_hosts.chain(context.offers.all.iter().map(|offer| &offer.node.offering.zone));
         let zones = zones.unique().sorted().zip(NO_ZONE + 1..).collect();
         let mut workloads =
             Self { of_pending: vec![None; context.pending.len()], running: Vec::new(), groups: Vec::new(), zones };
 
-        let by_workload = movable.sorted_by_key(|(_, it, _)| WorkloadId::of(it.pod_data.shape));
+        let by_workload = placed.sorted_by_key(|(_, it, _)| WorkloadId::of(it.pod_data.shape));
         for (workload, shapes) in &by_workload.chunk_by(|(_, it, _)| WorkloadId::of(it.pod_data.shape)) {
             let Some(running) = running.remove(&workload) else { continue };
             let shapes = shapes.collect_vec();
@@ -96,7 +90,7 @@ impl<'a> Workloads<'a> {
 
     fn assign_groups(&self, Packing { problem, bundles }: &mut Packing) {
         for (item, bundle) in problem.items.iter_mut().zip(bundles) {
-            item.group = self.of_pending[bundle[0].0.pending];
+            item.group = self.of_pending[bundle[0].0.pending].filter(|_| !is_bound(bundle));
         }
     }
 
@@ -160,7 +154,7 @@ impl<'a> Workloads<'a> {
             let pod_data = &context.pending[bundle[0].0.pending].pod_data;
             let is_soft_spread = |it: &Preference| it.is_soft_hostname_spread(context.topology);
             match item.group {
-                _ if pod_data.has_hostname_affinity => item.bin_types = Default::default(),
+                _ if is_bound(bundle) => item.bin_types = Default::default(),
                 Some(group) if pod_data.preferences.iter().any(is_soft_spread) => {
                     let (group, nodes) = (&mut self.groups[group], item.bin_types.count_ones(..).max(1) as u32);
                     group.limits.per_node = group.limits.per_node.min(group.replicas.div_ceil(nodes));

@@ -375,15 +375,30 @@ fn a_pod_without_a_slot_does_not_lead_its_companions_off_their_plan() {
     assert_eq!(fixture.filter(&pod, &["far", "near"]), ["near"]);
 }
 
-#[test]
-fn a_pod_that_a_group_wants_waits_until_the_first_of_that_group_has_its_node() {
+/// Its pods must be in the zone of some other pod.
+fn sociable(app: &str) -> Arc<Shape> {
     let together = AffinityTerm {
         topology_key: keys::ZONE.into(),
         selector: Some(Requirements::default()),
         namespaces: [Name::default()].into(),
         namespace_selector: None,
     };
-    let group = Arc::new(Shape::new(Spec { affinity: vec![together], ..spec("group", 1) }));
+    Arc::new(Shape::new(Spec { affinity: vec![together], ..spec(app, 1) }))
+}
+
+#[test]
+fn pods_that_are_wanted_in_several_places_do_not_wait_for_those_that_want_them() {
+    let mut fixture = Fixture::with([in_zone("a", node("a", 2)), in_zone("b", node("b", 2))]);
+    let leaders = ["a", "b"].map(|node| {
+        fixture.planned(&sociable(node), node);
+        fixture.planned(&shape("wanted", 1), node)
+    });
+    assert_eq!(leaders.map(|pod| fixture.filter(&pod, &["a", "b"])), [["a"], ["b"]]);
+}
+
+#[test]
+fn a_pod_that_a_group_wants_waits_until_the_first_of_that_group_has_its_node() {
+    let group = sociable("group");
     let mut fixture = Fixture::with([in_zone("a", node("near", 2)), in_zone("b", node("far", 1))]);
     let (first, _) = (fixture.planned(&group, "near"), fixture.planned(&group, "near"));
     let wanted = fixture.planned(&shape("wanted", 1), "far");
@@ -448,6 +463,26 @@ fn a_node_or_zone_that_has_its_share_of_a_workload_scores_lower() {
 }
 
 #[test]
+fn an_idle_node_of_a_pool_is_not_kept_just_to_part_two_replicas() {
+    let labels = Arc::new(Labels::from([(keys::NODE_POOL.into(), "default".into())]));
+    let mut fixture = Fixture::with([node("sibling", 8), ExpectedNode { labels, ..node("idle", 8) }]);
+    let (first, second) = (fixture.pending(&shape("web", 1)), fixture.pending(&shape("web", 1)));
+    fixture.bind(&first, "sibling", 0);
+    assert_eq!(prioritize(&fixture.reservations, &Objective::default(), &second, &["sibling", "idle"]), [1, 0]);
+}
+
+#[test]
+fn a_pod_without_a_slot_keeps_out_of_the_zone_of_a_slot_whose_pod_it_repels() {
+    let nodes = [in_zone("a", node("reserved", 1)), in_zone("a", node("beside", 8)), in_zone("b", node("apart", 8))];
+    let mut fixture = Fixture::with(nodes);
+    let anti_affinity = sociable("").affinity.clone();
+    let stranger = fixture.pending(&Arc::new(Shape::new(Spec { anti_affinity, ..spec("stranger", 1) })));
+    fixture.planned(&shape("web", 1), "reserved");
+    assert_eq!(fixture.ask(&stranger, &["beside"], 0).refused, [("beside", Refusal::OutOfTurn)]);
+    assert_eq!(fixture.filter(&stranger, &["beside", "apart"]), ["apart"]);
+}
+
+#[test]
 fn a_pod_waits_for_one_whose_spread_it_would_break() {
     let mut fixture = Fixture::with([in_zone("a", node("a", 8)), in_zone("b", node("b", 8))]);
     let selector = Some(Requirements::from_iter([("app", Requirement::exists())]));
@@ -459,4 +494,21 @@ fn a_pod_waits_for_one_whose_spread_it_would_break() {
     fixture.bind(&first, "a", 0);
     assert_eq!(fixture.wake(1).len(), 1);
     assert_eq!(fixture.filter(&second, &["a"]), ["a"]);
+}
+
+#[test]
+fn a_pod_waits_for_all_the_slots_that_it_would_spoil_and_for_none_that_is_spoilt_already() {
+    for (bound, slots, waits) in [(0, 1, false), (0, 2, true), (1, 1, true), (2, 1, false)] {
+        let mut fixture = Fixture::with([in_zone("a", node("a", 8)), in_zone("b", node("b", 8))]);
+        let selector = Some(Requirements::from_iter([("app", Requirement::exists())]));
+        let spread = Spread { required: true, max_skew: 2, selector, ..spread_over_zones("").spread[0].clone() };
+        let counts_all = Arc::new(Shape::new(Spec { spread: vec![spread], ..spec("counts-all", 1) }));
+        for _ in 0..bound {
+            let pod = fixture.pending(&shape("running", 1));
+            fixture.bind(&pod, "a", 0);
+        }
+        (0..slots).for_each(|_| drop(fixture.planned(&counts_all, "a")));
+        let counted = fixture.planned(&shape("counted", 1), "a");
+        assert_eq!(fixture.filter(&counted, &["a"]).is_empty(), waits, "{bound} bound, {slots} slots");
+    }
 }

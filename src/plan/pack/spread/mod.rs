@@ -8,6 +8,8 @@ mod moves;
 mod pinned;
 mod surplus;
 
+use itertools::Itertools;
+
 use self::layout::Layout;
 pub use self::layout::{ExistingBin, NO_ZONE, ReplicaGroup};
 use self::pinned::Apart;
@@ -34,6 +36,22 @@ impl Budgets {
         }
         Self { spent: vec![Price(0); left.len()], left }
     }
+
+    /// What the pools of these bins have left together. Pools of one weight may stand in for one another.
+    fn available(&self, problem: &Problem, bins: &[Bin]) -> Price {
+        let pools = bins.iter().map(|bin| problem.bin_types[bin.bin_type].pool).unique();
+        Price(pools.map(|pool| self.left[pool]).fold(0, i64::saturating_add).try_into().unwrap_or(0))
+    }
+
+    /// Charges each pool in proportion to what its bins cost.
+    fn spend(&mut self, premium: Price, problem: &Problem, bins: &[Bin]) {
+        let bin_types = bins.iter().map(|bin| &problem.bin_types[bin.bin_type]);
+        for (pool, cost) in bin_types.map(|it| (it.pool, it.cost.0)).into_grouping_map().sum() {
+            let share = Price((premium.0 as f64 * cost as f64 / problem.cost(bins).0.max(1) as f64).round() as u64);
+            self.left[pool] -= share.amount();
+            self.spent[pool] = self.spent[pool] + share;
+        }
+    }
 }
 
 /// Spreads the replicas over new bins, which must be paid for in `ledger`. `groups` must count them, and goes on doing so.
@@ -47,13 +65,10 @@ pub fn over_new_bins(
 ) -> Vec<Bin> {
     let mut parts = parts::split(problem, bins, Zones::Distinct, &mut ledger);
     share_work(&mut parts, work_limit, |part, work| {
-        let (pool, before) = (part.problem.bin_types[part.bins[0].bin_type].pool, part.problem.cost(&part.bins));
-        let budget = Price(budgets.left[pool].try_into().unwrap_or(0));
+        let (budget, before) = (budgets.available(&part.problem, &part.bins), part.problem.cost(&part.bins));
         let start = Layout::of_new_bins(&part.problem, part.bins.clone(), std::mem::take(groups), ledger.clone());
         let best = search(start, budget, work);
-        let premium = Price(best.cost().0.saturating_sub(before.0));
-        budgets.left[pool] -= premium.amount();
-        budgets.spent[pool] = budgets.spent[pool] + premium;
+        budgets.spend(Price(best.cost().0.saturating_sub(before.0)), &part.problem, &best.bins);
         (part.bins, *groups, ledger) = best.into_parts();
     });
     parts.into_iter().flat_map(Part::into_original_bins).collect()

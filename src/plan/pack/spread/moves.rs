@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::layout::Layout;
+use super::layout::{Layout, NO_ZONE};
 use crate::model::Price;
 use crate::plan::ledger::Ledger;
 use crate::plan::pack::{Bin, Work};
@@ -53,36 +53,60 @@ pub fn mend(layout: &mut Layout, most: Price, work: &mut Work) {
     }
 }
 
+/// What a bin's replicas gain in another zone, most important first.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+struct ZoneGain {
+    /// By how much the excess falls.
+    excess: f64,
+    /// How many more zones the workloads are in.
+    zones: i32,
+    /// How much more alike the counts in their zones become.
+    evenness: f64,
+}
+
+impl ZoneGain {
+    /// `held` has each group in the bin, with its count.
+    fn of(layout: &Layout, held: &[(usize, u32)], from: usize, to: usize) -> Self {
+        let mut gain = Self::default();
+        for (group, count) in held.iter().map(|(group, count)| (&layout.groups[*group], *count)) {
+            let (here, there) = (group.in_zone[from] - count, group.in_zone[to]);
+            gain.excess += group.gain_between_zones(from, to, count);
+            gain.zones += i32::from(there == 0) - i32::from(here == 0);
+            gain.evenness +=
+                f64::from(count) * (f64::from(here) - f64::from(there)) / f64::from(group.replicas).powi(2);
+        }
+        let exact = |sum: f64| if sum.abs() < LEAST_GAIN { 0.0 } else { sum };
+        Self { excess: exact(gain.excess), evenness: exact(gain.evenness), ..gain }
+    }
+
+    fn is_positive(self) -> bool {
+        self > Self::default()
+    }
+
+    /// Evening out zones that are within the limit and all in use is not.
+    fn is_worth_money(self) -> bool {
+        Self { evenness: 0.0, ..self }.is_positive()
+    }
+}
+
 /// Moves each new bin to the zone that its replicas lack most, as far as `budget` pays for that.
 pub fn rezone_all(layout: &mut Layout, budget: Price) {
     let mut left = budget.amount();
     for index in 0..layout.bins.len() {
         let (bin, held) = (&layout.bins[index], layout.groups_in(&layout.bins[index]).collect_vec());
-        let from = layout.zone(bin);
-        let gains = |to: usize| {
-            let mut gains = (0.0, 0, 0.0);
-            for (group, count) in held.iter().map(|(group, count)| (&layout.groups[*group], *count)) {
-                let (here, there) = (group.in_zone[from] - count, group.in_zone[to]);
-                gains.0 += group.gain_between_zones(from, to, count);
-                gains.1 += i32::from(there == 0) - i32::from(here == 0);
-                gains.2 += f64::from(count) * (f64::from(here) - f64::from(there)) / f64::from(group.replicas).powi(2);
-            }
-            (if gains.0.abs() < LEAST_GAIN { 0.0 } else { gains.0 }, gains.1, gains.2)
-        };
-        let zones = held.first().map_or(0, |(group, _)| layout.groups[*group].in_zone.len());
-        if (1..zones).all(|to| to == from || gains(to) <= (0.0, 0, LEAST_GAIN)) {
+        let (from, zones) =
+            (layout.zone(bin), held.first().map_or(0, |(group, _)| layout.groups[*group].in_zone.len()));
+        let gain_in =
+            |to: usize| Some(ZoneGain::of(layout, &held, from, to)).filter(|it| to != from && it.is_positive());
+        if (NO_ZONE + 1..zones).all(|to| gain_in(to).is_none()) {
             continue;
         }
         let cheapest = cheapest_by_zone(layout, &bin.contents, &refunded(layout, &[index]));
-        let options = cheapest.into_iter().filter(|(to, _)| *to != from).filter_map(|(to, bin_type)| {
-            let (gains, premium) = (gains(to), cost(layout, bin_type) - cost(layout, bin.bin_type));
-            // Evening out zones that are within the limit and all in use is worth no money.
-            let most = if (gains.0, gains.1) > (0.0, 0) { left } else { 0 };
-            (gains > (0.0, 0, LEAST_GAIN) && premium <= most).then_some((gains, premium, bin_type))
+        let options = cheapest.into_iter().filter_map(|(to, bin_type)| {
+            let (gain, premium) = (gain_in(to)?, cost(layout, bin_type) - cost(layout, bin.bin_type));
+            (premium <= if gain.is_worth_money() { left } else { 0 }).then_some((gain, premium, bin_type))
         });
-        let key = |((excess, zones, evenness), premium, _): &((f64, i32, f64), i64, usize)| {
-            (*excess, *zones, -premium, *evenness)
-        };
+        let key = |(gain, premium, _): &(ZoneGain, i64, usize)| (gain.excess, gain.zones, -premium, gain.evenness);
         if let Some((_, premium, bin_type)) = options.reduce(|best, it| if key(&it) > key(&best) { it } else { best }) {
             left -= premium;
             layout.set(index, Bin { bin_type, contents: bin.contents.clone() });

@@ -71,28 +71,29 @@ impl<'a> DomainBuckets<'a> {
         let daemon_meets_affinity =
             !meeting_affinity.is_clear() && !filter_cache.offers(&required, &meeting_affinity).is_clear();
         let daemonset_lists = if daemon_meets_affinity { meeting_affinity } else { compatible };
-        let filter_with = |kept: &[Preference<'a>]| {
-            let pod_filter = pod_data.pod_filter(kept, context.topology);
+        let filter_over = |nodes: u32| {
+            let pod_filter = pod_data.pod_filter_over(nodes, kept, context.topology);
             if daemon_meets_affinity { pod_filter.without_required_affinity() } else { pod_filter }
         };
         let suits = |host: &Host| !daemon_meets_affinity || host.pods.iter().any(|pods| attracts(&pods.shape));
-        let mut pod_filter = filter_with(kept);
+        let mut pod_filter = filter_over(SOFT_SPREAD_NODES);
         let mut buckets = host_buckets(draft, pending, &pod_filter, suits);
 
-        // With enough nodes at hand, a soft spread by hostname is no reason to launch one.
-        let is_soft_spread = |it: &Preference| it.is_soft_hostname_spread(context.topology);
-        if kept.iter().any(is_soft_spread) && count_hosts(draft, pending, &buckets) >= SOFT_SPREAD_NODES as usize {
-            pod_filter = filter_with(&kept.iter().copied().filter(|it| !is_soft_spread(it)).collect_vec());
+        // With enough nodes at hand, a soft spread by hostname uses them all, and is no reason to launch one.
+        let has_soft_spread = kept.iter().any(|it| it.is_soft_hostname_spread(context.topology));
+        let hosts = if has_soft_spread { count_hosts(draft, pending, &buckets) } else { 0 };
+        if hosts > SOFT_SPREAD_NODES {
+            pod_filter = filter_over(hosts);
             buckets = host_buckets(draft, pending, &pod_filter, suits);
         }
-        for bucket in filter_cache.offer_buckets(&pod_filter.nodes, &daemonset_lists, &pod_filter.domains_ids).iter() {
+        let offer_buckets = filter_cache.offer_buckets(&pod_filter.nodes, &daemonset_lists, &pod_filter.domains_ids);
+        for bucket in offer_buckets.iter().take_while(|_| hosts < SOFT_SPREAD_NODES) {
             let mut offers = bucket.cheapest_first.iter().map(|offer| &context.offers[*offer]);
             let Some(cheapest) = offers.find(|offer| pod_data.size.fits_in(&offer.room)) else { continue };
             let may_launch = bucket.least_charges.iter().any(|charges| draft.ledger.affords(charges));
-            let node_counts = pod_filter.node_counts.clone();
             buckets.push(DomainBucket {
                 domains: bucket.domains.clone(),
-                resolved: Rc::new(ResolvedShape { pending, node_counts, places: bucket.offers.clone() }),
+                resolved: ResolvedShape::new(pending, &pod_filter, bucket.offers.clone()),
                 places: Places::NewNodes { weight: bucket.weight, cost: cheapest.cost, may_launch, next: 0 },
             });
         }
@@ -128,7 +129,7 @@ impl<'a> DomainBuckets<'a> {
 }
 
 /// How many existing nodes have room for the pod, or have a pod of its workload.
-fn count_hosts(Draft { context, existing_nodes, .. }: &Draft, pending: usize, buckets: &[DomainBucket]) -> usize {
+fn count_hosts(Draft { context, existing_nodes, .. }: &Draft, pending: usize, buckets: &[DomainBucket]) -> u32 {
     let workload = WorkloadId::of(context.pending[pending].pod_data.shape);
     let is_sibling = |shape: &Shape| WorkloadId::of(shape) == workload;
     let with_sibling = context.open_hosts.iter().zip(existing_nodes).positions(|((host, _), existing)| {
@@ -139,7 +140,7 @@ fn count_hosts(Draft { context, existing_nodes, .. }: &Draft, pending: usize, bu
         Places::Hosts(existing_nodes) => Some(existing_nodes.iter().copied()),
         Places::NewNodes { .. } => None,
     });
-    with_room.flatten().chain(with_sibling).unique().take(SOFT_SPREAD_NODES as usize).count()
+    with_room.flatten().chain(with_sibling).unique().count() as u32
 }
 
 fn host_buckets<'a>(
@@ -162,9 +163,8 @@ fn host_buckets<'a>(
         }
         (!with_room.is_empty()).then(|| {
             places.grow(existing_nodes.len());
-            let resolved =
-                ResolvedShape { pending, node_counts: pod_filter.node_counts.clone(), places: places.into() };
-            DomainBucket { domains: domains.clone(), resolved: resolved.into(), places: Places::Hosts(with_room) }
+            let resolved = ResolvedShape::new(pending, pod_filter, places.into());
+            DomainBucket { domains: domains.clone(), resolved, places: Places::Hosts(with_room) }
         })
     };
     filter_cache.existing_nodes(pod_filter).iter().filter_map(bucket).collect()

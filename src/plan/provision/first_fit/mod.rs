@@ -7,12 +7,14 @@ mod order;
 
 use std::collections::VecDeque;
 
+use itertools::Itertools;
+
 use self::buckets::{DomainBucket, DomainBuckets, Places};
 use self::followers::Followers;
 use super::context::Context;
 use super::draft::{Draft, Fit, ResolvedShape};
 use crate::plan::ledger::Ledger;
-use crate::rules::{Amounts, PodFilter, Preference};
+use crate::rules::{Amounts, Occupancy, PodFilter, Preference};
 
 /// The longest chain of pods that are each placed straight after the one that they must be near.
 const LONGEST_CHAIN: u32 = 8;
@@ -79,6 +81,8 @@ struct Attempt<'a> {
     buckets: DomainBuckets<'a>,
     /// The pods that wait for the next one. With any, the attempt is for that one pod.
     followers: Option<Followers>,
+    /// The room that each pod needs, with its followers.
+    size: Amounts,
     /// Whether some of the shape's preferences have been dropped.
     is_relaxed: bool,
 }
@@ -101,6 +105,15 @@ struct Wanted<'w, 'a> {
     resolved: &'w ResolvedShape,
     size: &'w Amounts,
     most: u32,
+    followers: Option<&'w Followers>,
+}
+
+impl<'a> Wanted<'_, 'a> {
+    /// Whether a node with these counts has the pods that these must be near, and none that bar their followers.
+    fn suits(&self, draft: &Draft<'a>, occupancy: &Occupancy) -> bool {
+        draft.topology_counts.unmet_hostname_affinity(self.pod_filter, occupancy).is_none()
+            && self.followers.is_none_or(|followers| followers.may_join(occupancy))
+    }
 }
 
 impl<'a> Attempt<'a> {
@@ -108,12 +121,14 @@ impl<'a> Attempt<'a> {
     fn most_preferred(draft: &mut Draft<'a>, pending: usize) -> Option<(Self, Choice)> {
         let preferences = &draft.context.pending[pending].pod_data.preferences;
         let mut start = |kept: &[Preference<'a>]| {
-            let mut buckets = DomainBuckets::new(draft, pending, kept);
-            buckets.drop_exhausted(draft, &draft.context.pending[pending].pod_data.size);
-            let makes_room = kept.contains(&Preference::RoomForAll);
+            let (mut buckets, own) =
+                (DomainBuckets::new(draft, pending, kept), &draft.context.pending[pending].pod_data.size);
+            buckets.drop_exhausted(draft, own);
+            let makes_room = kept.contains(&Preference::RoomForFollowers);
             let followers = makes_room.then(|| Followers::make_room(draft, pending, &mut buckets)).flatten();
-            let mut attempt = Self { pending, buckets, followers, is_relaxed: kept.len() < preferences.len() };
-            attempt.find(draft).map(|choice| (attempt, choice))
+            let is_relaxed = kept.len() < preferences.len();
+            let mut attempt = Self { pending, buckets, followers, size: own.clone(), is_relaxed };
+            attempt.find_first(draft).map(|choice| (attempt, choice))
         };
         let ideal = start(preferences);
         if ideal.is_some() || preferences.is_empty() {
@@ -134,10 +149,20 @@ impl<'a> Attempt<'a> {
         !self.buckets.pod_filter.domains_ids.is_empty()
     }
 
+    /// If no node holds the pod with all its followers, it takes one that holds as many of them as can be.
+    fn find_first(&mut self, draft: &mut Draft<'a>) -> Option<Choice> {
+        let Some(followers) = &self.followers else { return self.find(draft) };
+        let sizes = [4, 3, 2, 1].map(|quarters| followers.size_with(&self.size, quarters));
+        let buckets = self.buckets.buckets.clone();
+        sizes.into_iter().dedup().find_map(|size| {
+            (self.size, self.buckets.buckets) = (size, buckets.clone());
+            self.find(draft)
+        })
+    }
+
     fn find(&mut self, draft: &mut Draft<'a>) -> Option<Choice> {
         let one_by_one = self.followers.is_some() || self.has_topology_domains();
         let most = if one_by_one { 1 } else { draft.waiting[self.pending] };
-        let size = self.followers.as_ref().map_or(&draft.context.pending[self.pending].pod_data.size, |it| &it.size);
         let DomainBuckets { pod_filter, buckets, launchable_domains } = &mut self.buckets;
         let global_minimums = draft.topology_counts.global_minimums(pod_filter, launchable_domains);
         loop {
@@ -150,7 +175,7 @@ impl<'a> Attempt<'a> {
                 (tier, draft.topology_counts.spread_count(pod_filter, &bucket.domains), cost)
             })?;
             let DomainBucket { resolved, places, .. } = &mut buckets[bucket];
-            let wanted = Wanted { pod_filter, resolved, size, most };
+            let wanted = Wanted { pod_filter, resolved, size: &self.size, most, followers: self.followers.as_ref() };
             let place = match places {
                 Places::Hosts(existing_nodes) => on_host(draft, wanted, existing_nodes),
                 Places::NewNodes { weight, may_launch, next, .. } => {
@@ -187,7 +212,7 @@ fn on_host<'a>(draft: &Draft<'a>, wanted: Wanted<'_, 'a>, existing_nodes: &mut V
         let (existing, (_, room)) = (&draft.existing_nodes[index], &draft.context.open_hosts[index]);
         let count =
             existing.occupancy.room_for(&pod_filter.node_counts, size.copies_beside(&existing.load, room, most));
-        if count > 0 && draft.topology_counts.unmet_hostname_affinity(pod_filter, &existing.occupancy).is_none() {
+        if count > 0 && wanted.suits(draft, &existing.occupancy) {
             return Some(Place::Host { existing: index, count });
         }
         existing_nodes.pop_front();
@@ -196,9 +221,9 @@ fn on_host<'a>(draft: &Draft<'a>, wanted: Wanted<'_, 'a>, existing_nodes: &mut V
 }
 
 fn on_new_node<'a>(draft: &mut Draft<'a>, wanted: Wanted<'_, 'a>, weight: i32, next: &mut usize) -> Option<Place> {
-    let Wanted { pod_filter, resolved, size, most } = wanted;
+    let Wanted { resolved, size, most, .. } = wanted;
     while let Some(&node) = draft.nodes_of_weight(weight).get(*next) {
-        if draft.topology_counts.unmet_hostname_affinity(pod_filter, &draft.nodes[node].occupancy).is_none()
+        if wanted.suits(draft, &draft.nodes[node].occupancy)
             && let Some(fit) = draft.fit_on(node, resolved, size, most)
         {
             return Some(Place::NewNode { node: Some(node), fit });
@@ -209,9 +234,7 @@ fn on_new_node<'a>(draft: &mut Draft<'a>, wanted: Wanted<'_, 'a>, weight: i32, n
 }
 
 /// A place on a further node.
-fn alone<'a>(draft: &Draft<'a>, Wanted { pod_filter, resolved, size, most }: Wanted<'_, 'a>) -> Option<Place> {
-    if draft.topology_counts.unmet_hostname_affinity(pod_filter, &Default::default()).is_some() {
-        return None;
-    }
-    Some(Place::NewNode { node: None, fit: draft.fit_alone(resolved, size, most)? })
+fn alone<'a>(draft: &Draft<'a>, wanted @ Wanted { resolved, size, most, .. }: Wanted<'_, 'a>) -> Option<Place> {
+    let fit = wanted.suits(draft, &Occupancy::default()).then(|| draft.fit_alone(resolved, size, most))??;
+    Some(Place::NewNode { node: None, fit })
 }

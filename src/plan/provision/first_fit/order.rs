@@ -21,7 +21,7 @@ pub fn fewest_places_first(draft: &Draft) -> Option<Vec<usize>> {
     let places = context.pending.iter().enumerate().map(|(pending, it)| {
         let admitted = draft.filter_cache.existing_nodes(&it.pod_data.pod_filter(&[], context.topology));
         let hosts: usize = admitted.values().map(|hosts| hosts.count_ones(..)).sum();
-        let can_launch = draft.waiting[pending] == 0 || DomainBuckets::new(draft, pending, &[]).has_new_nodes();
+        let can_launch = DomainBuckets::new(draft, pending, &[]).has_new_nodes();
         let was_taken = |existing: usize| {
             draft.existing_nodes[existing].pods.iter().any(|(other, _)| other.pending != pending)
                 && it.pod_data.size.fits_in(&context.open_hosts[existing].1)

@@ -31,7 +31,9 @@ impl<'a> CandidateNode<'a> {
     pub fn why_none(template: &NodeTemplate, catalog: &Catalog) -> String {
         let chosen = default_labels(template, catalog);
         let everything = template.requirements.and(&Requirements::from(&template.labels));
-        match first_unmet(&everything, CandidateNode::unfiltered(template, &chosen, catalog).collect()) {
+        let nodes: Vec<_> = CandidateNode::unfiltered(template, &chosen, catalog).collect();
+        let foreign = nodes.first().and_then(CandidateNode::foreign_requirement);
+        match foreign.or_else(|| first_unmet(&everything, nodes)) {
             _ if catalog.types.is_empty() => "the provider can launch no instance type with these settings".to_owned(),
             Some((key, requirement)) if keys::describes_machine(key) && !sets(catalog, key) => format!(
                 "no offering meets the requirement {key} {requirement}, since that label describes the machine and the \
@@ -88,6 +90,21 @@ impl<'a> CandidateNode<'a> {
     pub fn is_allowed(&self) -> bool {
         self.template.requirements.matches(self)
             && self.template.labels.iter().all(|(key, value)| self.label(key) == Some(value))
+            && self.foreign_requirement().is_none()
+    }
+
+    /// A requirement that rules out some machines in the words of another provider. It would rule out none here.
+    fn foreign_requirement(&self) -> Option<(&'a Name, &'a Requirement)> {
+        let is_foreign = |key: &str| {
+            let described = || self.instance_type.labels.keys().filter(|own| keys::describes_machine(own));
+            described().next().is_some() && described().all(|own| own.split('/').next() != key.split('/').next())
+        };
+        self.template.requirements.iter().find(|(key, requirement)| {
+            keys::describes_machine(key)
+                && self.label(key).is_none()
+                && **requirement != Requirement::absent()
+                && is_foreign(key)
+        })
     }
 }
 

@@ -12,8 +12,8 @@ const AUTO_MODE: &str = "eks.amazonaws.com/instance-";
 const KARPENTER: &str = "karpenter.k8s.aws/instance-";
 
 /// Whether the pool was written for Auto Mode.
-pub fn is_for_auto_mode(NodeTemplate { requirements, settings, .. }: &NodeTemplate) -> bool {
-    requirements.iter().any(|(key, _)| key.starts_with(AUTO_MODE))
+pub fn is_for_auto_mode(NodeTemplate { requirements, labels, settings, .. }: &NodeTemplate) -> bool {
+    requirements.iter().map(|(key, _)| key).chain(labels.keys()).any(|key| key.starts_with(AUTO_MODE))
         || settings.class.as_ref().is_some_and(|class| class.group.as_deref() == Some(GROUP))
 }
 

@@ -42,6 +42,6 @@ pub fn fulfil(
     let mut nodes =
         priced.filter(|(node, _)| node.is_available(exhausted)).sorted_by_key(|(node, cost)| node.rank(*cost));
     let first = nodes.next().ok_or("every offering that meets the requirements is out of capacity")?;
-    let candidates = launch::shortlist(first, nodes, |priced| priced, |_| true);
+    let candidates = launch::shortlist(first, nodes, false, |priced| priced, |_| true);
     Ok(Fulfilment { candidates: candidates.iter().map(|(node, _)| node.id()).collect(), labels: first.0.own_labels() })
 }

@@ -47,6 +47,7 @@ pub fn replenish(snapshot: &Snapshot, pool: &PoolId, count: u32) -> (Vec<Launch>
         let candidates = launch::shortlist(
             first,
             others,
+            false,
             |it| (it.node, it.cost),
             |it| charge_for_fallback(&mut ledger, &mut paid, it),
         );
