@@ -333,7 +333,8 @@ mod tests {
             json!({"spec": {"csi": {"driver": EBS}, "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}});
         let labelled = json!({"metadata": {"labels": {"failure-domain.beta.kubernetes.io/zone": "a__d"}},
             "spec": {"awsElasticBlockStore": {"volumeID": "v"}}});
-        let bound = json!({"metadata": {"annotations": {BIND_COMPLETED: "yes"}}, "spec": {"storageClassName": "gp", "volumeName": "pv"}});
+        let bound = json!({"metadata": {"annotations": {BIND_COMPLETED: "yes"}},
+            "spec": {"storageClassName": "gp", "volumeName": "pv"}});
 
         assert_eq!(resolved(bound.clone(), Some(csi), Some(class.clone())), in_zones(&["a"]));
         assert_eq!(resolved(bound, Some(labelled), None), in_zones(&["a", "d"]));

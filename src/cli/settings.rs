@@ -18,11 +18,13 @@ pub struct PolicyArgs {
     limits: Vec<(Name, i64)>,
 
     /// What each node costs by the hour beyond the provider's bill, such as for agents that are licensed by the host
-    #[arg(long, env = "TENON_NODE_COST", value_name = "PRICE", default_value = "0", value_parser = node_cost, allow_negative_numbers = true)]
+    #[arg(long, env = "TENON_NODE_COST", value_name = "PRICE", default_value = "0")]
+    #[arg(value_parser = node_cost, allow_negative_numbers = true)]
     node_cost: Price,
 
     /// How much of a pool's cost may go on keeping each workload's replicas on several nodes and in several zones
-    #[arg(long, env = "TENON_SPREAD_PREMIUM", value_name = "PERCENT", default_value = "3", value_parser = premium, allow_negative_numbers = true)]
+    #[arg(long, env = "TENON_SPREAD_PREMIUM", value_name = "PERCENT", default_value = "3")]
+    #[arg(value_parser = premium, allow_negative_numbers = true)]
     spread_premium: u32,
 
     /// What to do when too few instance types suit a pod to meet a pool's minValues

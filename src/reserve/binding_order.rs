@@ -8,7 +8,7 @@ use std::sync::Arc;
 use itertools::chain;
 
 use super::{NodeInfo, Reservations};
-use crate::model::{LabelSource, Name, Namespaces, PodSet, Shape, Spread, keys};
+use crate::model::{HostId, LabelSource, Name, Namespaces, PodSet, Shape, Spread, keys};
 use crate::rules::{pod_affinity, spread};
 
 /// A pod, and the node on which it has a slot.
@@ -25,21 +25,40 @@ impl Reservations {
         unbound.filter(|other| spreads_over(other, shape).next().is_some()).collect()
     }
 
-    /// The slots that a pod of this shape could spoil from another node, each with the topology key by which it could.
-    /// The pod has no slot of its own, so no plan has allowed for it. It may spoil those of a lower priority.
-    pub fn slots_at_risk<'a>(&'a self, shape: &'a Shape, namespaces: &Namespaces) -> Vec<(&'a Name, &'a NodeInfo)> {
+    /// The slots of at least this priority that a pod of this shape could spoil, each with the topology key by which it
+    /// could. The pod is about to go where it has no slot, so no plan has allowed for it.
+    pub fn slots_at_risk<'a>(
+        &'a self,
+        shape: &'a Shape,
+        priority: i32,
+        namespaces: &Namespaces,
+    ) -> Vec<(&'a Name, &'a NodeInfo)> {
         let repelling = |pod: &'a Shape, other: &'a Shape| {
             let terms = pod.anti_affinity.iter().filter(move |term| pod_affinity::selects(term, other, namespaces));
             terms.map(|term| &term.topology_key).filter(|key| *key != keys::HOSTNAME)
         };
         let unbound = self.unbound.by_shape().map(|(other, ..)| &**other);
-        let at_risk =
-            unbound.filter(|other| other.key != shape.key && other.priority >= shape.priority).flat_map(|other| {
-                let spreads = spreads_over(other, shape).map(|it| &it.topology_key);
-                let keys = chain!(repelling(shape, other), repelling(other, shape), spreads);
-                keys.flat_map(|key| self.nodes.with_slots_for(other.key).map(move |(_, info)| (key, info)))
+        let at_risk = unbound.filter(|other| other.key != shape.key && other.priority >= priority).flat_map(|other| {
+            let by_hostname = other.spread.iter().filter(|it| {
+                it.required
+                    && it.topology_key == keys::HOSTNAME
+                    && spread::selects(&it.selector, &other.namespace, shape)
             });
+            let spreads = spreads_over(other, shape).chain(by_hostname).map(|it| &it.topology_key);
+            let keys = chain!(repelling(shape, other), repelling(other, shape), spreads);
+            keys.flat_map(|key| self.nodes.with_slots_for(other.key).map(move |(_, info)| (key, info)))
+        });
         at_risk.collect()
+    }
+
+    /// A slot of the pod's own shape that no other pod of it could take, were this one bound to that node.
+    pub fn slot_forfeited_on(&self, info: &NodeInfo, shape: &Shape, namespaces: &Namespaces) -> Option<&HostId> {
+        let mut terms = shape.anti_affinity.iter().filter(|term| pod_affinity::selects(term, shape, namespaces));
+        terms.find_map(|term| {
+            let domain = info.node.label(&term.topology_key)?;
+            let mut slots = self.nodes.with_slots_for(shape.key);
+            slots.find(|(_, other)| other.node.label(&term.topology_key) == Some(domain)).map(|(host, _)| host)
+        })
     }
 
     /// Whether a pod would shut one of `other` out of a slot on `their_node` if it were bound to `node` now. If each

@@ -18,6 +18,7 @@ pub struct TopologyCounts<'a> {
 /// The pods of one topology group.
 #[derive(Clone, Debug, Default)]
 struct DomainCounts<'a> {
+    /// Pods on nodes that lack the topology key are not among these, as the scheduler does not count them.
     total: u32,
     /// Pods in each domain. For spread, a domain is listed as soon as it has a node, since an empty one lowers the
     /// minimum.
@@ -42,7 +43,10 @@ impl<'a> TopologyCounts<'a> {
                     let domain = topology.groups[group]
                         .domains_id
                         .and_then(|domains_id| topology.host_domain(domains_id, index));
-                    counts[group].add(domain, count);
+                    // A claim that has no node yet may still get the label.
+                    if domain.is_some() || topology.is_per_node(group) || host.node_name.is_none() {
+                        counts[group].add(domain, count);
+                    }
                 }
             }
         }
@@ -124,7 +128,9 @@ impl<'a> TopologyCounts<'a> {
     /// Counts `count` pods that have been placed in these domains.
     pub fn record(&mut self, pod: &PodFilter, domains: &NodeDomains<'a>, count: u32) {
         for (group, position) in &pod.counted_in {
-            self.counts[*group].add(position.and_then(|position| domains[position]), count);
+            if position.is_none_or(|position| domains[position].is_some()) {
+                self.counts[*group].add(position.and_then(|position| domains[position]), count);
+            }
         }
         for (constraint, position) in &pod.domain_constraints {
             if let (Rule::Spread { max_skew, .. }, None) = (constraint.rule, constraint.weight) {
@@ -150,7 +156,12 @@ impl<'a> TopologyCounts<'a> {
 
     /// Whether the pod would be the first of pods with affinity to one another, which the scheduler lets go anywhere.
     fn would_be_first(&self, pod: &PodFilter, group: TopologyGroupId) -> bool {
-        self.counts[group].total == 0 && pod.is_counted_in(group)
+        // The terms of a required affinity count the same pods, and one that has any on a node with its key ends this.
+        let counted = &self.topology.groups[group].counted;
+        let mut terms = pod.required_affinities().filter(|(other, _)| self.topology.groups[*other].counted == *counted);
+        self.counts[group].total == 0
+            && pod.is_counted_in(group)
+            && terms.all(|(other, _)| self.counts[other].total == 0)
     }
 }
 

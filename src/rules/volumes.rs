@@ -53,7 +53,10 @@ pub fn shared_claims(Snapshot { pending, hosts, volumes, .. }: &Snapshot) -> Sha
 
 /// The names of the pod's claims whose volumes have this access mode.
 pub fn claims_with<'a>(wanted: Access, pod: &'a Shape, volumes: &Volumes) -> impl Iterator<Item = &'a Name> {
-    let has_mode = move |claim: &&Name| matches!(find(pod, claim, volumes), Some(Volume::Usable { access, .. }) if *access == wanted);
+    let has_mode = move |claim: &&Name| match find(pod, claim, volumes) {
+        Some(Volume::Usable { access, .. }) => *access == wanted,
+        _ => false,
+    };
     pod.volume_claims.iter().filter(has_mode).unique()
 }
 

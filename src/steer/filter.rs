@@ -125,7 +125,6 @@ impl<'a> Filter<'a> {
             return Choice::refusing(&offered, Refusal::Undecided);
         }
 
-        let untimely = self.take_those_that_spoil_a_slot(&mut offered);
         let own_slots = self.slots_elsewhere();
         let is_recent = |info: &NodeInfo| is_planned_within(info, WAIT_FOR_OWN_SLOT, self.now);
         // Of pods that depend on one another's places, only as many as have slots may be able to run at all.
@@ -133,6 +132,7 @@ impl<'a> Filter<'a> {
             || self.reservations.nodes.with_slots_for(self.shape.key).any(|(_, info)| is_recent(info))
                 && !self.shape.topology_keys().is_empty();
         let priority = if has_room_coming { i32::MIN } else { self.shape.priority };
+        let untimely = self.take_those_that_spoil_a_slot(&mut offered, priority);
         let spread = PlannedSpread::new(self.shape, own_slots, self.now);
         if spread.is_none() {
             let unreserved = offered.iter().filter(|(_, summary)| summary.is_none_or(|it| it.is_open_to_all));
@@ -152,8 +152,12 @@ impl<'a> Filter<'a> {
     }
 
     /// Takes out the nodes from which the pod, which has no slot on them, could shut another out of its own.
-    fn take_those_that_spoil_a_slot<'n>(&self, offered: &mut Vec<Offered<'n, 'a>>) -> Vec<Offered<'n, 'a>> {
-        let at_risk = self.reservations.slots_at_risk(self.shape, self.namespaces).into_iter();
+    fn take_those_that_spoil_a_slot<'n>(
+        &self,
+        offered: &mut Vec<Offered<'n, 'a>>,
+        priority: i32,
+    ) -> Vec<Offered<'n, 'a>> {
+        let at_risk = self.reservations.slots_at_risk(self.shape, priority, self.namespaces).into_iter();
         let recent = at_risk.filter(|(_, info)| is_planned_within(info, SCHEDULER_RETRY, self.now));
         let domains = recent.filter_map(|(key, info)| info.node.labels.get_key_value(key)).unique().collect_vec();
         let spoils = |name: &str| {
@@ -238,7 +242,8 @@ impl<'a> Filter<'a> {
         let mut ranked: BinaryHeap<_> = known.map(|(name, it)| (it.is_undisrupted, fullness(name, it), name)).collect();
         let mut best_first = iter::from_fn(|| ranked.pop()).filter_map(|(.., name)| Some((name, nodes.named(name)?)));
         if let Some((name, (id, info))) = best_first.find(|(_, (_, info))| refusal(info).is_none()) {
-            return Choice::only(name, id, spread.and_then(|spread| spread.slot_beside(info)));
+            let forfeited = || self.reservations.slot_forfeited_on(info, self.shape, self.namespaces);
+            return Choice::only(name, id, spread.and_then(|spread| spread.slot_beside(info)).or_else(forfeited));
         }
         let reason = |name| nodes.named(name).and_then(|(_, info)| refusal(info)).unwrap_or(Refusal::OffPlan);
         let refused = offered.iter().map(|(name, _)| (*name, reason(name))).collect();

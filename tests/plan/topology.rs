@@ -202,3 +202,12 @@ fn a_group_that_no_node_holds_gets_the_largest() {
     let outcome = planned(&Snapshot { hosts: vec![host("tiny", "a", 1, [])], ..cluster([pool("p")], group) });
     assert_eq!(outcome.by_node("web"), [16]);
 }
+
+#[test]
+fn a_pod_on_a_node_without_the_topology_key_does_not_keep_its_group_from_starting() {
+    let racked = || pool("p").require("rack", Requirement::one_of(["1"]));
+    let hosts = || vec![host("rackless", "a", 1, [pods("web", 1, 1000)])];
+    let unplaced = |web: Pods| planned(&Snapshot { hosts: hosts(), ..cluster([racked()], [web]) }).unplaced("web");
+    let web = || pods("web", 2, 1000).near("rack", "web");
+    assert_eq!([unplaced(web()), unplaced(web().near(ZONE, "web"))], [0, 2]);
+}

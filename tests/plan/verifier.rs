@@ -237,7 +237,8 @@ impl<'a> Cluster<'a> {
             };
             let is_attached = node.pods().any(|pod| claims(pod).contains(claim));
             let limit = driver.as_ref().and_then(|driver| node.attach_limits.get(driver)).filter(|_| !is_attached);
-            may_share && node.matches(node_terms) && limit.is_none_or(|it| attached.iter().filter(is_alike).count() <= *it as usize)
+            let is_within_limit = limit.is_none_or(|it| attached.iter().filter(is_alike).count() <= *it as usize);
+            may_share && node.matches(node_terms) && is_within_limit
         })
     }
 

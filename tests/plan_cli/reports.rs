@@ -11,7 +11,8 @@ fn the_json_form_is_the_documented_one() {
         "price": 0.1, "pods": ["default/web-0"]});
     let unschedulable = json!({"pod": "default/big-0", "reason": run.first_reason()});
     let expected = json!({"costPerHour": 0.1, "nodeCostPerHour": 0.0, "cpuCreditsPerHour": 0.0, "totalPerHour": 0.1,
-        "spreadPremiumPerHour": 0.0, "nodes": [node], "existingNodes": [], "unschedulable": [unschedulable], "leftOut": []});
+        "spreadPremiumPerHour": 0.0, "nodes": [node], "existingNodes": [], "unschedulable": [unschedulable],
+        "leftOut": []});
     assert_eq!((run.code, run.json(), run.stderr.as_str()), (1, expected, ""));
 }
 

@@ -74,6 +74,29 @@ fn a_slow_scheduler_buys_nothing_twice() {
 }
 
 #[test]
+fn a_consolidated_node_waits_for_a_job_that_a_slow_scheduler_has_sent_to_it() {
+    let one_per_node = |it: App| App { is_one_per_node: true, ..it };
+    let apps = vec![
+        one_per_node(app("ballast", Controller::Deployment, 2, 5000)),
+        app("web", Controller::Deployment, 2, 2000),
+        App { wanted: 0, ..App::new("ahead", Controller::Deployment, 1, 1, 1, secs(10)) },
+        one_per_node(App { wanted: 0, ..app("job", Controller::Job, 2, 2000) }),
+    ];
+    let events = [
+        (4, Event::Begin(Fault::SlowScheduler, FOR_GOOD)),
+        (5, Event::Scale { app: 0, replicas: 0 }),
+        (6, Event::Scale { app: 2, replicas: 10 }),
+        (6, Event::Scale { app: 3, replicas: 2 }),
+    ];
+    let mut day = day(CALM, apps, &events);
+    let (world, tally) = day.until(mins(7));
+    assert!(tally.evictions > 0 && serving(world, 3) == 0, "a node is drained before the Job's pods are bound");
+    assert_eq!(fleet(world), ["c4", "c4", "c8", "c8"]);
+    let (world, _) = day.until(mins(15));
+    assert_eq!((fleet(world), serving(world, 3)), (vec!["c8", "c8"], 2));
+}
+
+#[test]
 fn duds_in_one_zone_keep_no_pod_from_the_others() {
     let apps = vec![
         App { zone: Some(0), ..app("pinned", Controller::Deployment, 1, 7000) },

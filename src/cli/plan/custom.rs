@@ -61,7 +61,8 @@ impl PodSource<'_> {
         let mut metadata = object["metadata"].clone();
         metadata["name"] = format!("{}{}", metadata["name"].as_str().unwrap_or_default(), self.suffix).into();
         let (template, claims) = (&self.holder["template"], &self.holder["volumeClaimTemplates"]);
-        let spec = json!({"replicas": replicas, "parallelism": replicas, "template": template, "volumeClaimTemplates": claims});
+        let spec = json!({"replicas": replicas, "parallelism": replicas,
+            "template": template, "volumeClaimTemplates": claims});
         json!({"kind": object["kind"], "metadata": metadata, "spec": spec})
     }
 

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
 use anyhow::Context;
-use itertools::Itertools;
 use serde_json::Value;
 
 use super::autoscalers::Autoscaler;
@@ -118,24 +117,24 @@ impl Workloads {
     /// In a dump of a cluster, what a custom object has created speaks for it, and it would count twice. If it has been
     /// rescaled, it keeps the replicas that its offspring lack.
     fn drop_custom_with_offspring(&mut self, has_pods: impl Fn(&Id) -> bool) {
-        let offspring = |((_, key), controller): (&Id, &ControllerObject)| {
-            let (kind, name) = controller.owner()?;
-            let owner: Id = (kind.into(), Key { namespace: key.namespace.clone(), name: name.into() });
-            Some((owner, controller.wanted()))
-        };
-        let by_owner = self.controllers.iter().filter_map(offspring).sorted();
-        let by_owner: BTreeMap<Id, u32> = by_owner
-            .coalesce(|a, b| if a.0 == b.0 { Ok((a.0, a.1.saturating_add(b.1))) } else { Err((a, b)) })
-            .collect();
+        let mut offspring = BTreeMap::<Id, u64>::new();
+        for ((_, key), controller) in &self.controllers {
+            if let Some((kind, name)) = controller.owner() {
+                let owner = (kind.into(), Key { namespace: key.namespace.clone(), name: name.into() });
+                *offspring.entry(owner).or_default() += u64::from(controller.wanted());
+            }
+        }
         for (id, origin) in take(&mut self.custom) {
-            // Pods are credited only to a controller of their owner's name.
-            let is_one_of_several = id != origin;
-            if let Some(created) =
-                by_owner.get(&origin).copied().or((is_one_of_several && has_pods(&origin)).then_some(u32::MAX))
+            // Pods are credited to the controller that has their owner's name, which one of several does not.
+            let has_uncredited_pods = id != origin && has_pods(&origin);
+            if has_uncredited_pods {
+                self.controllers.remove(&id);
+            } else if let Some(created) = offspring.get(&origin)
                 && let Some(controller) = self.controllers.remove(&id)
-                && let Some(lacking) =
-                    controller.wanted().checked_sub(created).filter(|it| *it > 0 && self.rescaled.contains(&id))
+                && self.rescaled.contains(&id)
+                && u64::from(controller.wanted()) > *created
             {
+                let lacking = controller.wanted() - *created as u32;
                 self.controllers.insert(id, controller.with_replicas(lacking));
             }
         }

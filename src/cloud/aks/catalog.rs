@@ -151,6 +151,18 @@ mod tests {
     }
 
     #[test]
+    fn the_name_tells_the_series_and_whether_it_has_premium_storage() {
+        for (name, expected) in [
+            ("Standard_D4pls_v6", ["Dpls_v6", "true"]),
+            ("Standard_DS2_v2", ["DS_v2", "true"]),
+            ("Standard_E8-4d_v5", ["Ed_v5", "false"]),
+        ] {
+            let labels = labels(&Size { name: name.into(), ..Size::default() }, &cluster("mc"));
+            assert_eq!([&labels[azure::SKU_SERIES], &labels[azure::SKU_PREMIUM_STORAGE]], expected, "{name}");
+        }
+    }
+
+    #[test]
     fn the_name_tells_the_family_the_version_and_the_kind_of_gpu() {
         let cases = [
             ("Standard_NC24ads_A100_v4", "N", "4", "nvidia.com/gpu"),

@@ -15,7 +15,8 @@ const SURCHARGES: [f64; 3] = [0.3, 2.0, 20.0];
 /// A limit is surcharged if the failed dive has used this much of it, relative to the limit that it used most.
 const NEARLY_AS_USED: f64 = 0.9;
 
-/// As [`dive::dive`]. Each further dive may take as much work as the first, since pods would otherwise go without a node.
+/// As [`dive::dive`]. Each further dive may take as much work as the first, since pods would otherwise go without
+/// a node.
 pub fn dive(problem: &Problem, ledger: &mut Ledger, work: &mut Work) -> (Vec<f64>, Option<Vec<Bin>>) {
     let (opening, steps) = (ledger.clone(), work.steps);
     let (values, mut bins) = dive::dive(problem, ledger, work);

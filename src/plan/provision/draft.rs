@@ -69,7 +69,8 @@ pub struct NewNode {
     pub pods: Vec<(Rc<ResolvedShape>, u32)>,
     /// Whether its zone has been chosen for the sake of its pods' blast radius.
     pub keeps_zone: bool,
-    /// An upper bound on the room of the `offers` that limits allow, to turn pods away quickly. It is computed once a pod has failed to fit.
+    /// An upper bound on the room of the `offers` that limits allow, to turn pods away quickly. It is computed once a
+    /// pod has failed to fit.
     max_room: Option<Amounts>,
 }
 

@@ -8,7 +8,8 @@
 //! 5. `launch` picks each node's candidate offerings, and `explain` says what stopped the pods that are left.
 //!
 //! Around these, `split` and `pod_groups` add what workloads ask for beyond the scheduler's rules, and
-//! `exclusive_volumes` leaves out pods that cannot run together. `pools` reuses stages 1 and 5 where there are no pods to place.
+//! `exclusive_volumes` leaves out pods that cannot run together. `limits` packs tighter where a limit would
+//! leave pods out. `pools` reuses stages 1 and 5 where there are no pods to place.
 
 mod context;
 mod draft;

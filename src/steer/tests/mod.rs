@@ -483,6 +483,30 @@ fn a_pod_without_a_slot_keeps_out_of_the_zone_of_a_slot_whose_pod_it_repels() {
 }
 
 #[test]
+fn a_pod_with_room_coming_spoils_no_slot_of_a_lower_priority() {
+    let booting = ExpectedNode { working: false, ..node("booting", 1) };
+    let mut fixture = Fixture::with([in_zone("a", node("reserved", 2)), in_zone("b", booting)]);
+    let anti_affinity = sociable("").affinity.clone();
+    fixture.planned(&Arc::new(Shape::new(Spec { anti_affinity, ..spec("loner", 1) })), "reserved");
+    let urgent = fixture.planned(&Arc::new(Shape::new(Spec { priority: 1, ..spec("urgent", 1) })), "booting");
+    assert_eq!(fixture.ask(&urgent, &["reserved"], 0).refused, [("reserved", Refusal::OutOfTurn)]);
+}
+
+#[test]
+fn a_pod_gives_up_the_slot_from_which_it_repels_its_siblings() {
+    let booting = ExpectedNode { working: false, ..node("booting", 1) };
+    let mut fixture = Fixture::with([in_zone("a", node("roomy", 2)), in_zone("a", booting)]);
+    let mut anti_affinity = sociable("").affinity.clone();
+    anti_affinity[0].selector = Some(Requirements::from_iter([("app", Requirement::one_of(["loner"]))]));
+    let loner = Arc::new(Shape::new(Spec { anti_affinity, ..spec("loner", 1) }));
+    fixture.planned(&shape("other", 1), "roomy");
+    let (first, _) = (fixture.planned(&loner, "booting"), fixture.pending(&loner));
+    assert_eq!(fixture.filter(&first, &["roomy"]), ["roomy"]);
+    fixture.bind(&first, "roomy", 0);
+    assert_eq!(fixture.pending_count(), 1, "the second has no slot left");
+}
+
+#[test]
 fn a_pod_waits_for_one_whose_spread_it_would_break() {
     let mut fixture = Fixture::with([in_zone("a", node("a", 8)), in_zone("b", node("b", 8))]);
     let selector = Some(Requirements::from_iter([("app", Requirement::exists())]));

@@ -54,7 +54,8 @@ impl Budgets {
     }
 }
 
-/// Spreads the replicas over new bins, which must be paid for in `ledger`. `groups` must count them, and goes on doing so.
+/// Spreads the replicas over new bins, which must be paid for in `ledger`. `groups` must count them, and
+/// goes on doing so.
 pub fn over_new_bins(
     problem: &Problem,
     bins: Vec<Bin>,

@@ -161,8 +161,8 @@ pub fn could_serve(template: &NodeTemplate, shape: &Shape) -> bool {
 }
 
 /// The sets of labels to offer nodes with. A template may require a label that no provider sets, such as `team In [a,
-/// b]`; then Tenon chooses the value, unless the label describes the machine. Returns enough choices to meet each of `pod_requirements` that can be met, and
-/// every value of the `spread_keys`.
+/// b]`; then Tenon chooses the value, unless the label describes the machine. Returns enough choices to meet each of
+/// `pod_requirements` that can be met, and every value of the `spread_keys`.
 pub fn label_choices(
     template: &NodeTemplate,
     catalog: &Catalog,
