@@ -40,7 +40,7 @@ pub struct Autoscaler {
 }
 
 impl AutoscalerObject {
-    pub fn to_model(self) -> Result<Autoscaler, Error> {
+    pub fn into_model(self) -> Result<Autoscaler, Error> {
         let (Spec { scale_target_ref: target, min_replicas, max_replicas }, is_keda) =
             (self.spec, self.kind == "ScaledObject");
         let least = min_replicas.unwrap_or(u32::from(!is_keda));

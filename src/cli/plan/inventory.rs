@@ -301,7 +301,7 @@ impl Inventory {
     }
 
     fn add_autoscaler(&mut self, key: Key, object: &Value) -> Result<(), Error> {
-        let autoscaler = self.memory.decode::<AutoscalerObject>(object)?.to_model()?;
+        let autoscaler = self.memory.decode::<AutoscalerObject>(object)?.into_model()?;
         self.workloads.autoscalers.insert((decode::<Type>(object)?.kind, key), autoscaler);
         Ok(())
     }

@@ -136,7 +136,7 @@ pub fn shortlist<'a, T: Copy>(
     let all = iter::once(first).chain(others).unique_by(|it| std::ptr::from_ref(node(*it).offering));
     let mut others = all.skip(1).collect_vec();
     let mut picked = vec![first];
-    min_values::pick(&mut picked, &mut others, &node, &mut accept);
+    min_values::pick(&mut picked, &mut others, node, &mut accept);
     if is_spot(first) {
         let mut types =
             picked.iter().filter(|it| is_spot(**it)).map(|it| &node(*it).instance_type.name).collect::<BTreeSet<_>>();
