@@ -88,13 +88,12 @@ impl<'a> DomainBuckets<'a> {
         }
         let offer_buckets = filter_cache.offer_buckets(&pod_filter.nodes, &daemonset_lists, &pod_filter.domains_ids);
         for bucket in offer_buckets.iter().take_while(|_| hosts < SOFT_SPREAD_NODES) {
-            let mut offers = bucket.cheapest_first.iter().map(|offer| &context.offers[*offer]);
-            let Some(cheapest) = offers.find(|offer| pod_data.size.fits_in(&offer.room)) else { continue };
+            let Some(&(_, cost)) = bucket.rooms.iter().find(|(room, _)| pod_data.size.fits_in(room)) else { continue };
             let may_launch = bucket.least_charges.iter().any(|charges| draft.ledger.affords(charges));
             buckets.push(DomainBucket {
                 domains: bucket.domains.clone(),
                 resolved: ResolvedShape::new(pending, &pod_filter, bucket.offers.clone()),
-                places: Places::NewNodes { weight: bucket.weight, cost: cheapest.cost, may_launch, next: 0 },
+                places: Places::NewNodes { weight: bucket.weight, cost, may_launch, next: 0 },
             });
         }
 

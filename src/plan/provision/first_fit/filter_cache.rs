@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
+use itertools::Itertools;
 
-use crate::model::Shape;
+use crate::model::{Price, Shape};
 use crate::plan::ledger::{self, Charges};
 use crate::plan::provision::context::Context;
 use crate::plan::provision::offers::OfferSet;
-use crate::rules::{DomainsId, NodeDomains, NodeFilter, PodFilter, daemons};
+use crate::rules::{Amounts, DomainsId, NodeDomains, NodeFilter, PodFilter, daemons};
 
 /// The available offers of one pool weight that lie in the same domains.
 pub struct OfferBucket<'a> {
@@ -19,6 +20,8 @@ pub struct OfferBucket<'a> {
     pub offers: OfferSet,
     /// The same offers, which are quicker to go through than a set over those of all pools.
     pub cheapest_first: Vec<usize>,
+    /// Their rooms and costs in that order, without the repeats that zones and pools bring.
+    pub rooms: Vec<(&'a Amounts, Price)>,
     /// For each pool, the least that any of its offers draws on each limit.
     pub least_charges: Vec<Charges>,
 }
@@ -109,7 +112,9 @@ impl<'a> FilterCache<'a> {
                 );
             }
             let least_charges = least_charges.into_values().collect();
-            OfferBucket { domains, weight, offers: set.into(), cheapest_first, least_charges }
+            let rooms = cheapest_first.iter().map(|index| (&context.offers[*index].room, context.offers[*index].cost));
+            let rooms = rooms.unique_by(|(room, _)| &room[..]).collect();
+            OfferBucket { domains, weight, offers: set.into(), cheapest_first, rooms, least_charges }
         };
         offer_buckets.into_iter().map(bucket).collect()
     }
