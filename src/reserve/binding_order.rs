@@ -11,12 +11,8 @@ use super::{NodeInfo, Reservations};
 use crate::model::{HostId, LabelSource, Name, Namespaces, PodSet, Shape, Spread, keys};
 use crate::rules::{pod_affinity, spread};
 
-/// A pod, and the node on which it has a slot.
-#[derive(Clone, Copy)]
-struct Slot<'a> {
-    shape: &'a Shape,
-    info: &'a NodeInfo,
-}
+/// A pod's shape, and the node on which it has a slot.
+type Slot<'a> = (&'a Shape, &'a NodeInfo);
 
 impl Reservations {
     /// The shapes of the unbound pods whose spread a pod of this shape could spoil.
@@ -61,38 +57,36 @@ impl Reservations {
         })
     }
 
-    /// Whether a pod would shut one of `other` out of a slot on `their_node` if it were bound to `node` now. If each
-    /// would do that to the other, one of the two shapes always goes first.
-    pub fn must_wait_for(&self, (shape, node): (&Shape, &NodeInfo), (other, their_node): (&Shape, &NodeInfo)) -> bool {
-        let (own, theirs) = (Slot { shape, info: node }, Slot { shape: other, info: their_node });
+    /// Whether filling the first slot now would shut a pod out of the second. If each would do that to the other, one
+    /// of the two shapes always goes first.
+    pub fn must_wait_for(&self, own @ (shape, _): Slot, theirs @ (other, _): Slot) -> bool {
         let goes_first = (shape.priority, shape.key) > (other.priority, other.key);
         self.shuts_out(own, theirs) && !(goes_first && self.shuts_out(theirs, own))
     }
 
     /// Whether binding `first` now would keep a pod of `second` from its slot, even once the other domains have all
     /// their pods, although it could bind otherwise.
-    fn shuts_out(&self, first: Slot, second: Slot) -> bool {
-        spreads_over(second.shape, first.shape).any(|constraint| {
-            let included = spread::included_nodes(second.shape, constraint);
-            let domain_of = |info: &'_ NodeInfo| {
-                info.node.label(&constraint.topology_key).filter(|_| included.admits(&info.node)).map(str::to_owned)
-            };
-            let Some(domain) = domain_of(first.info).filter(|it| Some(it) == domain_of(second.info).as_ref()) else {
+    fn shuts_out<'a>(&'a self, (first, first_node): Slot<'a>, (second, second_node): Slot<'a>) -> bool {
+        spreads_over(second, first).any(|constraint| {
+            let included = spread::included_nodes(second, constraint);
+            let domain_of =
+                |info: &'a NodeInfo| info.node.label(&constraint.topology_key).filter(|_| included.admits(&info.node));
+            let Some(domain) = domain_of(first_node).filter(|it| Some(*it) == domain_of(second_node)) else {
                 return false;
             };
-            let selects = |shape: &Shape| spread::selects(&constraint.selector, &second.shape.namespace, shape);
+            let selects = |shape: &Shape| spread::selects(&constraint.selector, &second.namespace, shape);
             let count = |pods: &PodSet| if selects(&pods.shape) { pods.count } else { 0 };
             let (mut bound, mut slots, mut elsewhere) = (0, 0, BTreeMap::<_, u32>::new());
             for (info, other) in self.nodes.all().filter_map(|(_, info)| Some((info, domain_of(info)?))) {
                 if other == domain {
                     bound += info.bound.staying.iter().chain(info.assumed.iter()).map(count).sum::<u32>();
-                    slots += info.open_slots.count(second.shape.key);
+                    slots += info.open_slots.count(second.key);
                 } else {
                     *elsewhere.entry(other).or_default() += info.present_and_awaited().map(count).sum::<u32>();
                 }
             }
             let minimum = spread::global_minimum(elsewhere.into_values().chain([u32::MAX]), constraint.min_domains);
-            let (most, each) = (minimum.saturating_add(constraint.max_skew), u32::from(selects(second.shape)));
+            let (most, each) = (minimum.saturating_add(constraint.max_skew), u32::from(selects(second)));
             bound + each <= most && bound + 1 + each * slots > most
         })
     }

@@ -29,7 +29,7 @@ pub use resources::{Amounts, Dimensions};
 pub use taints::{discourage, untolerated};
 pub use topology::{Constraint, DomainsId, SOFT_SPREAD_NODES, Topology};
 pub use topology_counts::TopologyCounts;
-pub use volumes::{attachments, claims_with};
+pub use volumes::{attachments, claims_with, why_taken};
 
 use crate::model::{Namespaces, PodSet, Resources, Shape};
 

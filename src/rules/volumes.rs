@@ -14,14 +14,17 @@ pub fn affinities<'a>(pod: &'a Shape, snapshot: &'a Snapshot) -> Result<Vec<(&'a
         others.any(|other| other.namespace == pod.namespace && other.volume_claims.contains(claim))
     };
     let affinity = |claim: &'a Name| match find(pod, claim, &snapshot.volumes) {
-        Some(Volume::Usable { access: Access::OnePod, .. }) if is_taken(claim) => {
-            Err(format!("its volume claim {claim} is ReadWriteOncePod, and another pod has it"))
-        }
+        Some(Volume::Usable { access: Access::OnePod, .. }) if is_taken(claim) => Err(why_taken(claim)),
         Some(Volume::Usable { node_terms, .. }) => Ok((claim, node_terms.as_slice())),
         Some(Volume::Unusable(reason)) => Err(format!("its volume claim {claim} {reason}")),
         None => Err(format!("its volume claim {claim} does not exist")),
     };
     pod.volume_claims.iter().map(affinity).collect()
+}
+
+/// Why a pod cannot have a `ReadWriteOncePod` claim.
+pub fn why_taken(claim: &str) -> String {
+    format!("its volume claim {claim} is ReadWriteOncePod, and another pod has it")
 }
 
 /// The `ReadWriteOnce` claims that a pending pod shares with other pods, by namespace and name.

@@ -40,7 +40,9 @@ pub use self::watches::Watches;
 pub use self::workloads::{PodOwner, Workloads};
 use crate::api;
 pub use crate::api::learned::Learned;
-use crate::model::{Buffer, Claim, ClaimId, CopyOnWrite, Generation, Name, Namespaces, Node, Pool, Price, Settings};
+use crate::model::{
+    Buffer, Catalog, Claim, ClaimId, CopyOnWrite, ExtraCosts, Generation, Name, Namespaces, Node, Pool, Price, Settings,
+};
 use crate::plan::afresh;
 
 #[derive(Clone, Debug, Default)]
@@ -142,12 +144,23 @@ impl Store {
     /// What the claim costs by the hour, for limits, consolidation and reports alike. Until launch, that is the price of
     /// its dearest candidate.
     pub fn price(&self, claim: &Claim) -> Option<Price> {
-        let by_pool = || self.catalogs.of_pool(self.pools.of(claim)?);
-        let catalog = self.catalogs.of_claim(claim, &self.pools).or_else(by_pool)?;
+        let catalog = self.catalog_of(claim)?;
         let launched = claim.offering();
         let offerings = if launched.is_some() { launched.as_slice() } else { &claim.candidates };
         let listed = offerings.iter().filter_map(|id| Some(catalog.find(id)?.1.price)).max();
         listed.or_else(|| afresh::price(self.fleet.node_of(claim)?, catalog))
+    }
+
+    /// What the provider charges for the claim's instance type beyond its price, if the catalog lists that type.
+    pub fn extra_costs(&self, claim: &Claim) -> Option<ExtraCosts> {
+        let offering = claim.offering().or_else(|| claim.candidates.first().cloned())?;
+        let listed = self.catalog_of(claim)?.types.iter().find(|it| it.name == offering.instance_type);
+        listed.map(|instance_type| instance_type.extra_costs)
+    }
+
+    fn catalog_of(&self, claim: &Claim) -> Option<&Catalog> {
+        let by_pool = || self.catalogs.of_pool(self.pools.of(claim)?);
+        self.catalogs.of_claim(claim, &self.pools).or_else(by_pool).map(|catalog| &**catalog)
     }
 
     /// The keys of the objects of this kind. Those that a new list lacks were deleted while nobody watched.

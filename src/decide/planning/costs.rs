@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 
 use crate::api::keys::SPREAD_PREMIUM;
 use crate::decide::Inputs;
-use crate::model::{Claim, ExtraCosts, HostId, PoolId, Price};
-use crate::store::Store;
+use crate::model::{Claim, HostId, PoolId, Price};
 
 /// What the claim costs beyond its price, with the pods that it has now.
 pub fn extra_cost(Inputs { config, store, reservations, .. }: Inputs, claim: &Claim) -> Price {
-    let extra = extra_costs(store, claim);
+    let extra = store.extra_costs(claim).unwrap_or_default();
     let info = extra.cpu_credits.and_then(|_| reservations.nodes.get(&HostId::Claim(claim.id.clone())));
     let millicores = info.map_or(0, |info| info.node.allocatable.cpu - info.free.cpu);
     config.policy.objective.cost(Price(0), &extra, millicores)
@@ -36,14 +35,4 @@ pub(super) fn spread_budgets_left<'a>(inputs @ Inputs { config, store, .. }: Inp
         }
     }
     left
-}
-
-fn extra_costs(store: &Store, claim: &Claim) -> ExtraCosts {
-    let listed = || {
-        let offering = claim.offering().or_else(|| claim.candidates.first().cloned())?;
-        let catalog =
-            store.catalogs.of_claim(claim, &store.pools).or_else(|| store.catalogs.of_pool(store.pools.of(claim)?))?;
-        catalog.types.iter().find(|it| it.name == offering.instance_type)
-    };
-    listed().map(|instance_type| instance_type.extra_costs).unwrap_or_default()
 }

@@ -53,8 +53,7 @@ impl<'a> Context<'a> {
 
         let wants =
             pending.iter().enumerate().flat_map(|(index, it)| it.pod_data.wants.iter().map(move |it| (*it, index)));
-        let mut wanting: BTreeMap<_, _> = wants.into_group_map().into_iter().collect();
-        pending.iter().flat_map(|it| &it.pod_data.wanted_in).for_each(|group| _ = wanting.entry(*group).or_default());
+        let wanting = wants.into_group_map().into_iter().collect();
         let types = snapshot.pools.iter().flat_map(|state| &state.catalog.types);
         let cpu_credits = types.filter_map(|it| Some((&it.name, it.extra_costs.cpu_credits?))).collect();
         let open_hosts = Vec::new();

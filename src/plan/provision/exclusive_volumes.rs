@@ -55,7 +55,7 @@ fn set_aside<'a>(snapshot: &'a Snapshot, failed: &BTreeSet<ShapeKey>) -> (Cow<'a
         taken.extend(claims.iter().copied().filter(|_| kept > 0));
         if *count > kept {
             rest.to_mut().pending[index].count = kept;
-            let reason = format!("its volume claim {name} is ReadWriteOncePod, and another pod has it");
+            let reason = rules::why_taken(name);
             unplaced.push(Unplaced { pods: PodSet { shape: shape.clone(), count: count - kept }, reason });
         }
     }

@@ -190,3 +190,39 @@ fn a_successor_with_a_label_of_its_own_inherits_the_slot_whether_the_watch_or_th
 fn expired(node: &str) -> Notice {
     Notice::Expired(host(node), vec![PodSet::one(&shape("web", 1))])
 }
+
+/// One pod on `old`, with room for it on `new`.
+fn moving(shape: &Arc<Shape>, disruption: DisruptionPhase) -> Fixture {
+    let mut fixture = Fixture::with([ExpectedNode { disruption, ..node("old", 2) }, node("new", 1)]);
+    let pod = fixture.planned(shape, "new");
+    fixture.bind(&pod, "old", 0);
+    fixture
+}
+
+#[test]
+fn room_for_a_pod_that_is_slow_to_leave_does_not_expire() {
+    let mut fixture = moving(&shape("web", 1), DisruptionPhase::Draining);
+    (0..3600).step_by(30).for_each(|second| drop(fixture.reservations.sweep(at(second))));
+    assert!(fixture.reservations.is_awaited(&host("new")));
+    assert_eq!(fixture.pending_count(), 0);
+}
+
+#[test]
+fn room_on_a_node_that_boots_outlasts_the_wait_for_a_slow_provider_and_then_expires() {
+    let mut fixture = Fixture::with([ExpectedNode { working: false, ..node("slow", 1) }]);
+    fixture.planned(&shape("web", 1), "slow");
+    for (minutes, is_held) in [(31, true), (36, false)] {
+        fixture.reservations.sweep(at(60 * minutes));
+        assert_eq!(fixture.reservations.is_awaited(&host("slow")), is_held, "after {minutes} minutes");
+    }
+}
+
+#[test]
+fn a_pod_that_lands_on_a_chosen_node_gets_room_once_the_move_is_due() {
+    for (disruption, lacking) in [(DisruptionPhase::Chosen, 0), (DisruptionPhase::RoomReady, 1)] {
+        let mut fixture = moving(&shape("web", 1), disruption);
+        let late = fixture.pending(&shape("late", 1));
+        fixture.bind(&late, "old", 0);
+        assert_eq!(fixture.pending_count(), lacking);
+    }
+}

@@ -1,4 +1,6 @@
+mod binding_order;
 mod expiry;
+mod scores;
 
 use std::sync::Arc;
 
@@ -248,22 +250,6 @@ fn only_a_preemption_that_follows_a_refusal_is_vetoed() {
 }
 
 #[test]
-fn scores_favour_full_nodes_but_not_one_node_for_all_replicas() {
-    let mut fixture = Fixture::with([node("empty", 8), node("busy", 8), node("sibling", 8)]);
-    for (shape, node) in [(shape("other", 4), "busy"), (shape("other", 6), "sibling"), (shape("web", 1), "sibling")] {
-        let pod = fixture.pending(&shape);
-        fixture.bind(&pod, node, 0);
-    }
-    let (plain, choosy) = (fixture.pending(&shape("web", 1)), fixture.pending(&spread_over_zones("choosy")));
-    let scores = prioritize(&fixture.reservations, &Objective::default(), &plain, &["busy", "empty", "sibling"]);
-    assert!(scores.is_sorted_by(|a, b| a > b), "{scores:?}");
-    assert_eq!(
-        prioritize(&fixture.reservations, &Objective::default(), &choosy, &["busy", "empty", "sibling"]),
-        [0, 0, 0]
-    );
-}
-
-#[test]
 fn pods_seen_before_their_node_count_on_it() {
     let mut fixture = Fixture::default();
     let pod = fixture.pending(&shape("web", 1));
@@ -274,42 +260,6 @@ fn pods_seen_before_their_node_count_on_it() {
     fixture.reservations.set_node(&host("a"), None);
     assert!(fixture.reservations.is_in_use(&claim));
     assert_eq!(fixture.reservations.nodes.host_of("a"), Some(&claim));
-}
-
-#[test]
-fn pods_that_cannot_be_evicted_are_kept_together() {
-    let mut fixture = Fixture::with([node("busy", 8), node("pinned", 8)]);
-    let other = fixture.pending(&shape("other", 6));
-    fixture.bind(&other, "busy", 0);
-    let plain = fixture.pending(&shape("web", 1));
-    let protected = Pod { eviction: Eviction { do_not_evict: true, ..Eviction::default() }.into(), ..plain.clone() };
-    let pin = Pod { shape: shape("pin", 1), scheduling: Scheduling::Bound("pinned".into()), ..protected.clone() };
-    fixture.reservations.update_pod(None, Some(&pin), at(0));
-    let scores =
-        |fixture: &Fixture, pod| prioritize(&fixture.reservations, &Objective::default(), pod, &["busy", "pinned"]);
-    assert!(scores(&fixture, &plain).is_sorted_by(|a, b| a > b));
-    assert!(scores(&fixture, &protected).is_sorted_by(|a, b| a < b));
-    fixture.reservations.update_pod(Some(&pin), None, at(0));
-    assert!(scores(&fixture, &protected).is_sorted_by(|a, b| a > b));
-}
-
-#[test]
-fn a_node_scores_low_just_while_it_has_all_of_a_workload() {
-    let mut fixture = Fixture::with([node("a", 8), node("b", 8)]);
-    let (web, newcomer) = (shape("web", 1), fixture.pending(&shape("web", 1)));
-    let on = |node: &str| Pod { shape: web.clone(), scheduling: Scheduling::Bound(node.into()), ..newcomer.clone() };
-    let steps = [
-        (None, Some("a"), [true, false]),
-        (None, Some("a"), [true, false]),
-        (None, Some("b"), [false, false]),
-        (Some("a"), Some("b"), [false, false]),
-        (Some("a"), None, [false, true]),
-    ];
-    for (from, to, is_low) in steps {
-        fixture.reservations.update_pod(from.map(on).as_ref(), to.map(on).as_ref(), at(0));
-        let scores = prioritize(&fixture.reservations, &Objective::default(), &newcomer, &["a", "b"]);
-        assert_eq!([scores[0] == 1, scores[1] == 1], is_low, "{from:?} to {to:?}: {scores:?}");
-    }
 }
 
 #[test]
@@ -355,184 +305,4 @@ fn headroom_is_in_doubt_while_the_scheduler_binds_a_pod_to_a_node_of_its_choice(
     assert!(headroom::may_be_taken(&fixture.reservations));
     fixture.bind(&pod, "a", 0);
     assert!(!headroom::may_be_taken(&fixture.reservations));
-}
-
-#[test]
-fn a_pod_without_a_slot_does_not_lead_its_companions_off_their_plan() {
-    let together = AffinityTerm {
-        topology_key: keys::ZONE.into(),
-        selector: Some(Requirements::default()),
-        namespaces: [Name::default()].into(),
-        namespace_selector: None,
-    };
-    let [planned, left_over] =
-        ["first", "second"].map(|app| Arc::new(Shape::new(Spec { affinity: vec![together.clone()], ..spec(app, 1) })));
-    let booting = ExpectedNode { working: false, ..in_zone("a", node("booting", 1)) };
-    let mut fixture = Fixture::with([booting, in_zone("a", node("near", 1)), in_zone("b", node("far", 1))]);
-    fixture.planned(&planned, "booting");
-    let pod = fixture.pending(&left_over);
-    assert_eq!(fixture.filter(&pod, &["far"]), [""; 0]);
-    assert_eq!(fixture.filter(&pod, &["far", "near"]), ["near"]);
-}
-
-/// Its pods must be in the zone of some other pod.
-fn sociable(app: &str) -> Arc<Shape> {
-    let together = AffinityTerm {
-        topology_key: keys::ZONE.into(),
-        selector: Some(Requirements::default()),
-        namespaces: [Name::default()].into(),
-        namespace_selector: None,
-    };
-    Arc::new(Shape::new(Spec { affinity: vec![together], ..spec(app, 1) }))
-}
-
-#[test]
-fn pods_that_are_wanted_in_several_places_do_not_wait_for_those_that_want_them() {
-    let mut fixture = Fixture::with([in_zone("a", node("a", 2)), in_zone("b", node("b", 2))]);
-    let leaders = ["a", "b"].map(|node| {
-        fixture.planned(&sociable(node), node);
-        fixture.planned(&shape("wanted", 1), node)
-    });
-    assert_eq!(leaders.map(|pod| fixture.filter(&pod, &["a", "b"])), [["a"], ["b"]]);
-}
-
-#[test]
-fn a_pod_that_a_group_wants_waits_until_the_first_of_that_group_has_its_node() {
-    let group = sociable("group");
-    let mut fixture = Fixture::with([in_zone("a", node("near", 2)), in_zone("b", node("far", 1))]);
-    let (first, _) = (fixture.planned(&group, "near"), fixture.planned(&group, "near"));
-    let wanted = fixture.planned(&shape("wanted", 1), "far");
-    assert_eq!(fixture.ask(&wanted, &["far"], 0).refused, [("far", Refusal::OffPlan)]);
-    fixture.bind(&first, "near", 0);
-    assert_eq!(fixture.wake(1), [wanted.reference()]);
-    assert_eq!(fixture.filter(&wanted, &["far"]), ["far"]);
-}
-
-/// One pod on `old`, with room for it on `new`.
-fn moving(shape: &Arc<Shape>, disruption: DisruptionPhase) -> Fixture {
-    let mut fixture = Fixture::with([ExpectedNode { disruption, ..node("old", 2) }, node("new", 1)]);
-    let pod = fixture.planned(shape, "new");
-    fixture.bind(&pod, "old", 0);
-    fixture
-}
-
-#[test]
-fn room_for_a_pod_that_is_slow_to_leave_does_not_expire() {
-    let mut fixture = moving(&shape("web", 1), DisruptionPhase::Draining);
-    (0..3600).step_by(30).for_each(|second| drop(fixture.reservations.sweep(at(second))));
-    assert!(fixture.reservations.is_awaited(&host("new")));
-    assert_eq!(fixture.pending_count(), 0);
-}
-
-#[test]
-fn room_on_a_node_that_boots_outlasts_the_wait_for_a_slow_provider_and_then_expires() {
-    let mut fixture = Fixture::with([ExpectedNode { working: false, ..node("slow", 1) }]);
-    fixture.planned(&shape("web", 1), "slow");
-    for (minutes, is_held) in [(31, true), (36, false)] {
-        fixture.reservations.sweep(at(60 * minutes));
-        assert_eq!(fixture.reservations.is_awaited(&host("slow")), is_held, "after {minutes} minutes");
-    }
-}
-
-#[test]
-fn a_pod_that_lands_on_a_chosen_node_gets_room_once_the_move_is_due() {
-    for (disruption, lacking) in [(DisruptionPhase::Chosen, 0), (DisruptionPhase::RoomReady, 1)] {
-        let mut fixture = moving(&shape("web", 1), disruption);
-        let late = fixture.pending(&shape("late", 1));
-        fixture.bind(&late, "old", 0);
-        assert_eq!(fixture.pending_count(), lacking);
-    }
-}
-
-#[test]
-fn a_node_or_zone_that_has_its_share_of_a_workload_scores_lower() {
-    let zones = [("crowded", "a"), ("beside", "a"), ("apart", "b"), ("third", "c")];
-    let mut fixture = Fixture::with(zones.map(|(name, zone)| in_zone(zone, node(name, 8))));
-    let on_nodes = [("web", "crowded"); 2].into_iter().chain(["beside", "apart", "third"].map(|it| ("web", it)));
-    for (app, node) in on_nodes.chain([("other", "beside"), ("other", "apart")]) {
-        let pod = fixture.pending(&shape(app, 2));
-        fixture.bind(&pod, node, 0);
-    }
-    let sixth = fixture.pending(&shape("web", 2));
-    let scores = |spread_premium| {
-        let objective = Objective { spread_premium, ..Objective::default() };
-        prioritize(&fixture.reservations, &objective, &sixth, &["crowded", "beside", "apart", "third"])
-    };
-    assert_eq!(scores(300), [1, 5, 8, 6]);
-    assert_eq!(scores(0), [7, 7, 8, 6], "without a premium, a fuller node still wins");
-}
-
-#[test]
-fn an_idle_node_of_a_pool_is_not_kept_just_to_part_two_replicas() {
-    let labels = Arc::new(Labels::from([(keys::NODE_POOL.into(), "default".into())]));
-    let mut fixture = Fixture::with([node("sibling", 8), ExpectedNode { labels, ..node("idle", 8) }]);
-    let (first, second) = (fixture.pending(&shape("web", 1)), fixture.pending(&shape("web", 1)));
-    fixture.bind(&first, "sibling", 0);
-    assert_eq!(prioritize(&fixture.reservations, &Objective::default(), &second, &["sibling", "idle"]), [1, 0]);
-}
-
-#[test]
-fn a_pod_without_a_slot_keeps_out_of_the_zone_of_a_slot_whose_pod_it_repels() {
-    let nodes = [in_zone("a", node("reserved", 1)), in_zone("a", node("beside", 8)), in_zone("b", node("apart", 8))];
-    let mut fixture = Fixture::with(nodes);
-    let anti_affinity = sociable("").affinity.clone();
-    let stranger = fixture.pending(&Arc::new(Shape::new(Spec { anti_affinity, ..spec("stranger", 1) })));
-    fixture.planned(&shape("web", 1), "reserved");
-    assert_eq!(fixture.ask(&stranger, &["beside"], 0).refused, [("beside", Refusal::OutOfTurn)]);
-    assert_eq!(fixture.filter(&stranger, &["beside", "apart"]), ["apart"]);
-}
-
-#[test]
-fn a_pod_with_room_coming_spoils_no_slot_of_a_lower_priority() {
-    let booting = ExpectedNode { working: false, ..node("booting", 1) };
-    let mut fixture = Fixture::with([in_zone("a", node("reserved", 2)), in_zone("b", booting)]);
-    let anti_affinity = sociable("").affinity.clone();
-    fixture.planned(&Arc::new(Shape::new(Spec { anti_affinity, ..spec("loner", 1) })), "reserved");
-    let urgent = fixture.planned(&Arc::new(Shape::new(Spec { priority: 1, ..spec("urgent", 1) })), "booting");
-    assert_eq!(fixture.ask(&urgent, &["reserved"], 0).refused, [("reserved", Refusal::OutOfTurn)]);
-}
-
-#[test]
-fn a_pod_gives_up_the_slot_from_which_it_repels_its_siblings() {
-    let booting = ExpectedNode { working: false, ..node("booting", 1) };
-    let mut fixture = Fixture::with([in_zone("a", node("roomy", 2)), in_zone("a", booting)]);
-    let mut anti_affinity = sociable("").affinity.clone();
-    anti_affinity[0].selector = Some(Requirements::from_iter([("app", Requirement::one_of(["loner"]))]));
-    let loner = Arc::new(Shape::new(Spec { anti_affinity, ..spec("loner", 1) }));
-    fixture.planned(&shape("other", 1), "roomy");
-    let (first, _) = (fixture.planned(&loner, "booting"), fixture.pending(&loner));
-    assert_eq!(fixture.filter(&first, &["roomy"]), ["roomy"]);
-    fixture.bind(&first, "roomy", 0);
-    assert_eq!(fixture.pending_count(), 1, "the second has no slot left");
-}
-
-#[test]
-fn a_pod_waits_for_one_whose_spread_it_would_break() {
-    let mut fixture = Fixture::with([in_zone("a", node("a", 8)), in_zone("b", node("b", 8))]);
-    let selector = Some(Requirements::from_iter([("app", Requirement::exists())]));
-    let spread = Spread { required: true, selector, ..spread_over_zones("").spread[0].clone() };
-    let counts_all = Arc::new(Shape::new(Spec { spread: vec![spread], ..spec("counts-all", 1) }));
-    let (first, second) = (fixture.planned(&counts_all, "a"), fixture.planned(&shape("counted", 1), "a"));
-    assert_eq!(fixture.ask(&second, &["a"], 0).refused, [("a", Refusal::OutOfTurn)]);
-    assert_eq!(fixture.filter(&first, &["a"]), ["a"]);
-    fixture.bind(&first, "a", 0);
-    assert_eq!(fixture.wake(1).len(), 1);
-    assert_eq!(fixture.filter(&second, &["a"]), ["a"]);
-}
-
-#[test]
-fn a_pod_waits_for_all_the_slots_that_it_would_spoil_and_for_none_that_is_spoilt_already() {
-    for (bound, slots, waits) in [(0, 1, false), (0, 2, true), (1, 1, true), (2, 1, false)] {
-        let mut fixture = Fixture::with([in_zone("a", node("a", 8)), in_zone("b", node("b", 8))]);
-        let selector = Some(Requirements::from_iter([("app", Requirement::exists())]));
-        let spread = Spread { required: true, max_skew: 2, selector, ..spread_over_zones("").spread[0].clone() };
-        let counts_all = Arc::new(Shape::new(Spec { spread: vec![spread], ..spec("counts-all", 1) }));
-        for _ in 0..bound {
-            let pod = fixture.pending(&shape("running", 1));
-            fixture.bind(&pod, "a", 0);
-        }
-        (0..slots).for_each(|_| drop(fixture.planned(&counts_all, "a")));
-        let counted = fixture.planned(&shape("counted", 1), "a");
-        assert_eq!(fixture.filter(&counted, &["a"]).is_empty(), waits, "{bound} bound, {slots} slots");
-    }
 }

@@ -51,7 +51,14 @@ impl Followers {
             waiting(follower) > 0 && (draft.topology_counts.count(group, None) == 0 || draft.was_left_over[follower])
         };
         let waits = pod_data.wanted_in.iter().flat_map(|group| {
-            draft.context.wanting[group].iter().copied().filter(move |follower| needs_pod(*group, *follower))
+            draft
+                .context
+                .wanting
+                .get(group)
+                .into_iter()
+                .flatten()
+                .copied()
+                .filter(move |follower| needs_pod(*group, *follower))
         });
         let direct = waits.filter(|follower| seen.len() < MOST_FOLLOWERS && seen.insert(*follower)).collect_vec();
         seen.insert(pending);
