@@ -67,6 +67,20 @@ fn a_custom_kind_is_priced_at_the_ends_of_its_own_range_and_once_in_a_dump() {
 }
 
 #[test]
+fn the_running_pods_of_a_rollout_count_once_towards_its_peak() {
+    let owned_by = |kind: &str, name: &str| {
+        format!("ownerReferences: [{{apiVersion: v1, kind: {kind}, name: {name}, uid: u, controller: true}}]")
+    };
+    let spec = format!("spec: {{replicas: 1, template: {{spec: {{{}}}}}}}", cpu("100m"));
+    let replica_set = object("apps/v1", "ReplicaSet", &format!("name: web-1, {}", owned_by("Rollout", "web")), &spec);
+    let metadata = format!("name: a, labels: {{rollouts-pod-template-hash: '1'}}, {}", owned_by("ReplicaSet", "web-1"));
+    let pod = object("v1", "Pod", &metadata, &format!("spec: {{{}}}", cpu("100m")));
+    let (rollout, autoscaler) = (custom("Rollout", "replicas: 1, TEMPLATE"), autoscaler("Rollout", "web", 1, 8));
+    let run = plan_with(&["--catalog", CATALOG, "--peak"], &[&rollout, &replica_set, &pod, &autoscaler]);
+    assert_eq!(run.pods_on("nodes").len(), 8);
+}
+
+#[test]
 fn the_table_names_what_was_left_out() {
     let cron_job = custom("CronJob", "jobTemplate: {spec: {parallelism: 9, TEMPLATE}}");
     let input = [cron_job, custom("Database", "size: 3"), custom("Service", "TEMPLATE"), custom("PodMonitor", "")];

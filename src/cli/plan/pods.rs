@@ -72,8 +72,8 @@ pub fn gather(inventory: &mut Inventory, at_peak: bool, notes: &mut Notes) -> an
     for (key, entry) in take(&mut builder.inventory.pods) {
         builder.add_listed(&key, entry).with_context(|| format!("Pod {key}"))?;
     }
-    let has_pods = |id: &Id| builder.progress.contains_key(id);
-    let controllers = take(&mut builder.inventory.workloads).finish(at_peak, has_pods, builder.notes)?;
+    let live_pods = |id: &Id| builder.progress.get(id).map_or(0, |progress| progress.live.len());
+    let controllers = take(&mut builder.inventory.workloads).finish(at_peak, live_pods, builder.notes)?;
     let mut independent = Vec::new();
     for (id, controller) in &controllers {
         let owner = controller.owner().filter(|(kind, _)| *kind == DEPLOYMENT);

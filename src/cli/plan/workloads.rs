@@ -64,18 +64,18 @@ impl Workloads {
         borrower.map(|borrower| self.borrowers.insert(id.clone(), borrower)).is_some()
     }
 
-    /// The controllers that want pods of their own. `has_pods` says whether the input has pods of a controller's.
+    /// The controllers that want pods of their own. `live_pods` says how many of a controller's the input has.
     pub fn finish(
         mut self,
         at_peak: bool,
-        has_pods: impl Fn(&Id) -> bool,
+        live_pods: impl Fn(&Id) -> usize,
         notes: &mut Notes,
     ) -> anyhow::Result<BTreeMap<Id, ControllerObject>> {
         self.lend_templates(notes)?;
         for ((_, key), autoscaler) in take(&mut self.autoscalers) {
             self.scale(&key, autoscaler, at_peak, notes).with_context(|| format!("the autoscaler {key}"))?;
         }
-        self.drop_custom_with_offspring(has_pods);
+        self.drop_custom_with_offspring(live_pods);
         Ok(self.controllers)
     }
 
@@ -116,7 +116,7 @@ impl Workloads {
 
     /// In a dump of a cluster, what a custom object has created speaks for it, and it would count twice. If it has been
     /// rescaled, it keeps the replicas that its offspring lack.
-    fn drop_custom_with_offspring(&mut self, has_pods: impl Fn(&Id) -> bool) {
+    fn drop_custom_with_offspring(&mut self, live_pods: impl Fn(&Id) -> usize) {
         let mut offspring = BTreeMap::<Id, u64>::new();
         for ((_, key), controller) in &self.controllers {
             if let Some((kind, name)) = controller.owner() {
@@ -126,7 +126,7 @@ impl Workloads {
         }
         for (id, origin) in take(&mut self.custom) {
             // Pods are credited to the controller that has their owner's name, which one of several does not.
-            let has_uncredited_pods = id != origin && has_pods(&origin);
+            let has_uncredited_pods = id != origin && live_pods(&origin) > 0;
             if has_uncredited_pods {
                 self.controllers.remove(&id);
             } else if let Some(created) = offspring.get(&origin)
@@ -135,7 +135,9 @@ impl Workloads {
                 && u64::from(controller.wanted()) > *created
             {
                 let lacking = controller.wanted() - *created as u32;
-                self.controllers.insert(id, controller.with_replicas(lacking));
+                // The offspring's pods may be credited to it too, and must not count against what it lacks.
+                let replicas = lacking.saturating_add(live_pods(&id) as u32);
+                self.controllers.insert(id, controller.with_replicas(replicas));
             }
         }
     }
