@@ -32,6 +32,9 @@ pub struct Pod {
     pub critical: bool,
     pub ready: bool,
     pub phase: Phase,
+    /// Has the `DisruptionTarget` condition: the pod is being evicted, preempted or lost with its node, and so is not
+    /// ending at its controller's wish.
+    pub is_disruption_target: bool,
     pub eviction: CopyOnWrite<Eviction>,
     /// A hash of the scheduler's words for why it found no node. A change shows that it has tried the pod again.
     pub verdict: u32,
@@ -86,6 +89,7 @@ impl Pod {
             critical: false,
             ready: false,
             phase: Phase::Pending,
+            is_disruption_target: false,
             eviction,
             verdict: 0,
             awaited_node: None,

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{
-    Catalog, ClaimId, Labels, Name, Policy, Pool, Resources, Role, Shape, ShapeKey, Shortages, Taint, Volumes,
+    Catalog, ClaimId, Labels, Name, Policy, Pool, Price, Resources, Role, Shape, ShapeKey, Shortages, Taint, Volumes,
 };
 
 /// Each namespace's labels.
@@ -28,6 +28,8 @@ pub struct Snapshot {
     pub policy: Policy,
     /// What all claims together count against the policy's limits and the provider's.
     pub usage: Resources,
+    /// The caller will discard a plan that costs more than this, so no time goes on spreading such a plan's replicas.
+    pub most_useful_cost: Option<Price>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -10,6 +10,7 @@ mod event;
 mod fleet;
 mod karpenter_leases;
 mod learned;
+mod lost_pods;
 mod pods;
 mod pools;
 mod storage;
@@ -31,6 +32,7 @@ pub use self::daemons::Daemons;
 pub use self::event::{Change, Event, Kind, Seen, WatchState};
 pub use self::fleet::Fleet;
 pub use self::karpenter_leases::{KarpenterLease, KarpenterLeases};
+pub use self::lost_pods::LostPods;
 pub use self::pods::Pods;
 pub use self::pools::{InvalidPool, Pools, StoredPool};
 pub use self::storage::{Attachment, ClassVolumes, Storage, namespaced};
@@ -49,6 +51,7 @@ use crate::plan::afresh;
 pub struct Store {
     pub watches: Watches,
     pub pods: Pods,
+    pub lost_pods: LostPods,
     pub fleet: Fleet,
     pub pools: Pools,
     pub catalogs: Catalogs,

@@ -108,7 +108,11 @@ fn write_to_api_server(world: &mut World, write: &Write) -> Reply<Option<Event>>
         Write::EvictPod(pod) if !workloads::budget_allows(world, &world.api.pods[&pod.uid]) => {
             return refusal(429, "the pod's disruption budget forbids it");
         }
-        Write::EvictPod(pod) | Write::DeletePod { pod, .. } => pods::delete(world, &pod.uid),
+        Write::EvictPod(pod) => {
+            pods::mark_disruption_target(world, &pod.uid);
+            pods::delete(world, &pod.uid);
+        }
+        Write::DeletePod { pod, .. } => pods::delete(world, &pod.uid),
         Write::DetachPod(pod) if world.api.pods[&pod.uid].detached_at.is_some() => {}
         Write::DetachPod(pod) => pods::detach(world, &pod.uid),
         Write::ReattachPod(pod) => pods::reattach(world, &pod.uid),

@@ -239,3 +239,14 @@ fn a_pool_at_its_limit_closes_no_more_expired_nodes_than_it_can_empty() {
         assert_eq!((serving(world, 0), new), (8, replaced), "with a limit of {cpu_limit}");
     }
 }
+
+#[test]
+fn an_operator_that_has_lost_a_pod_and_can_create_none_gives_up_no_other() {
+    for loss in [Event::KillNode, Event::Interrupt] {
+        let operated = App { is_one_per_node: true, ..app("operated", Controller::Operator, 5, 2500) };
+        let blocked = Event::Begin(Fault::NoNewPods(0), FOR_GOOD);
+        let mut day =
+            day(CALM, vec![operated], &[(5, blocked), (6, loss), (30, Event::LoseLease), (35, Event::EditPool)]);
+        assert_eq!(serving(day.until(mins(60)).0, 0), 4, "{loss:?}");
+    }
+}

@@ -147,8 +147,9 @@ impl PodObject {
             scheduling,
             deleted_at: self.metadata.deletion_timestamp.as_ref().map(|time| time.0),
             critical: self.spec.critical_priority().is_some(),
-            ready: self.status.condition("Ready").is_some_and(|ready| ready.status.as_deref() == Some("True")),
+            ready: self.status.is_true("Ready"),
             phase: self.phase(),
+            is_disruption_target: self.status.is_true("DisruptionTarget"),
             eviction: self.eviction().into(),
             verdict: verdict.map_or(0, |words| xxh3_64(words.as_bytes()) as u32),
             other_labels: self.other_labels(),
@@ -246,6 +247,10 @@ impl Container {
 impl PodStatus {
     fn condition(&self, name: &str) -> Option<&Condition> {
         self.conditions.iter().flatten().find(|condition| condition.r#type.as_deref() == Some(name))
+    }
+
+    fn is_true(&self, condition: &str) -> bool {
+        self.condition(condition).is_some_and(|it| it.status.as_deref() == Some("True"))
     }
 
     fn reason(&self, condition: &str) -> Option<&str> {

@@ -21,9 +21,6 @@ pub struct Evictions {
     /// By pod UID: when Tenon set about evicting or detaching the pod. It counts as gone from then on, so that two
     /// drains cannot each leave the other's pod to serve.
     sent: CopyOnWrite<HashMap<Name, Timestamp>>,
-    /// By the UID of a controller that does not say how many pods it wants: how many Tenon has evicted that it has
-    /// not replaced.
-    unreplaced: CopyOnWrite<HashMap<Name, u32>>,
     pub surges: Surges,
 }
 
@@ -52,7 +49,9 @@ impl Evictions {
         let Some(pod) = old.or(new) else { return };
         self.surges.note_pod(old, new, now);
         let is_departure = old.is_some_and(|old| old.departs_with(new));
-        let was_evicted = is_departure && self.sent.forget(&pod.uid).is_some();
+        if is_departure {
+            self.sent.forget(&pod.uid);
+        }
 
         let Some(owner) = pod.shape.owner.as_ref().map(|owner| &owner.uid) else { return };
         if is_departure
@@ -63,20 +62,6 @@ impl Evictions {
         {
             self.surges.note_last_pod_lost(owner, now);
         }
-        let before = self.unreplaced.get(owner).copied().unwrap_or(0);
-        let after = if !was_evicted && before == 0 || store.pods.of_owner(owner).next().is_none() {
-            0
-        } else if was_evicted {
-            before + u32::from(store.workloads.replicas(&pod.shape).is_none())
-        } else {
-            // A new pod makes up for one. A pod that somebody else deletes shows that fewer are wanted.
-            before - u32::from(old.is_none() || is_departure)
-        };
-        match after {
-            _ if after == before => None,
-            0 => self.unreplaced.remove(owner),
-            _ => self.unreplaced.insert(owner.clone(), after),
-        };
     }
 }
 
@@ -200,7 +185,7 @@ pub(super) fn count_pods(Inputs { store, memory, .. }: Inputs, owner: &Name) -> 
             workload.ready += u32::from(pod.ready);
         }
     }
-    let unreplaced = memory.evictions.unreplaced.get(owner).copied().unwrap_or(0);
+    let unreplaced = store.lost_pods.of_owner(owner);
     Availability { wanted: workload.live + workload.evicting + unreplaced.max(terminating), ..workload }
 }
 

@@ -38,6 +38,7 @@ pub fn snapshot_for(inputs: Inputs, pending: Vec<PodSet>) -> Snapshot {
             Steering::Off => all_pods().map(|pods| pods.shape.scheduler.clone()).collect(),
         },
         policy: config.policy.clone(),
+        most_useful_cost: None,
         usage: total_usage(inputs),
         hosts,
         pending,

@@ -69,9 +69,10 @@ impl<'a> CostModel<'a> {
         victims: &[&'a Candidate],
         work_limit: WorkLimit,
     ) -> Result<(Gain, Plan), Unschedulable> {
-        let mut plan = trials.plan(victims, work_limit)?;
-        let (before, after) = (cost_of(victims).0 as f64, trials.cost(&plan).0 as f64);
-        let margin = before - after * (1.0 + LAUNCH_SHARE) - self.eviction * disruption_cost(victims);
+        let before = cost_of(victims).0 as f64;
+        let most_saved = before - self.eviction * disruption_cost(victims);
+        let mut plan = trials.plan(victims, work_limit, Some(Price((most_saved / (1.0 + LAUNCH_SHARE)) as u64)))?;
+        let margin = most_saved - trials.cost(&plan).0 as f64 * (1.0 + LAUNCH_SHARE);
         // Whichever offerings the provider picks, the command must still be worth it.
         let leeway = 1.0 + margin.max(0.0) / (plan.cost().0 as f64).max(1.0);
         let swaps_spot = plan.launches.len() >= victims.len()

@@ -111,7 +111,7 @@ fn launch_first(
 
 fn plan_for(input: &DisruptionInput, victims: &[&Candidate]) -> Result<Plan, Unschedulable> {
     if input.pool.replicas.is_none() {
-        return Trials::new(input, BTreeSet::new()).plan(victims, WorkLimit::default());
+        return Trials::new(input, BTreeSet::new()).plan(victims, WorkLimit::default(), None);
     }
     // A static pool launches for itself, to keep its count.
     match replenish(&input.snapshot, &input.pool.id, victims.len() as u32).1 {

@@ -24,8 +24,13 @@ impl<'a> Trials<'a> {
         Self { input, deferred }
     }
 
-    pub fn plan(&self, victims: &[&Candidate], work_limit: WorkLimit) -> Result<Plan, Unschedulable> {
-        let plan = provision(&self.without(victims), work_limit);
+    pub fn plan(
+        &self,
+        victims: &[&Candidate],
+        work_limit: WorkLimit,
+        most_useful_cost: Option<Price>,
+    ) -> Result<Plan, Unschedulable> {
+        let plan = provision(&Snapshot { most_useful_cost, ..self.without(victims) }, work_limit);
         match plan.unplaced.first() {
             None => Ok(plan),
             Some(first) => Err(Unschedulable {

@@ -47,7 +47,7 @@ fn would_wait(input: &DisruptionInput, candidate: &Candidate) -> bool {
 fn limits_have_room(input: &DisruptionInput, candidates: &[&Candidate]) -> bool {
     let nodes = chain(&input.held_drains, candidates.iter().copied()).collect_vec();
     let shapes_without_room = |input: &DisruptionInput| {
-        let trial = Trials::new(input, BTreeSet::new()).plan(&nodes, WorkLimit::default());
+        let trial = Trials::new(input, BTreeSet::new()).plan(&nodes, WorkLimit::default(), None);
         trial.err().map(|unschedulable| unschedulable.shapes)
     };
     shapes_without_room(input).is_none_or(|shapes| Some(shapes) == shapes_without_room(&without_limits(input)))

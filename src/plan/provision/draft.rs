@@ -168,6 +168,12 @@ impl<'a> Draft<'a> {
         node.forget_outgrown(fit.offer, offers);
     }
 
+    /// What the new nodes cost without any CPU credits.
+    pub fn least_cost(&self) -> Price {
+        let objective = &self.context.snapshot.policy.objective;
+        self.nodes.iter().map(|node| self.context.offers[node.offer].node.cost(objective, 0)).sum()
+    }
+
     pub fn placements(&self) -> Vec<Placement> {
         let used =
             self.context.open_hosts.iter().zip(&self.existing_nodes).filter(|(_, existing)| !existing.pods.is_empty());

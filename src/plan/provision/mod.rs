@@ -132,7 +132,8 @@ fn fill<'a>(context: &'a Context<'a>, expected: &[usize], work_limit: &mut WorkL
     let draft = first_fit::draft(context, expected, &context.offers.ledger);
     let mut draft = limits::pack_tighter(&draft, expected, *work_limit).unwrap_or_else(|| repacked(draft, work_limit));
     work_limit.steps += for_spread;
-    let spread_premiums = spread::apply(&mut draft, work_limit);
+    let is_useful = context.snapshot.most_useful_cost.is_none_or(|most| draft.least_cost() <= most);
+    let spread_premiums = if is_useful { spread::apply(&mut draft, work_limit) } else { Vec::new() };
     first_fit::place_all(&mut draft);
     (draft, spread_premiums)
 }

@@ -73,6 +73,11 @@ pub fn delete(world: &mut World, uid: &Name) {
     }
 }
 
+/// The eviction API, preemption and the controllers that clear a failed node all set this condition before they delete.
+pub fn mark_disruption_target(world: &mut World, uid: &str) {
+    world.api.edit_pod(uid, |pod| pod.seen.is_disruption_target = true);
+}
+
 /// Deletes the pod for somebody other than Tenon.
 pub fn delete_by_others(world: &mut World, uid: &Name) {
     world.apps[world.api.pods[uid].app].disturbed_at = world.now;
@@ -110,6 +115,9 @@ pub fn step(world: &mut World) {
     let changes =
         world.api.pods.values().filter_map(|pod| Some((pod.seen.uid.clone(), pod.app, next_change(world, pod)?)));
     for (uid, app, change) in changes.collect_vec() {
+        if matches!(change, Change::Evict | Change::Remove) && world.api.pods[&uid].is_live() {
+            mark_disruption_target(world, &uid);
+        }
         match change {
             Change::Ready(is_ready) => {
                 world.api.edit_pod(&uid, |pod| (pod.seen.ready, pod.seen.phase) = (is_ready, Phase::Running))

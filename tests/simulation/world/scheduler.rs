@@ -149,7 +149,10 @@ fn preempt(world: &mut World, pod: &Pod) -> Option<Name> {
     let is_nominated = |node: &Name| pod.seen.scheduling == Scheduling::Nominated(node.clone());
     let useful = by_node.filter_map(victims_on).filter(|(node, victims)| !victims.is_empty() || is_nominated(node));
     let (node, victims) = useful.min_by_key(|(_, victims)| victims.len())?;
-    victims.iter().for_each(|uid| pods::delete_by_others(world, uid));
+    for uid in &victims {
+        pods::mark_disruption_target(world, uid);
+        pods::delete_by_others(world, uid);
+    }
     Some(node)
 }
 
