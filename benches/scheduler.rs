@@ -1,4 +1,4 @@
-//! What the extender costs kube-scheduler: `cargo bench --bench scheduler`.
+//! What the extender and the binding webhook cost kube-scheduler: `cargo bench --bench scheduler`.
 //!
 //! On a real control plane, each scheduler starts with a full queue, and is timed from its first binding to its last.
 
@@ -15,11 +15,33 @@ use tenon::sim::{Behaviour, Sandbox, Setup, catalog};
 use tokio::time::{sleep, timeout};
 
 const NODES: usize = 500;
-const PODS: usize = 2000;
 const WORKLOADS: usize = 100;
 const ROUNDS: usize = 3;
 const CREATIONS_AT_ONCE: usize = 16;
 const PATIENCE: Duration = Duration::from_mins(3);
+
+/// The scheduler's limit on its calls to the API server, and how many pods it takes to time that.
+#[derive(Clone, Copy)]
+struct RateLimit {
+    qps: u32,
+    burst: u32,
+    pods: usize,
+}
+
+const DEFAULT: RateLimit = RateLimit { qps: 50, burst: 100, pods: 600 };
+const RAISED: RateLimit = RateLimit { qps: 500, burst: 500, pods: 2000 };
+
+/// Each with the percentage of nodes to score, whether it has the extender, and whether it has the webhook.
+const CASES: [(&str, RateLimit, Option<u32>, bool, bool); 8] = [
+    ("the default sample, alone", DEFAULT, None, false, false),
+    ("the default sample, with the webhook", DEFAULT, None, false, true),
+    ("the default sample, alone", RAISED, None, false, false),
+    ("the default sample, with the webhook", RAISED, None, false, true),
+    ("the default sample, with the extender", RAISED, None, true, false),
+    ("every node, alone", RAISED, Some(100), false, false),
+    ("every node, with the extender", RAISED, Some(100), true, false),
+    ("every node, with both", RAISED, Some(100), true, true),
+];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
@@ -32,17 +54,26 @@ async fn main() -> anyhow::Result<()> {
     sandbox.control_plane.apply(&static_pool().to_string()).await?;
     timeout(PATIENCE, all_initialized(sandbox.control_plane.client())).await??;
 
-    println!("{NODES} nodes, {PODS} pods; pods a second in {ROUNDS} rounds");
+    println!("{NODES} nodes; pods a second in {ROUNDS} rounds");
     let extenders = sandbox.scheduler_config().await?["extenders"].take();
-    for (percentage, scope) in [(json!(100), "every node"), (Value::Null, "the default sample")] {
-        for (extenders, who) in [(&Value::Null, "alone"), (&extenders, "with Tenon")] {
-            let config = json!({"percentageOfNodesToScore": percentage, "extenders": extenders});
-            let mut rates = Vec::new();
-            for _ in 0..ROUNDS {
-                rates.push(timeout(PATIENCE, pods_per_second(&sandbox, config.clone())).await??);
-            }
-            println!("  {:<34}{rates:.0?}", format!("{scope}, {who}"));
+    let webhooks = sandbox.registration("webhooks").await?;
+    for (index, (label, limit, percentage, has_extender, has_webhook)) in CASES.into_iter().enumerate() {
+        if has_webhook {
+            sandbox.control_plane.apply(&webhooks).await?;
+        } else {
+            sandbox.control_plane.kubectl(&["delete", "--ignore-not-found", "--filename=-"], &webhooks).await?;
         }
+        let config = json!({
+            "clientConnection": {"qps": limit.qps, "burst": limit.burst},
+            "percentageOfNodesToScore": percentage,
+            "extenders": has_extender.then_some(&extenders),
+        });
+        // Tenon remembers by its name whether a scheduler calls the extender.
+        let (name, mut rates) = (format!("timed-{index}"), Vec::new());
+        for _ in 0..ROUNDS {
+            rates.push(timeout(PATIENCE, pods_per_second(&sandbox, &name, config.clone(), limit.pods)).await??);
+        }
+        println!("  {:>4} calls a second, {label:<40}{rates:.1?}", limit.qps);
     }
     Ok(())
 }
@@ -68,25 +99,26 @@ async fn all_initialized(client: Client) -> kube::Result<()> {
     Ok(())
 }
 
-async fn pods_per_second(sandbox: &Sandbox, config: Value) -> anyhow::Result<f64> {
+async fn pods_per_second(sandbox: &Sandbox, name: &str, config: Value, count: usize) -> anyhow::Result<f64> {
     let pods = &Api::<Pod>::default_namespaced(sandbox.control_plane.client());
-    let create = |index| async move { anyhow::Ok(pods.create(&Default::default(), &pod(index)?).await.map(drop)?) };
-    stream::iter(0..PODS).map(create).buffer_unordered(CREATIONS_AT_ONCE).try_collect::<()>().await?;
+    let create =
+        |index| async move { anyhow::Ok(pods.create(&Default::default(), &pod(index, name)?).await.map(drop)?) };
+    stream::iter(0..count).map(create).buffer_unordered(CREATIONS_AT_ONCE).try_collect::<()>().await?;
 
-    let scheduler = sandbox.control_plane.start_named_scheduler("timed", config)?;
+    let scheduler = sandbox.control_plane.start_named_scheduler(name, config)?;
     let bound = watcher(pods.clone(), watcher::Config::default().fields("spec.nodeName!=")).applied_objects();
-    let times: Vec<_> = bound.map_ok(|_| Instant::now()).take(PODS).try_collect().await?;
+    let times: Vec<_> = bound.map_ok(|_| Instant::now()).take(count).try_collect().await?;
     drop(scheduler);
 
     pods.delete_collection(&DeleteParams::default().grace_period(0), &ListParams::default()).await?;
-    Ok((PODS - 1) as f64 / (times[PODS - 1] - times[0]).as_secs_f64())
+    Ok((count - 1) as f64 / (times[count - 1] - times[0]).as_secs_f64())
 }
 
-fn pod(index: usize) -> serde_json::Result<Pod> {
+fn pod(index: usize, scheduler: &str) -> serde_json::Result<Pod> {
     let container =
         json!({"name": "main", "image": "none", "resources": {"requests": {"cpu": "500m", "memory": "1Gi"}}});
     serde_json::from_value(json!({
         "metadata": {"name": format!("pod-{index}"), "labels": {"app": format!("app-{}", index % WORKLOADS)}},
-        "spec": {"schedulerName": "timed", "containers": [container]},
+        "spec": {"schedulerName": scheduler, "containers": [container]},
     }))
 }

@@ -87,6 +87,9 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  - apiGroups: [""]
+    resources: [pods/binding]
+    verbs: [create]
   # What CapacityBuffers refer to.
   - apiGroups: [""]
     resources: [podtemplates]
@@ -334,6 +337,18 @@ webhooks:
       - {apiGroups: [karpenter.sh], apiVersions: [v1alpha5], resources: [machines], operations: [CREATE, UPDATE]}
       - {apiGroups: [karpenter.sh], apiVersions: [v1], resources: [nodepools], operations: [CREATE, UPDATE]}
       - {apiGroups: [karpenter.sh], apiVersions: [v1], resources: [nodeclaims], operations: [CREATE, UPDATE]}
+  - name: bindings.tenon.sh
+    clientConfig:
+      service: {namespace: "tenon", name: tenon, path: /mutate-binding}
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "tenon"]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/binding, bindings], operations: [CREATE]}
 ---
 # Source: tenon/templates/webhooks.yaml
 apiVersion: admissionregistration.k8s.io/v1

@@ -48,6 +48,11 @@ webhooks:
   # With tls.existingSecret, something else must fill in caBundle, such as cert-manager.io/inject-ca-from.
   annotations: {}
 
+# Where the scheduler calls no extender, Tenon binds pods itself and reviews the scheduler's bindings.
+# Turned off, it has neither the right nor the webhook for that.
+binding:
+  enabled: true
+
 # A second kube-scheduler that calls the extender, for the namespaces labelled tenon.sh/scheduler=true.
 scheduler:
   enabled: false

@@ -27,6 +27,8 @@ pub const SPREAD_PREMIUM: &str = "tenon.sh/spread-premium";
 pub const SCHEDULER: &str = "tenon.sh/scheduler";
 /// On the steering Lease: when each scheduler last called, as JSON.
 pub const EXTENDER_CALLS: &str = "tenon.sh/extender-calls";
+/// On the steering Lease: how to reach the leader, and how it steers, as JSON.
+pub const LEADER: &str = "tenon.sh/leader";
 /// On Tenon's Secret: asks for a new certificate authority now.
 pub const ROTATE: &str = "tenon.sh/rotate";
 

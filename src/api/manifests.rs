@@ -6,6 +6,7 @@ use kube::CustomResourceExt;
 use kube::api::ApiResource;
 use serde_json::{Value, json};
 
+use super::admission::binding;
 use super::karpenter::{v1, v1alpha5};
 use super::{GENERATIONS, buffer, claim, ec2, json, keys, overlay, pool};
 use crate::certs::Pair;
@@ -14,6 +15,8 @@ use crate::certs::Pair;
 pub const WEBHOOK_CONFIGURATION: &str = "tenon";
 /// The labels of the Deployment that runs `tenon serve`, and of its pods.
 pub const CONTROLLER_SELECTOR: &str = "app.kubernetes.io/name=tenon,app.kubernetes.io/component=controller";
+/// No webhook sees the pods of this namespace, or of Tenon's own.
+pub const EXEMPT_NAMESPACE: &str = "kube-system";
 /// Handlers answer from memory, so this is reached only when Tenon is down, and then every new pod waits it out.
 const WEBHOOK_TIMEOUT_SECONDS: u32 = 2;
 /// The in-tree plugins score up to 1200 and one point from an extender counts ten times its weight, so each decides.
@@ -88,7 +91,7 @@ pub fn webhooks(endpoint: &Endpoint<'_>, ca_pem: &[u8]) -> Vec<Value> {
         };
         client["caBundle"] = BASE64_STANDARD.encode(ca_pem).into();
         let mut webhook = json!({
-            "name": format!("{name}.tenon.sh"),
+            "name": name,
             "clientConfig": client,
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
@@ -98,28 +101,35 @@ pub fn webhooks(endpoint: &Endpoint<'_>, ca_pem: &[u8]) -> Vec<Value> {
         json_patch::merge(&mut webhook, &more);
         webhook
     };
-    let on_create =
-        |plural| json!([{"apiGroups": [""], "apiVersions": ["v1"], "resources": [plural], "operations": ["CREATE"]}]);
-    let mut exempt = vec!["kube-system"];
+    let on_create = |resources: &[&str]| json!([{"apiGroups": [""], "apiVersions": ["v1"], "resources": resources, "operations": ["CREATE"]}]);
+    let mut exempt = vec![EXEMPT_NAMESPACE];
     if let Endpoint::Service { namespace, .. } = endpoint {
         exempt.push(namespace);
     }
-    let pods = json!({
-        "rules": on_create("pods"),
-        "reinvocationPolicy": "IfNeeded",
-        "namespaceSelector": {"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": exempt}]},
+    let others =
+        json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": exempt}]});
+    let pods = json!({"rules": on_create(&["pods"]), "reinvocationPolicy": "IfNeeded", "namespaceSelector": others});
+    // An answer counts the pod on its node, which is a side effect.
+    let bindings = json!({
+        "rules": on_create(&["pods/binding", "bindings"]),
+        "sideEffects": "NoneOnDryRun",
+        "namespaceSelector": others,
     });
     let pools_and_claims =
         || GENERATIONS.iter().flat_map(|generation| [pool::resource(*generation), claim::resource(*generation)]);
     let mutating = [
-        webhook("pods", "/mutate", pods),
-        webhook("nodes", "/mutate", json!({"rules": on_create("nodes")})),
-        webhook("defaults", "/mutate", on_new_specs(pools_and_claims())),
+        webhook("pods.tenon.sh", "/mutate", pods),
+        webhook("nodes.tenon.sh", "/mutate", json!({"rules": on_create(&["nodes"])})),
+        webhook("defaults.tenon.sh", "/mutate", on_new_specs(pools_and_claims())),
+        webhook(binding::WEBHOOK, binding::PATH, bindings),
     ];
     let validated = pools_and_claims().chain([overlay::resource(), buffer::resource()]);
     vec![
         configuration("MutatingWebhookConfiguration", &mutating),
-        configuration("ValidatingWebhookConfiguration", &[webhook("validation", "/validate", on_new_specs(validated))]),
+        configuration(
+            "ValidatingWebhookConfiguration",
+            &[webhook("validation.tenon.sh", "/validate", on_new_specs(validated))],
+        ),
     ]
 }
 

@@ -45,6 +45,11 @@ const TO_ACT_AT_HOME: [Rule; 4] = [
     ("", "configmaps=tenon-learned", "get create patch"),
 ];
 
+/// Without this, Tenon works as it does under `--binding off`.
+pub fn to_bind() -> ResourceAttributes {
+    expand(&("", "pods/binding", "create"), None).remove(0)
+}
+
 pub fn needed(own_namespace: &str, acts: bool) -> Vec<ResourceAttributes> {
     let everywhere = chain(&TO_READ, TO_ACT.iter().filter(|_| acts)).flat_map(|rule| expand(rule, None));
     let at_home = chain(&TO_READ_AT_HOME, TO_ACT_AT_HOME.iter().filter(|_| acts));

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use super::lease::SteeredBy;
 use crate::model::Name;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,6 +19,8 @@ pub enum Role {
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     pub role: Role,
+    #[serde(default)]
+    pub steered_by: SteeredBy,
     /// Of every node that has a price, Tenon's or not.
     pub cost_per_hour: f64,
     pub pools: Vec<Pool>,

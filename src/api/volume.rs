@@ -26,6 +26,7 @@ const MIGRATED: [(&str, &str); 3] = [
 ];
 /// The volume controller sets this once it has bound a claim, and the scheduler waits for it.
 const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
+const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 /// Drivers of network file systems attach nothing, so their volumes work on many nodes whatever the access mode says.
 const FILE_DRIVERS: [&str; 8] = [
     "efs.csi.aws.com",
@@ -81,6 +82,8 @@ pub struct ClaimSummary {
     pub exclusive: bool,
     /// Whether it is deleted with its pod, as that of a generic ephemeral volume is.
     pub ephemeral: bool,
+    /// The node for which the scheduler has asked that its volume be made.
+    pub selected_node: Option<Name>,
 }
 
 impl ClaimObject {
@@ -102,6 +105,7 @@ impl ClaimObject {
             class: meta::non_empty(class),
             ephemeral: self.metadata.owner_references.iter().flatten().any(|owner| owner.kind == "Pod"),
             deleting: self.metadata.deletion_timestamp.is_some(),
+            selected_node: meta::non_empty(meta::annotation(&self.metadata, SELECTED_NODE)),
         }
     }
 }

@@ -13,7 +13,7 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{DigitallySignedStruct, DistinguishedName, RootCertStore, ServerConfig, SignatureScheme};
 
-use super::{Pair, Validity};
+use super::{Pair, Validity, pinned};
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Credentials {
@@ -25,6 +25,8 @@ pub struct Credentials {
 pub struct Identity {
     pub config: Arc<ServerConfig>,
     pub expires_at: Timestamp,
+    /// Of the server's own certificate.
+    pub fingerprint: String,
     clients: Option<Arc<dyn ClientCertVerifier>>,
     source: Credentials,
 }
@@ -42,9 +44,11 @@ impl Identity {
             Some(clients) => builder.with_client_cert_verifier(Arc::new(JudgedLater(clients.clone()))),
             None => builder.with_no_client_auth(),
         };
-        let mut config = builder.with_single_cert(certificates(&source.server.cert)?, key)?;
+        let chain = certificates(&source.server.cert)?;
+        let fingerprint = chain.first().map(pinned::fingerprint).unwrap_or_default();
+        let mut config = builder.with_single_cert(chain, key)?;
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        Ok(Self { config: Arc::new(config), expires_at, clients, source })
+        Ok(Self { config: Arc::new(config), expires_at, fingerprint, clients, source })
     }
 
     pub fn checks_clients(&self) -> bool {

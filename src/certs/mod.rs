@@ -3,6 +3,7 @@
 mod authority;
 mod identity;
 mod keyring;
+mod pinned;
 
 use std::fs::{self, OpenOptions};
 use std::io::Write;
@@ -17,6 +18,7 @@ use self::authority::Authority;
 pub use self::authority::{Pair, Validity, check_hosts};
 pub use self::identity::{Credentials, Current, Identity};
 pub use self::keyring::Keyring;
+pub use self::pinned::trusting_only;
 
 /// PEM files, named as in Tenon's Secret.
 #[derive(Clone, Debug)]

@@ -21,7 +21,7 @@ use super::tls::TlsArgs;
 use super::values::{address, duration, loopback};
 use crate::certs;
 use crate::control;
-use crate::decide::{Batching, Config, Steering};
+use crate::decide::{Batching, Binding, Config, Steering};
 use crate::model::Name;
 use crate::server::Server;
 use crate::state::{State, off_thread};
@@ -47,6 +47,10 @@ pub struct Args {
     /// Whether the schedulers call the extender
     #[arg(long, env = "TENON_STEERING", default_value = "auto")]
     steering: Steering,
+
+    /// Whether Tenon may bind pods and redirect bindings, where the scheduler calls no extender
+    #[arg(long, env = "TENON_BINDING", default_value = "auto")]
+    binding: Binding,
 
     /// Replace the drifted nodes of Provisioners too; those of NodePools always are
     #[arg(long, env = "TENON_REPLACE_DRIFTED", value_parser = clap::builder::BoolishValueParser::new())]
@@ -113,15 +117,16 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let client = Client::try_from(config)?;
     // Finds a mistyped URL or file now, and not once the API server has told the cluster's name.
     let provider = args.provider.build(args.cluster_name.as_deref().unwrap_or_default().into(), &client).await?;
-    let state = Arc::new(State::new(args.to_config(provider.instance_label())?));
-    drop(provider);
     let in_cluster = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
-    let own_namespace = in_cluster.then(|| client.default_namespace().into());
+    let own_namespace = in_cluster.then(|| Name::from(client.default_namespace()));
+    let state = Arc::new(State::new(args.to_config(provider.instance_label(), own_namespace.clone())?));
+    drop(provider);
     let server = Server {
         state: state.clone(),
         tls: tls.clone(),
         client: client.clone(),
         own_namespace,
+        leader_client: Default::default(),
         pod_metrics: args.pod_metrics,
     };
     info!(%address, observing = args.observe, version = env!("CARGO_PKG_VERSION"), "serving");
@@ -130,7 +135,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         let Some(cluster) = stop.run_until_cancelled(args.cluster_name(&client)).await else { return Ok(()) };
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let provider = args.provider.build(cluster, &client).await?;
-        control::run(&format!("{host}/{address}"), state, client.clone(), provider, stop.clone()).await
+        let endpoint = control::Endpoint { address, tls: tls.clone() };
+        control::run(&format!("{host}/{address}"), endpoint, state, client.clone(), provider, stop.clone()).await
     };
     let renewing = OptionFuture::from(renewals.map(|source| control::certificates::keep(source, &tls, client.clone())));
     let renewing = stop.run_until_cancelled(renewing).map(Ok);
@@ -138,10 +144,12 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 impl Args {
-    fn to_config(&self, instance_label: Option<&str>) -> anyhow::Result<Config> {
+    fn to_config(&self, instance_label: Option<&str>, own_namespace: Option<Name>) -> anyhow::Result<Config> {
         Ok(Config {
             observes: self.observe,
             steering: self.steering,
+            binding: self.binding,
+            own_namespace,
             batching: Batching { idle: self.batch_idle_duration.try_into()?, max: self.batch_max_duration.try_into()? },
             policy: self.policy.to_model(),
             replaces_all_drifted: self.replace_drifted,

@@ -26,7 +26,7 @@ impl Cluster {
                 Change::Host(host) => self.refresh_host(host, now),
                 Change::Resumed => self.view.reservations.excuse_unused_slots(now),
                 Change::ExtenderCalls => {
-                    self.view.extender.detection.note_shared(self.view.store.extender_calls.clone())
+                    self.view.extender.detection.note_shared(self.view.store.steering.extender_calls.clone())
                 }
                 _ => {}
             }
@@ -46,6 +46,12 @@ impl Cluster {
         if let Some(term) = self.term.as_mut().filter(|_| node.as_ref().is_some_and(ExpectedNode::is_disrupting)) {
             term.queue.wake(Task::PendingPods, now + DRAINS_GATHER_FOR);
         }
+        let old = reservations.nodes.get(host).map(|info| &info.node);
+        if let Some((term, new)) = self.term.as_mut().zip(node.as_ref())
+            && let Some(name) = new.node_name.as_ref().filter(|_| old.is_none_or(|old| !old.looks_like(new)))
+        {
+            term.memory.bindings.placements.note_edit(name, now);
+        }
         reservations.set_node(host, node);
         if let HostId::Claim(id) = host
             && let Some(stored) = store.fleet.claim(id).and_then(|claim| claim.reservations.as_ref())
@@ -61,9 +67,13 @@ impl Cluster {
     }
 
     fn update_pod(&mut self, old: Option<&Pod>, new: Option<&Pod>, now: Timestamp) {
-        let View { reservations, extender, .. } = &mut self.view;
-        let was_assumed = new.is_some_and(|pod| reservations.assumed.contains(&pod.uid));
+        let View { config, reservations, extender, .. } = &mut self.view;
+        let assumed = new.and_then(|pod| reservations.assumed.get(&pod.uid));
+        let (was_assumed, was_filtered) = (assumed.is_some(), assumed.is_some_and(|it| it.filtered_at.is_some()));
         reservations.update_pod(old, new, now);
+        if let Some(term) = self.term.as_mut().filter(|_| config.may_bind()) {
+            term.memory.bindings.note_pod(config, reservations, (old, new), now);
+        }
         if let Some(old) =
             old.filter(|old| Reservations::awaits_binding(old) && !new.is_some_and(Reservations::awaits_binding))
         {
@@ -74,9 +84,9 @@ impl Cluster {
         let Some(pod) = new.filter(|pod| before != Some(&pod.scheduling)) else { return };
         let is_scheduling_event = match pod.scheduling {
             Scheduling::Unschedulable => pod.is_live_workload(),
-            Scheduling::Bound(_) if before.is_some() && !was_assumed => {
+            Scheduling::Bound(_) if before.is_some() && !was_filtered => {
                 extender.detection.note_binding(&pod.shape.scheduler, now);
-                pod.shape.role == Role::Workload && before == Some(&Scheduling::Unschedulable)
+                !was_assumed && pod.shape.role == Role::Workload && before == Some(&Scheduling::Unschedulable)
             }
             _ => false,
         };

@@ -80,6 +80,8 @@ impl Cluster {
                     self.wake_host(&host, now);
                 }
                 (Update::EndReservationIfUnwanted(host), _) => self.view.reservations.end_if_unwanted(&host),
+                (Update::Assume(uid, pod), _) => self.view.reservations.assume(uid, pod),
+                (Update::ForgetAssumed(uid), _) => self.view.reservations.forget_assumed(&uid),
                 (Update::Wake(task), Some(term)) => term.queue.wake(task, now),
                 (Update::WakeAll, Some(term)) => term.wake_all(&self.view.store, now),
                 (Update::Wake(_) | Update::WakeAll, None) => {}

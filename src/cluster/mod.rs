@@ -7,6 +7,7 @@ mod changes;
 pub mod history;
 mod jobs;
 mod queue;
+mod steering;
 #[cfg(test)]
 mod tests;
 
@@ -17,10 +18,10 @@ use self::history::{History, Totals};
 pub use self::jobs::Job;
 pub use self::queue::Failed;
 use self::queue::WorkQueue;
+use crate::decide::binding::Bindings;
 use crate::decide::{Config, Inputs, Memory, Task, View, claim};
-use crate::model::{CopyOnWrite, HostId, Name, Pod, PodRef, ShapeKey};
+use crate::model::{CopyOnWrite, HostId};
 use crate::reserve::Notice;
-use crate::steer::Verdict;
 use crate::store::Event;
 
 #[derive(Debug)]
@@ -86,13 +87,17 @@ impl Cluster {
     pub fn begin_leading(&mut self, seed: u64, now: Timestamp) {
         let mut queue = WorkQueue::new(seed);
         queue.wake(Task::Start, now);
-        self.term = Some(Term { memory: Memory::new(seed, now), queue });
+        let mut memory = Memory::new(seed, now);
+        memory.bindings = Bindings::after(self.view.store.steering.leader.as_ref().map(|it| it.steered_by), now);
+        self.term = Some(Term { memory, queue });
         self.history.forget_starting_pods();
         self.refresh_claims(now);
     }
 
     pub fn stop_leading(&mut self, now: Timestamp) {
-        self.term = None;
+        if let Some(term) = self.term.take() {
+            term.memory.bindings.in_flight().for_each(|uid| self.view.reservations.forget_assumed(uid));
+        }
         self.apply(Event::PlannedClaimsAbandoned, now);
         for id in self.view.reservations.nodes.with_headroom().map(|(id, _)| id.clone()).collect_vec() {
             self.view.reservations.set_headroom(&id, Default::default());
@@ -111,6 +116,9 @@ impl Cluster {
         }
         // Bindings are missed while a watch is behind, so no slot expires then.
         let notices = if self.view.may_act() { self.view.reservations.sweep(now) } else { Vec::new() };
+        if let Some(term) = self.term.as_mut().filter(|_| self.view.may_act()) {
+            term.tick_bindings(&mut self.view, now);
+        }
         for notice in &notices {
             if let (Notice::Expired(host, slots), Some(term)) = (notice, &mut self.term) {
                 claim::note_expired_slots(&self.view, &mut term.memory, host, slots, now);
@@ -120,32 +128,6 @@ impl Cluster {
             }
         }
         notices
-    }
-
-    /// Answers the scheduler's `filter`. A replica that may not steer lets everything through.
-    pub fn filter<'a>(&mut self, pod: &Pod, offered: Vec<&'a str>, now: Timestamp) -> Verdict<'a> {
-        self.note_call(&pod.shape.scheduler, now);
-        if !self.view.may_steer(now) {
-            return Verdict::pass(offered);
-        }
-        let View { store, reservations, extender, .. } = &mut self.view;
-        extender.filter(reservations, pod, &offered, &store.namespaces, now)
-    }
-
-    pub fn note_call(&mut self, scheduler: &Name, now: Timestamp) {
-        if !self.view.config.observes {
-            self.view.extender.detection.note_call(scheduler, now);
-        }
-    }
-
-    /// Answers the scheduler's `preempt`.
-    pub fn vetoes_preemption(&mut self, pod: &Pod, now: Timestamp) -> bool {
-        self.view.extender.refusals.vetoes_preemption(pod, now)
-    }
-
-    /// A refused pod has been annotated, so that the scheduler tries it again.
-    pub fn note_woken(&mut self, shape: ShapeKey, pod: &PodRef) {
-        self.view.extender.refusals.note_woken(shape, pod);
     }
 
     /// Who knows of moves changes with the Lease.

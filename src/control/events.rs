@@ -16,10 +16,10 @@ use tokio::sync::mpsc;
 
 use super::kube_calls::KubeCalls;
 use super::retry::Retry;
-use crate::api;
 use crate::api::report::Decision;
 use crate::decide::Subject;
 use crate::state::State;
+use crate::{api, model};
 
 /// The reason of the events that say why a node is not removed.
 pub(super) const STAYING: &str = "Staying";
@@ -33,6 +33,7 @@ const INSTANCE_LIMIT: usize = 128;
 
 /// kube's recorder is not used, since it folds an event into an earlier one whose note differs.
 pub(super) struct Events {
+    kube: KubeCalls,
     queue: mpsc::Sender<Event>,
     state: Arc<State>,
     instance: String,
@@ -44,20 +45,17 @@ impl Events {
     /// Also returns the task that writes them.
     pub fn new(kube: KubeCalls, state: Arc<State>, replica: &str) -> (Self, impl Future<Output = ()> + use<>) {
         let (queue, mut queued) = mpsc::channel::<Event>(QUEUE);
-        let writer = async move {
-            let mut retry = Retry::default();
-            while let Some(event) = queued.recv().await {
-                let namespace = event.regarding.as_ref().and_then(|subject| subject.namespace.as_deref());
-                let events = Api::namespaced(kube.client.clone(), namespace.unwrap_or("default"));
-                let outcome = match kube.call_opt(events.create(&PostParams::default(), &event)).await {
-                    Err(kube::Error::Api(status)) if status.message.contains("being terminated") => Ok(()),
-                    outcome => outcome.map(drop),
-                };
-                retry.pace("write an event", outcome.map_err(Into::into), Duration::ZERO).await;
+        let writer = {
+            let kube = kube.clone();
+            async move {
+                let mut retry = Retry::default();
+                while let Some(event) = queued.recv().await {
+                    retry.pace("write an event", write(&kube, &event).await.map_err(Into::into), Duration::ZERO).await;
+                }
             }
         };
         let instance = replica[..replica.floor_char_boundary(INSTANCE_LIMIT)].to_owned();
-        (Self { queue, state, instance, hasher: RandomState::new(), sent: Mutex::default() }, writer)
+        (Self { kube, queue, state, instance, hasher: RandomState::new(), sent: Mutex::default() }, writer)
     }
 
     pub fn tell(&self, subject: &Subject, reason: &str, note: &str) -> bool {
@@ -66,6 +64,12 @@ impl Events {
 
     pub fn warn(&self, subject: &Subject, reason: &str, note: &str) -> bool {
         self.publish(reference(subject), "Warning", reason, note)
+    }
+
+    /// The event that a scheduler writes for a binding. A burst has too many for the queue, so this waits for the write.
+    pub async fn write_scheduled(&self, pod: &model::Pod, note: &str) -> kube::Result<()> {
+        let event = self.event(reference(&Subject::Pod(pod.clone())), "Normal", "Scheduled", note);
+        write(&self.kube, &Event { action: Some("Binding".into()), ..event }).await
     }
 
     /// Returns whether it is news.
@@ -88,7 +92,14 @@ impl Events {
                 warning: kind == "Warning",
             });
         }
-        let event = Event {
+        if self.queue.try_send(self.event(subject, kind, reason, note)).is_ok() {
+            sent.insert(fingerprint, Instant::now());
+        }
+        true
+    }
+
+    fn event(&self, subject: ObjectReference, kind: &str, reason: &str, note: &str) -> Event {
+        Event {
             metadata: ObjectMeta { generate_name: Some("tenon-".into()), ..ObjectMeta::default() },
             regarding: Some(subject),
             type_: Some(kind.into()),
@@ -99,11 +110,16 @@ impl Events {
             reporting_controller: Some("tenon".into()),
             reporting_instance: Some(self.instance.clone()),
             ..Event::default()
-        };
-        if self.queue.try_send(event).is_ok() {
-            sent.insert(fingerprint, Instant::now());
         }
-        true
+    }
+}
+
+async fn write(kube: &KubeCalls, event: &Event) -> kube::Result<()> {
+    let namespace = event.regarding.as_ref().and_then(|subject| subject.namespace.as_deref());
+    let events = Api::namespaced(kube.client.clone(), namespace.unwrap_or("default"));
+    match kube.call_opt(events.create(&PostParams::default(), event)).await {
+        Err(kube::Error::Api(status)) if status.message.contains("being terminated") => Ok(()),
+        outcome => outcome.map(drop),
     }
 }
 

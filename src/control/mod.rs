@@ -17,6 +17,7 @@ mod retry;
 mod steering;
 mod tick;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,7 +33,7 @@ use self::election::Election;
 use self::events::Events;
 pub use self::karpenter_lease::may_run_karpenter;
 use self::kube_calls::KubeCalls;
-pub use self::kube_calls::{edit, only_uid, unless_gone};
+pub use self::kube_calls::{edit, is_allowed, only_uid, unless_gone};
 use self::lease_deadline::LeaseDeadline;
 use self::monitored::Monitored;
 pub use self::pages::pages;
@@ -40,9 +41,15 @@ use crate::cloud::Provider;
 use crate::cluster::Cluster;
 use crate::model::Name;
 use crate::state::State;
-use crate::watch;
+use crate::{certs, watch};
 
 const READINESS_POLL: Duration = Duration::from_millis(50);
+
+/// This replica's HTTPS server.
+pub struct Endpoint {
+    pub address: SocketAddr,
+    pub tls: Arc<certs::Current>,
+}
 
 /// What every loop works with.
 struct Context {
@@ -50,6 +57,7 @@ struct Context {
     kube: KubeCalls,
     provider: Monitored,
     events: Events,
+    endpoint: Endpoint,
     /// Bounds every task of the leader's.
     lease_deadline: LeaseDeadline,
 }
@@ -69,6 +77,7 @@ pub async fn cluster_uid(client: &Client) -> Name {
 /// not retry, or an eviction that a budget refuses would hang.
 pub async fn run(
     replica: &str,
+    endpoint: Endpoint,
     state: Arc<State>,
     client: Client,
     provider: Arc<dyn Provider>,
@@ -88,7 +97,7 @@ pub async fn run(
     let (events, event_writer) = Events::new(kube.clone(), state.clone(), replica);
     let mut election = Election::new(client, replica, lease_deadline.clone());
     let provider = Monitored::new(provider, state.clone());
-    let context = Arc::new(Context { state, kube, provider, events, lease_deadline });
+    let context = Arc::new(Context { state, kube, provider, events, endpoint, lease_deadline });
     on_every_replica.extend([
         catalogs::run(context.clone()).boxed(),
         costs::run(context.clone()).boxed(),
@@ -122,7 +131,11 @@ async fn lead_in_turns(context: &Arc<Context>, election: &mut Election) -> anyho
         election.win().await;
         state.metrics.leader.set(1);
         state.change(|cluster, now| cluster.begin_leading(fastrand::u64(..), now));
-        let loops = [executor::run(context.clone()).boxed(), provider_chores(context.clone()).boxed()];
+        let loops = [
+            executor::run(context.clone()).boxed(),
+            provider_chores(context.clone()).boxed(),
+            steering::advertise(context.clone()).boxed(),
+        ];
         tokio::select! {
             death = supervise(loops.map(|work| deadline.bound(work).boxed()).into()) => return death,
             () = election.hold() => {}

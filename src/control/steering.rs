@@ -1,4 +1,4 @@
-//! What every replica does for its extender: ends reservations, wakes refused pods, and tells who has called.
+//! What replicas do for steering: end reservations, wake refused pods, and tell one another who has called and who leads.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,14 +9,14 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
-use serde_json::json;
+use serde_json::{Value, json};
 use tracing::{info, warn};
 
-use super::Context;
 use super::retry::Retry;
 use super::tick::until_tick;
-use crate::api::keys::{EXTENDER_CALLS, WOKEN};
-use crate::api::lease::STEERING;
+use super::{Context, Endpoint};
+use crate::api::keys::{EXTENDER_CALLS, LEADER, WOKEN};
+use crate::api::lease::{Leader, STEERING};
 use crate::cluster::Cluster;
 use crate::decide::{Subject, View};
 use crate::model::{HostId, PodRef, ShapeKey};
@@ -93,9 +93,34 @@ async fn wake_pods(context: &Context) -> anyhow::Result<()> {
 async fn share_calls(context: &Context) -> anyhow::Result<()> {
     let calls = context.state.read(|cluster| cluster.view().extender.detection.to_share(Timestamp::now()));
     let Some(calls) = calls else { return Ok(()) };
-    let metadata = json!({"name": STEERING, "annotations": {EXTENDER_CALLS: json!(calls).to_string()}});
+    annotate_lease(context, "tenon", EXTENDER_CALLS, json!(calls)).await
+}
+
+/// Tells the other replicas where to pass bindings, for as long as this one leads.
+pub(super) async fn advertise(context: Arc<Context>) {
+    let mut retry = Retry::default();
+    loop {
+        retry.pace("tell other replicas who leads", advertise_if_changed(&context).await, until_tick(EVERY)).await;
+    }
+}
+
+async fn advertise_if_changed(context: &Context) -> anyhow::Result<()> {
+    let Endpoint { address, tls } = &context.endpoint;
+    let (steered_by, known) =
+        context.state.read(|it| (it.steered_by(Timestamp::now()), it.view().store.steering.leader.clone()));
+    let Some((steered_by, identity)) = steered_by.zip(tls.get()) else { return Ok(()) };
+    let leader = Leader { address: address.to_string(), certificate: identity.fingerprint.clone(), steered_by };
+    if known.as_ref() == Some(&leader) {
+        return Ok(());
+    }
+    annotate_lease(context, "tenon-leader", LEADER, json!(leader)).await
+}
+
+/// Each annotation needs a field manager of its own, or applying one would remove the other.
+async fn annotate_lease(context: &Context, manager: &str, key: &str, value: Value) -> anyhow::Result<()> {
+    let metadata = json!({"name": STEERING, "annotations": {key: value.to_string()}});
     let lease = Patch::Apply(json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata}));
     let leases = Api::<Lease>::default_namespaced(context.kube.client.clone());
-    context.kube.call(leases.patch(STEERING, &PatchParams::apply("tenon").force(), &lease)).await?;
+    context.kube.call(leases.patch(STEERING, &PatchParams::apply(manager).force(), &lease)).await?;
     Ok(())
 }

@@ -45,6 +45,10 @@ pub enum Write {
     /// Puts a detached pod back into its ReplicaSet.
     ReattachPod(Pod),
     LabelPod(Pod, PoolLabels),
+    /// With the name of the node.
+    BindPod(Pod, Name),
+    /// The pod's `Scheduled` event, with its note.
+    AnnounceBinding(Pod, String),
     DeletePod {
         pod: Pod,
         grace_seconds: u32,
@@ -91,6 +95,8 @@ pub enum Read {
     PodsOn(Name),
     Claims,
     Learned,
+    /// Whether Tenon has the right to bind pods.
+    MayBind,
     /// The pods that a buffer stands for.
     Headroom {
         buffer: Box<Buffer>,
@@ -117,6 +123,7 @@ pub enum Answer {
     Pods(Reply<Vec<Pod>>),
     Claims(Reply<Arc<ClaimList>>),
     Learned(Reply<Learned>),
+    MayBind(Reply<bool>),
     /// With the buffer's UID. The inner error says what is wrong with the buffer or its source.
     Headroom(Name, Reply<Result<PodSet, String>>),
     Launch(Box<LaunchRequest>, Result<Instance, cloud::Error>),
@@ -129,6 +136,11 @@ pub enum Answer {
         message: String,
     },
     ClaimRefused(ClaimId, String),
+    /// With the pod's UID.
+    BindingRefused {
+        pod: Name,
+        is_forbidden: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -169,7 +181,11 @@ impl Write {
         let refused = |pod, forbids_detaching, message| Some(Answer::PodRefused { pod, forbids_detaching, message });
         Outcome::NotWritten(match (self, code) {
             (Self::EvictPod(_) | Self::DetachPod(_) | Self::ReattachPod(_) | Self::DeletePod { .. }, 404 | 409)
-            | (Self::LabelPod(..), 400 | 403 | 404 | 422) => None,
+            | (Self::LabelPod(..), 400 | 403 | 404 | 422)
+            | (Self::AnnounceBinding(..), ..429) => None,
+            // The pod is gone or has been bound, perhaps to the same node, and the watch is about to show which.
+            (Self::BindPod(..), 404 | 409) => None,
+            (Self::BindPod(pod, _), ..429) => Some(Answer::BindingRefused { pod: pod.uid, is_forbidden: code == 403 }),
             (Self::DetachPod(pod), 400 | 403 | 422) => refused(pod, true, message),
             // A budget answers 429, two budgets over one pod 500, and an admission policy any 4xx. Each may change.
             (Self::EvictPod(pod) | Self::DetachPod(pod), 400..=500) => refused(pod, false, message),
@@ -203,7 +219,7 @@ impl NodeEdit {
 impl Answer {
     /// Whether the task has yet to take note of this when its pass ends. The other answers are stale by then.
     pub fn outlives_its_pass(&self) -> bool {
-        matches!(self, Self::PodRefused { .. } | Self::ClaimRefused(..))
+        matches!(self, Self::PodRefused { .. } | Self::ClaimRefused(..) | Self::BindingRefused { .. })
     }
 }
 

@@ -113,6 +113,7 @@ fn is_drain_held(store: &Store, claim: &Claim, node: Option<&Node>, now: Timesta
     });
     let holds = |pod: &Arc<Pod>| {
         terms.waits_for_protected_pods && disrupt::protection(pod, terms, now).is_some()
+            || Cause::Empty.has_chosen(claim) && pod.is_live_workload() && pod.eviction.must_finish()
             || evictions::is_held_by_budget(store, pod, claim.status.disrupted.is_some())
     };
     !is_deadline_near && !Cause::Unhealthy.has_chosen(claim) && (claim.stall == Some(Stall::Stuck) || pods().any(holds))

@@ -6,6 +6,7 @@ use fastrand::Rng;
 use jiff::Timestamp;
 
 use super::backoff::LaunchBackoff;
+use super::binding::Bindings;
 use super::claim::{HostMemory, UnusedNode};
 use super::collect::Collected;
 use super::disruption::repeats::Repeats;
@@ -22,6 +23,7 @@ use crate::store::{Change, Learned, Store};
 pub struct Memory {
     pub backoff: LaunchBackoff,
     pub moves: Moves,
+    pub bindings: Bindings,
     /// When this term of leadership began.
     pub(super) began: Timestamp,
     pub(super) start: Start,
@@ -50,6 +52,7 @@ impl Memory {
         Self {
             backoff: LaunchBackoff::default(),
             moves: Moves::default(),
+            bindings: Bindings::default(),
             began: now,
             start: Start::default(),
             plans: Plans::default(),

@@ -5,6 +5,7 @@
 
 mod action;
 pub mod backoff;
+pub mod binding;
 pub mod claim;
 mod collect;
 mod computation;
@@ -30,7 +31,7 @@ pub use self::memory::Memory;
 pub use self::pass::{Decision, Requeue, Stop, Update};
 use self::pass::{Flow, Pass};
 pub use self::report::{PlanSummary, Report, Subject};
-pub use self::view::{Batching, Config, Inputs, Steering, View};
+pub use self::view::{Batching, Binding, Config, Inputs, Steering, View};
 use crate::model::HostId;
 
 /// One of the leader's jobs. Each is decided when something that it depends on changes, and never twice at once.
@@ -52,13 +53,17 @@ pub enum Task {
     Learned,
     /// Corrects the pool-name label of pods that have come to run in another pool.
     PodLabels,
+    /// Binds unschedulable pods to their slots, if the scheduler calls no extender.
+    Bind,
+    /// Writes the `Scheduled` events of the pods that Tenon has bound or redirected.
+    AnnounceBindings,
     /// Takes a claim, or an orphaned node, through its life.
     Host(HostId),
 }
 
 impl Task {
     /// The tasks of which there is one each.
-    pub const SINGLE: [Self; 12] = [
+    pub const SINGLE: [Self; 14] = [
         Self::Start,
         Self::StaticNodes,
         Self::PendingPods,
@@ -71,6 +76,8 @@ impl Task {
         Self::Statuses,
         Self::Learned,
         Self::PodLabels,
+        Self::Bind,
+        Self::AnnounceBindings,
     ];
 
     /// `answers` holds what the task has asked for in its present pass, and the refusals of its earlier writes.
@@ -96,6 +103,8 @@ impl Task {
             Self::Statuses => status::decide(pass),
             Self::Learned => learned::decide(pass),
             Self::PodLabels => pod_labels::decide(pass),
+            Self::Bind => binding::binder::decide(pass),
+            Self::AnnounceBindings => binding::binder::announce(pass),
             Self::Host(host) => claim::decide(pass, host),
         };
         pass.finish(flow)
@@ -129,6 +138,8 @@ impl fmt::Display for Task {
             Self::Statuses => "write a status",
             Self::Learned => "store what nodes have shown",
             Self::PodLabels => "correct a pod's pool label",
+            Self::Bind => "bind a pod",
+            Self::AnnounceBindings => "write a binding's event",
             Self::Host(host) => return write!(f, "look after {host}"),
         })
     }

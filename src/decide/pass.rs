@@ -12,7 +12,7 @@ use super::{
     Reply, Report, Task, View, Write,
 };
 use crate::model::{Claim, HostId, Instance, Name, Node, OfferingId, Pod, PodSet, ShapeKey};
-use crate::reserve::{PodCounts, Reservations};
+use crate::reserve::{AssumedPod, PodCounts, Reservations};
 use crate::store::{Event, Store};
 
 #[derive(Debug)]
@@ -33,6 +33,9 @@ pub enum Update {
     /// Takes back the host's slots for this shape, so that its pods are planned again.
     DropSlots(HostId, ShapeKey),
     EndReservationIfUnwanted(HostId),
+    /// With the pod's UID, like the next.
+    Assume(Name, AssumedPod),
+    ForgetAssumed(Name),
     Wake(Task),
     WakeAll,
 }
@@ -83,7 +86,7 @@ pub(super) struct Pass<'a> {
     pub memory: &'a mut Memory,
     pub answers: &'a mut Vec<Answer>,
     pub now: Timestamp,
-    view: &'a View,
+    pub view: &'a View,
     updates: Vec<Update>,
     sequence: Vec<Action>,
     other_sequences: Vec<Vec<Action>>,

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::Memory;
+use crate::api::manifests::EXEMPT_NAMESPACE;
+use crate::api::pod::DEFAULT_SCHEDULER;
 use crate::model::{Name, Policy};
 use crate::reserve::Reservations;
 use crate::steer::{Detection, Extender};
@@ -30,6 +32,9 @@ pub struct Config {
     /// Whether Tenon only says what it would do.
     pub observes: bool,
     pub steering: Steering,
+    pub binding: Binding,
+    /// Tenon's namespace, if it runs in the cluster.
+    pub own_namespace: Option<Name>,
     pub batching: Batching,
     pub policy: Policy,
     /// Whether drifted nodes are replaced also in pools whose API leaves that off.
@@ -49,6 +54,15 @@ pub enum Steering {
     #[default]
     Auto,
     On,
+    Off,
+}
+
+/// Whether Tenon may bind pods and redirect bindings.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Binding {
+    /// Where the scheduler calls no extender, and the cluster passes bindings to the webhook
+    #[default]
+    Auto,
     Off,
 }
 
@@ -72,6 +86,18 @@ pub struct Inputs<'a> {
     pub now: Timestamp,
 }
 
+impl Config {
+    /// `--steering on` says that the extender is called, so there is no need.
+    pub fn may_bind(&self) -> bool {
+        self.binding == Binding::Auto && self.steering == Steering::Auto && !self.observes
+    }
+
+    /// Whether the webhooks are not called for the pods of this namespace.
+    pub fn is_exempt(&self, namespace: &str) -> bool {
+        namespace == EXEMPT_NAMESPACE || self.own_namespace.as_deref() == Some(namespace)
+    }
+}
+
 impl View {
     pub fn new(config: Config) -> Self {
         // A node that is due for repair is no capacity either.
@@ -92,6 +118,11 @@ impl View {
             && watches.were_current_within(STEERS_FROM_OLD_STATE_FOR, now)
             && !watches.lack_claims()
             && karpenter_leases.counting().is_none()
+    }
+
+    /// Whether the default scheduler has shown that it calls no extender, and Tenon may make up for that.
+    pub fn steers_by_binding(&self, now: Timestamp) -> bool {
+        self.config.may_bind() && self.may_steer(now) && self.extender.detection.is_unsteered(DEFAULT_SCHEDULER, now)
     }
 
     pub fn inputs<'a>(&'a self, memory: &'a Memory, now: Timestamp) -> Inputs<'a> {

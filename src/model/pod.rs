@@ -38,6 +38,9 @@ pub struct Pod {
     pub eviction: CopyOnWrite<Eviction>,
     /// A hash of the scheduler's words for why it found no node. A change shows that it has tried the pod again.
     pub verdict: u32,
+    /// Whether only a scheduler may choose the pod's node: it is one of a gang, has a device claim, or has rules that its
+    /// shape does not show in full.
+    pub needs_scheduler: bool,
     /// For a DaemonSet's pod that waits to be bound: the one node that it is meant for. Few pods have one.
     pub awaited_node: Option<Arc<Name>>,
     /// The labels that the pod's shape leaves out. A PodDisruptionBudget may select by any of them.
@@ -61,7 +64,7 @@ pub enum Scheduling {
     Gated,
     /// Not tried yet, or the attempt failed for a reason other than room.
     Queued,
-    /// The scheduler found no node for it.
+    /// The scheduler found no node for it, or Tenon denied it the one that it found.
     Unschedulable,
     /// Preemption is making room for it on this node.
     Nominated(Name),
@@ -92,6 +95,7 @@ impl Pod {
             is_disruption_target: false,
             eviction,
             verdict: 0,
+            needs_scheduler: false,
             awaited_node: None,
             other_labels: Arc::default(),
             has_pool_label_from_tenon: false,

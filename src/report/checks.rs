@@ -5,9 +5,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Journal;
 use super::status::pool_problems;
-use crate::api::report::Check;
+use crate::api::report::{Check, SteeredBy};
 use crate::api::{admission, keys, lease};
 use crate::cluster::ClusterCopy;
+use crate::decide::binding::{self, Gap};
 use crate::decide::{Inputs, Steering};
 use crate::store::Watches;
 
@@ -20,7 +21,8 @@ pub fn checks(cluster: &ClusterCopy, journal: &Journal) -> Vec<Check> {
     if !inputs.config.observes {
         checks.extend(chain!(
             check_karpenter(inputs),
-            [check_extender(inputs)],
+            [check_extender(inputs, cluster.steered_by())],
+            check_binding(inputs).filter(|_| cluster.is_leading),
             check_strangers(journal, inputs.now),
             check_second_scheduler(inputs),
         ));
@@ -61,7 +63,7 @@ fn check_karpenter(inputs: Inputs) -> Option<Check> {
         .map(|lease| Check::failed("karpenter", format!("{lease}, so Tenon stands by"), fix))
 }
 
-fn check_extender(Inputs { config, store, detection, now, .. }: Inputs) -> Check {
+fn check_extender(Inputs { config, store, detection, now, .. }: Inputs, steered_by: SteeredBy) -> Check {
     if config.steering == Steering::Off {
         return Check::ok("extender", "steering is off, so plans leave slack");
     }
@@ -76,14 +78,39 @@ fn check_extender(Inputs { config, store, detection, now, .. }: Inputs) -> Check
     let callers = calls.iter().map(|(scheduler, at)| format!("{scheduler} called it at {at:.0}"));
     let others = unsteered.iter().map(|scheduler| format!("{scheduler} binds pods without calling it"));
     let message = chain(callers, others).join("; ");
-    if !calls.is_empty() {
+    if steered_by == SteeredBy::Binding {
+        Check::ok("extender", format!("{message}; Tenon steers by binding instead"))
+    } else if !calls.is_empty() {
         Check::ok("extender", message)
     } else if unsteered.is_empty() {
         Check::warning("extender", "no pod has been scheduled lately", "create any pod, and run this again")
     } else {
-        let fix = "register the extender or use the second scheduler (docs/steering.md), or set --steering off";
+        let fix = "let Tenon steer by binding, or register the extender (docs/steering.md), or set --steering off";
         Check::failed("extender", message, fix)
     }
+}
+
+/// `None` while the default scheduler needs no steering by binding.
+fn check_binding(inputs: Inputs) -> Option<Check> {
+    let name = "binding";
+    let (message, fix) = match (binding::steered_by(inputs), binding::gap(inputs)) {
+        (SteeredBy::Binding, _) => {
+            return Some(Check::ok(name, "Tenon binds pods, and reviews the scheduler's bindings"));
+        }
+        (SteeredBy::Extender | SteeredBy::Unknown, _) | (_, None | Some(Gap::TurnedOff)) => return None,
+        (_, Some(Gap::NoRight)) => {
+            ("Tenon may not create pods/binding", "apply the roles of this version's chart or manifests")
+        }
+        (_, Some(Gap::Bypassed)) => (
+            "the last binding did not pass through the webhook",
+            "apply the webhooks of this version's chart or manifests, create any pod, and run this again",
+        ),
+        (_, Some(Gap::Unreliable)) => (
+            "only some bindings pass through the webhook",
+            "check that every API server reaches Tenon, and that each replica reaches the others at their --listen",
+        ),
+    };
+    Some(Check::warning(name, format!("{message}, so plans leave slack"), fix))
 }
 
 fn check_second_scheduler(Inputs { store, now, .. }: Inputs) -> Option<Check> {
@@ -136,7 +163,7 @@ mod tests {
     fn the_call_of_a_scheduler_that_has_gone_does_not_vouch_for_the_others() {
         let minute = |minutes: i64| Timestamp::from_second(60 * minutes).unwrap();
         let (mut view, memory) = (View::new(Config::default()), Memory::new(0, minute(0)));
-        let result = |view: &View, at| check_extender(view.inputs(&memory, minute(at))).result;
+        let result = |view: &View, at| check_extender(view.inputs(&memory, minute(at)), SteeredBy::Unknown).result;
         view.extender.detection.note_shared([(lease::SCHEDULER.into(), minute(0))].into());
         assert_eq!(result(&view, 60), Finding::Ok);
         view.extender.detection.note_binding(&"default-scheduler".into(), minute(60));

@@ -29,6 +29,9 @@ pub struct Metrics {
     pub planning_seconds: Histogram,
     pub unplaced_pods: Gauge,
     pub expired_slots: Counter,
+    pub bound_pods: Counter,
+    /// By `verdict`.
+    pub reviewed_bindings: Labelled<Counter>,
     /// By `nodepool`, like the next.
     pub claims_created: Labelled<Counter>,
     pub claims_terminated: Labelled<Counter>,
@@ -53,6 +56,8 @@ impl Default for Metrics {
             planning_seconds: Histogram::new(exponential_buckets(0.001, 2.0, 15)),
             unplaced_pods: Gauge::default(),
             expired_slots: Counter::default(),
+            bound_pods: Counter::default(),
+            reviewed_bindings: Family::default(),
             claims_created: Family::default(),
             claims_terminated: Family::default(),
             provider_errors: Family::default(),
@@ -107,6 +112,8 @@ impl Metrics {
         tenon.register("request_duration_seconds", "Time to answer a call", self.request_seconds.clone());
         tenon.register("unplaced_pods", "Pods that the last plan could not place", self.unplaced_pods.clone());
         tenon.register("expired_slots", "Reserved slots that the scheduler left unused", self.expired_slots.clone());
+        tenon.register("bound_pods", "Pods that Tenon bound itself", self.bound_pods.clone());
+        tenon.register("reviewed_bindings", "Bindings that the webhook answered", self.reviewed_bindings.clone());
         tenon.register("cost_per_hour", "What the nodes that have a price cost", self.cost_per_hour.clone());
         if cluster.view.config.observes {
             tenon.register("possible_saving_per_hour", "What repacking would save", self.possible_saving.clone());

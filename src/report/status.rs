@@ -48,6 +48,7 @@ pub fn status(cluster: &ClusterCopy, journal: &Journal) -> Status {
     let pools = pools.collect();
     Status {
         role: role(cluster),
+        steered_by: cluster.steered_by(),
         cost_per_hour: nodes.iter().filter_map(|(_, price, _)| *price).sum::<Price>().hourly(),
         pools,
         nodes: nodes

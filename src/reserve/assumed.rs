@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{PodCounts, UnboundPods};
+use super::{NodeKey, PodCounts, Reservations, UnboundPods};
 use crate::model::timing::SLOT_IDLE_LIMIT;
 use crate::model::{HostId, Name, Shape, ShapeKey};
 
@@ -22,7 +22,30 @@ pub struct AssumedPod {
     pub swapped_from: Option<HostId>,
     /// Whether any node that the pod may go to is spot.
     pub may_be_spot: bool,
-    pub at: Timestamp,
+    /// When the extender let the pod through, if it did.
+    pub filtered_at: Option<Timestamp>,
+    /// Whether the pod's binding has been sent or admitted. Whoever did that ends the assumption if the binding fails.
+    pub is_admitted: bool,
+}
+
+impl AssumedPod {
+    /// A pod whose binding to this node is under way.
+    pub fn admitted(reservations: &Reservations, shape: &Arc<Shape>, node: &str) -> Self {
+        Self {
+            shape: shape.clone(),
+            host: reservations.nodes.host_of(node).cloned(),
+            swapped_from: None,
+            may_be_spot: reservations.nodes.summary(NodeKey::of(node)).is_some_and(|it| it.is_spot),
+            filtered_at: None,
+            is_admitted: true,
+        }
+    }
+
+    /// The same, with what the extender has decided for the pod, if it was asked.
+    pub fn following(self, filtered: Option<Self>) -> Self {
+        let Some(Self { swapped_from, filtered_at, .. }) = filtered else { return self };
+        Self { swapped_from, filtered_at, ..self }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -61,8 +84,8 @@ impl AssumedPods {
     pub(super) fn remove(&mut self, uid: &str, bound_at: Option<Timestamp>) -> Option<AssumedPod> {
         let pod = self.by_uid.remove(uid)?;
         self.by_shape.remove_one(&pod.shape);
-        if let Some(now) = bound_at {
-            (self.last_binding, self.bound_up_to) = (now, self.bound_up_to.max(pod.at));
+        if let Some((now, filtered_at)) = bound_at.zip(pod.filtered_at) {
+            (self.last_binding, self.bound_up_to) = (now, self.bound_up_to.max(filtered_at));
         }
         Some(pod)
     }
@@ -72,11 +95,12 @@ impl AssumedPods {
     /// stopped for longer unless the scheduler has said since that it found no node for the pod.
     pub(super) fn expired(&self, unbound: &UnboundPods, now: Timestamp) -> Vec<Name> {
         let has_expired = |uid: &Name, pod: &AssumedPod| {
+            let Some(at) = pod.filtered_at.filter(|_| !pod.is_admitted) else { return false };
             let lifetime = if pod.shape.volume_claims.is_empty() { LIFETIME } else { LIFETIME_WITH_VOLUMES };
-            let is_refused = unbound.get(pod.shape.key, uid).is_none_or(|it| it.is_unschedulable && it.since > pod.at);
+            let is_refused = unbound.get(pod.shape.key, uid).is_none_or(|it| it.is_unschedulable && it.since > at);
             let longest_silence = if is_refused { lifetime } else { lifetime.max(SLOT_IDLE_LIMIT) };
-            now.duration_since(pod.at.max(self.last_binding)) > longest_silence
-                || self.bound_up_to.duration_since(pod.at) > lifetime
+            now.duration_since(at.max(self.last_binding)) > longest_silence
+                || self.bound_up_to.duration_since(at) > lifetime
         };
         self.by_uid.iter().filter(|(uid, pod)| has_expired(uid, pod)).map(|(uid, _)| uid.clone()).collect()
     }

@@ -9,7 +9,7 @@ use itertools::chain;
 
 use super::{NodeInfo, Reservations};
 use crate::model::{HostId, LabelSource, Name, Namespaces, PodSet, Shape, Spread, keys};
-use crate::rules::{pod_affinity, spread};
+use crate::rules::{self, pod_affinity, spread};
 
 /// A pod's shape, and the node on which it has a slot.
 type Slot<'a> = (&'a Shape, &'a NodeInfo);
@@ -29,10 +29,7 @@ impl Reservations {
         priority: i32,
         namespaces: &Namespaces,
     ) -> Vec<(&'a Name, &'a NodeInfo)> {
-        let repelling = |pod: &'a Shape, other: &'a Shape| {
-            let terms = pod.anti_affinity.iter().filter(move |term| pod_affinity::selects(term, other, namespaces));
-            terms.map(|term| &term.topology_key).filter(|key| *key != keys::HOSTNAME)
-        };
+        let repelling = |pod: &'a Shape, other: &'a Shape| rules::repelling_keys(pod, other, namespaces);
         let unbound = self.unbound.by_shape().map(|(other, ..)| &**other);
         let at_risk = unbound.filter(|other| other.key != shape.key && other.priority >= priority).flat_map(|other| {
             let by_hostname = other.spread.iter().filter(|it| {

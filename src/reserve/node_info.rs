@@ -57,6 +57,11 @@ impl ExpectedNode {
         self.disruption != DisruptionPhase::Undisrupted
     }
 
+    /// Whether the two are alike in their labels and taints, and in whether they work.
+    pub fn looks_like(&self, other: &Self) -> bool {
+        (self.working, &self.labels, &self.taints) == (other.working, &other.labels, &other.taints)
+    }
+
     /// Whether plans may count on the node's room.
     pub fn is_capacity(&self) -> bool {
         self.stays() && !self.dead
@@ -160,6 +165,12 @@ impl NodeInfo {
         target.map_or(0, |target| target.saturating_sub(self.present(key)))
     }
 
+    /// Whether such a pod could take a slot here now. One that looks dormant will do: a pod may ask for a node before
+    /// the watch has told of it.
+    pub fn has_slot(&self, shape: &Shape) -> bool {
+        self.unfilled(shape.key) > 0 && shape.requests.fits_in(&self.free)
+    }
+
     /// How many pods of this shape are bound or assumed here.
     pub fn present(&self, key: ShapeKey) -> u32 {
         self.bound.staying.count(key) + self.assumed.count(key)
@@ -248,7 +259,8 @@ impl NodeInfo {
     fn count_missing_daemons(&self) -> PodCounts {
         let mut missing = PodCounts::default();
         for daemon in &self.node.daemons {
-            if !self.bound.all().any(|pods| pods.shape.role == Role::Daemon && pods.shape.owner == daemon.owner) {
+            let mut present = self.bound.all().chain(self.assumed.iter());
+            if !present.any(|pods| pods.shape.role == Role::Daemon && pods.shape.owner == daemon.owner) {
                 missing.add(daemon, 1);
             }
         }

@@ -113,7 +113,7 @@ impl Reservations {
         }
         match (new, old) {
             (Some(pod), _) if pod.node().is_some() => drop(self.stop_assuming(&pod.uid, Some(now))),
-            (Some(pod), _) if Self::awaits_binding(pod) => {}
+            (Some(pod), _) if Self::awaits_binding(pod) || pod.deleted_at.is_none() && self.is_admitted(pod) => {}
             (Some(pod), _) | (None, Some(pod)) => self.forget_assumed(&pod.uid),
             (None, None) => {}
         }
@@ -190,6 +190,10 @@ impl Reservations {
         }
     }
 
+    fn is_admitted(&self, pod: &Pod) -> bool {
+        self.assumed.get(&pod.uid).is_some_and(|assumed| assumed.is_admitted)
+    }
+
     fn stop_assuming(&mut self, uid: &str, bound_at: Option<Timestamp>) -> Option<AssumedPod> {
         let pod = self.assumed.contains(uid).then(|| self.assumed.remove(uid, bound_at))??;
         if let Some(id) = &pod.host {
@@ -254,7 +258,7 @@ impl Reservations {
         self.bindings.forget_old(now);
         let late = self.unbound.iter().filter_map(|(shape, uid, pod)| {
             let since = match self.assumed.get(uid) {
-                Some(assumed) => Some(assumed.at).filter(|_| assumed.host.is_none()),
+                Some(assumed) => assumed.filtered_at.filter(|_| assumed.host.is_none()),
                 None => Some(pod.since).filter(|_| !pod.is_unschedulable),
             };
             since.filter(|since| self.bindings.may_be_late(&shape.scheduler, *since, now))

@@ -4,6 +4,7 @@
 //! [`Topology`]: [`NodeCounts`] keeps the counts on one node, and [`TopologyCounts`] those in wider domains such as
 //! zones. A [`PodFilter`] holds both sorts of rule for one pod.
 
+mod allowed_domains;
 pub mod daemons;
 mod host_ports;
 mod node_affinity;
@@ -19,6 +20,7 @@ mod topology;
 mod topology_counts;
 mod volumes;
 
+pub use allowed_domains::{AllowedDomains, repelling_keys};
 pub use daemons::runs_on;
 pub use node_affinity::matches_node;
 pub use node_counts::{NodeCounts, Occupancy, TopologyGroupId};

@@ -1,7 +1,7 @@
 //! A node as the rules see it, and the rules that need to know nothing else.
 
 use super::{node_affinity, taints};
-use crate::model::{Host, LabelSource, NodeTerm, Taint, Toleration};
+use crate::model::{Host, LabelSource, Node, NodeTerm, Taint, Toleration};
 
 /// A node that exists, is in flight, or could be launched.
 pub trait NodeLike: LabelSource {
@@ -18,6 +18,22 @@ impl LabelSource for Host {
 impl NodeLike for Host {
     fn name(&self) -> Option<&str> {
         self.node_name.as_deref()
+    }
+
+    fn taints(&self) -> impl Iterator<Item = &Taint> {
+        self.taints.iter()
+    }
+}
+
+impl LabelSource for Node {
+    fn label(&self, key: &str) -> Option<&str> {
+        self.labels.label(key)
+    }
+}
+
+impl NodeLike for Node {
+    fn name(&self) -> Option<&str> {
+        Some(&self.name)
     }
 
     fn taints(&self) -> impl Iterator<Item = &Taint> {

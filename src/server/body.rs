@@ -44,6 +44,10 @@ impl AsRef<[u8]> for Unsent {
 }
 
 impl<const MIB: usize> Limited<MIB> {
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Rejection> {
         bounded::from_str(&self.text, DECODED_MIB).map_err(|failure| match failure {
             Failure::TooLarge(limit) => too_large_decoded(limit),

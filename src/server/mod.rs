@@ -1,6 +1,7 @@
 //! The HTTPS port for the extender, admission, health and metrics, and the loopback port for status.
 
 mod admission;
+mod binding;
 mod body;
 mod connections;
 mod extender;
@@ -19,10 +20,11 @@ use axum::{Extension, Router};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
+pub use self::binding::LeaderClient;
 use self::connections::ClientAuth;
-use crate::certs;
 use crate::model::Name;
 use crate::state::State;
+use crate::{api, certs};
 
 pub struct Server {
     pub state: Arc<State>,
@@ -31,6 +33,7 @@ pub struct Server {
     pub client: kube::Client,
     /// Tenon's namespace, if it runs in the cluster.
     pub own_namespace: Option<Name>,
+    pub leader_client: LeaderClient,
     /// Whether `/metrics` has a series for every pod.
     pub pod_metrics: bool,
 }
@@ -54,6 +57,8 @@ impl Server {
             .route("/preempt", post(extender::preempt))
             .route_layer(middleware::from_fn_with_state(server.clone(), turn_strangers_away))
             .route("/mutate", post(admission::mutate))
+            .route(api::admission::binding::PATH, post(binding::mutate))
+            .route(binding::FORWARDED_PATH, post(binding::forwarded))
             .route("/validate", post(admission::validate))
             .route_layer(middleware::from_fn_with_state(server.clone(), time))
             .route("/healthz", get(async || "ok\n"))

@@ -276,15 +276,14 @@ impl Site {
 
     /// Makes a configuration one for a scheduler of this cluster that has no other replica.
     fn localized(&self, config: Option<Value>) -> Value {
-        let local = json!({
+        let mut local = json!({
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",
             "clientConnection": {"kubeconfig": self.kubeconfig, "qps": CLIENT_QPS, "burst": CLIENT_QPS},
             "leaderElection": {"leaderElect": false},
         });
-        let mut config = config.unwrap_or_default();
-        json_patch::merge(&mut config, &local);
-        config
+        json_patch::merge(&mut local, &config.unwrap_or_else(|| json!({})));
+        local
     }
 
     fn scheduler(&self, name: &str, config: &Value) -> anyhow::Result<Process> {

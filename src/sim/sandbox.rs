@@ -103,7 +103,8 @@ impl Sandbox {
         Ok(serde_saphyr::from_str(&self.registration("scheduler-config").await?)?)
     }
 
-    async fn registration(&self, manifest: &str) -> anyhow::Result<String> {
+    /// What `tenon manifests` prints under this name for this cluster.
+    pub async fn registration(&self, manifest: &str) -> anyhow::Result<String> {
         let mut command = self.tenon(&["manifests", manifest, "--url", &self.port.url("https"), "--ca-file"]);
         command.arg(&self.control_plane.certs().ca);
         process::run(command, "").await

@@ -64,8 +64,18 @@ impl Detection {
     }
 
     pub fn unsteered(&self, now: Timestamp) -> BTreeSet<Name> {
-        let certain = self.unasked.iter().filter(|(_, bound)| now.duration_since(**bound) > SHARING_DELAY);
-        certain.map(|(scheduler, _)| scheduler.clone()).collect()
+        self.unasked.keys().filter(|scheduler| self.is_unsteered(scheduler, now)).cloned().collect()
+    }
+
+    /// Whether the scheduler is known not to call the extender.
+    pub fn is_unsteered(&self, scheduler: &str, now: Timestamp) -> bool {
+        self.unasked.get(scheduler).is_some_and(|bound| now.duration_since(*bound) > SHARING_DELAY)
+    }
+
+    /// Whether the scheduler has called the extender, and has not been seen to stop.
+    pub fn calls_extender(&self, scheduler: &str, now: Timestamp) -> bool {
+        let has_called = self.called.contains_key(scheduler) || self.shared.contains_key(scheduler);
+        has_called && !self.is_unsteered(scheduler, now)
     }
 }
 

@@ -64,7 +64,7 @@ impl Refusal {
     }
 }
 
-pub(super) struct Choice<'a> {
+pub struct Choice<'a> {
     pub verdict: Verdict<'a>,
     /// The host, if the pod is sent to just one.
     pub host: Option<HostId>,
@@ -167,13 +167,12 @@ impl<'a> Filter<'a> {
         offered.extract_if(.., |(name, _)| !domains.is_empty() && spoils(name)).collect()
     }
 
-    /// The pod's slots, best first. One that looks dormant will do: the pod may be here before the watch has told of it.
+    /// The pod's slots, best first.
     fn slots_among<'n>(&self, offered: &[Offered<'n, 'a>]) -> impl Iterator<Item = Slot<'n, 'a>> + use<'n, 'a> {
         let Shape { key, .. } = *self.shape;
         let reserved = offered.iter().filter(|(_, summary)| summary.is_some_and(|it| it.may_have_slots));
         let reserved = reserved.filter_map(|(name, _)| Some((*name, self.reservations.nodes.named(name)?)));
-        let with_slot =
-            reserved.filter(|(_, (_, info))| info.unfilled(key) > 0 && self.shape.requests.fits_in(&info.free));
+        let with_slot = reserved.filter(|(_, (_, info))| info.has_slot(self.shape));
         with_slot.sorted_unstable_by_key(|(_, (id, info))| (info.open_slots.count(key) == 0, info.present(key), *id))
     }
 

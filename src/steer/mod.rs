@@ -14,8 +14,8 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 
 pub use self::detection::Detection;
-use self::filter::{Choice, Filter};
-pub use self::filter::{Refusal, Verdict};
+use self::filter::Filter;
+pub use self::filter::{Choice, Refusal, Verdict};
 pub use self::prioritize::prioritize;
 use self::refusals::Refusals;
 use crate::model::{CopyOnWrite, Name, Namespaces, Pod, PodRef, Role, Shape, ShapeKey};
@@ -46,21 +46,44 @@ impl Extender {
         reservations.forget_assumed(&pod.uid);
         // The pod may be here before the watch has told of it.
         reservations.inherit_slot(pod);
-        let Choice { verdict, host, swapped_from } =
-            self.filter_for(reservations, &pod.shape, &pod.uid, namespaces, now).choose(offered);
+        let Choice { verdict, host, swapped_from } = self.choose(reservations, pod, offered, namespaces, now);
         if verdict.passed.is_empty() {
             self.refusals.note(pod, offered, now);
             if verdict.refused.iter().any(|(_, why)| *why == Refusal::Spot) {
-                self.kept_off_spot.entry(pod.uid.clone()).or_insert(now);
+                self.note_kept_off_spot(pod, now);
             }
         } else {
             self.refusals.forget(pod.shape.key, &pod.uid);
             let is_spot = |node: &&str| reservations.nodes.summary(NodeKey::of(node)).is_some_and(|it| it.is_spot);
             let may_be_spot = pod.shape.split.is_some() && verdict.passed.iter().any(is_spot);
-            let assumed = AssumedPod { shape: pod.shape.clone(), host, swapped_from, may_be_spot, at: now };
+            let assumed = AssumedPod {
+                shape: pod.shape.clone(),
+                host,
+                swapped_from,
+                may_be_spot,
+                filtered_at: Some(now),
+                is_admitted: false,
+            };
             reservations.assume(pod.uid.clone(), assumed);
         }
         verdict
+    }
+
+    /// Which of the offered nodes the pod may go to. The binder and the binding webhook ask this too.
+    pub fn choose<'a>(
+        &self,
+        reservations: &Reservations,
+        pod: &Pod,
+        offered: &[&'a str],
+        namespaces: &Namespaces,
+        now: Timestamp,
+    ) -> Choice<'a> {
+        self.filter_for(reservations, &pod.shape, &pod.uid, namespaces, now).choose(offered)
+    }
+
+    /// Starts the time for which the pod waits for a node that is not spot.
+    pub fn note_kept_off_spot(&mut self, pod: &Pod, now: Timestamp) {
+        self.kept_off_spot.entry(pod.uid.clone()).or_insert(now);
     }
 
     /// Refused pods that would now be let through, or whose slot the scheduler's next sample of nodes may include.

@@ -80,8 +80,8 @@ impl Store {
                 self.karpenter_leases.note_check(&namespace, answer, now)
             }
             Event::SchedulerLease(lease) => self.second_scheduler_until = lease::live_until(&lease, now),
-            Event::SteeringLease(calls) => {
-                self.extender_calls = calls;
+            Event::SteeringLease(steering) => {
+                self.steering = *steering;
                 changes.push(Change::ExtenderCalls);
             }
             Event::Deleted(kind, key) => self.delete(kind, &key, changes, now),

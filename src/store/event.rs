@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::{DynamicObject, ObjectMeta};
 
@@ -155,8 +154,7 @@ pub enum Event {
     /// A Lease of Karpenter's name, with its namespace as the key.
     KarpenterLease(Name, Box<Lease>),
     SchedulerLease(Box<Lease>),
-    /// When each scheduler last called any replica's extender.
-    SteeringLease(BTreeMap<Name, Timestamp>),
+    SteeringLease(Box<lease::Steering>),
     /// The object with this key is gone, or is none that Tenon follows.
     Deleted(Kind, Name),
     Watch(Kind, WatchState),

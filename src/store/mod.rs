@@ -64,8 +64,7 @@ pub struct Store {
     pub daemons: Daemons,
     /// By UID.
     pub buffers: CopyOnWrite<BTreeMap<Name, StoredBuffer>>,
-    /// When each scheduler last called any replica's extender, as the replicas have told one another.
-    pub extender_calls: BTreeMap<Name, Timestamp>,
+    pub steering: api::lease::Steering,
     /// Until when the bundled kube-scheduler holds its Lease.
     second_scheduler_until: Option<Timestamp>,
 }

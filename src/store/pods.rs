@@ -38,6 +38,11 @@ impl Pods {
         self.by_uid.iter().flat_map(|shard| shard.iter()).map(|ByUid(pod)| pod)
     }
 
+    /// Each shape that some pod has.
+    pub fn shapes(&self) -> impl Iterator<Item = &Shape> {
+        self.shapes.values().map(|(shape, _)| &**shape)
+    }
+
     pub fn on_node(&self, node: &str) -> impl Iterator<Item = &Arc<Pod>> {
         self.by_node.get(node)
     }

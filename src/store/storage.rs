@@ -78,6 +78,11 @@ impl Storage {
         shape.volume_claims.iter().filter_map(|name| self.claims.get(&namespaced(&shape.namespace, name)))
     }
 
+    /// Whether no other node can use the volume.
+    pub fn is_local_to(volume: &VolumeSummary, node: &Node) -> bool {
+        pinned_to(volume).any(|name| is_called(node, name))
+    }
+
     /// A bound volume whose data would be lost with this node.
     pub fn local_volume(&self, node: &Node) -> Option<&Name> {
         let is_bound = |name: &&Name| {
@@ -85,7 +90,7 @@ impl Storage {
                 .values()
                 .any(|claim| claim.volume.as_ref() == Some(*name) && !claim.deleting && !claim.ephemeral)
         };
-        let local = self.volumes.iter().filter(|(_, it)| pinned_to(it).any(|name| is_called(node, name)));
+        let local = self.volumes.iter().filter(|(_, it)| Self::is_local_to(it, node));
         local.map(|(name, _)| name).filter(is_bound).min()
     }
 

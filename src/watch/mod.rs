@@ -16,11 +16,12 @@ use kube::{Api, Client, ResourceExt};
 
 use self::follow::{Reading, Watches};
 use crate::api::daemon_set::DaemonSetObject;
+use crate::api::lease::Steering;
 use crate::api::node::NodeObject;
 use crate::api::pod::PodObject;
 use crate::api::replicas::ReplicasObject;
 use crate::api::volume::{ClaimObject, ClassObject, CsiNodeObject, VolumeObject};
-use crate::api::{self, Error, availability, keys};
+use crate::api::{self, availability};
 use crate::model::{ClassRef, Generation, Name, Pool, PoolId};
 use crate::state::State;
 use crate::store::{Attachment, Event, InvalidPool, Kind, PodOwner, Seen, StoredBuffer, StoredOverlay, StoredPool};
@@ -115,10 +116,7 @@ fn watch_leases(watches: &mut Watches, client: &Client) {
         Ok(Some(Event::KarpenterLease(namespace, spec_of(it))))
     });
     watches.add(Kind::SchedulerLease, own(), move |_, it| Ok(Some(Event::SchedulerLease(spec_of(it)))));
-    watches.add(Kind::SteeringLease, own(), |_, it| {
-        let calls = serde_json::from_str(it.annotations().get(keys::EXTENDER_CALLS).map_or("{}", String::as_str));
-        Ok(Some(Event::SteeringLease(calls.map_err(|error| Error::new(keys::EXTENDER_CALLS, error))?)))
-    });
+    watches.add(Kind::SteeringLease, own(), |_, it| Ok(Some(Event::SteeringLease(Steering::read(it)?.into()))));
 }
 
 fn status(object: &DynamicObject) -> serde_json::Value {

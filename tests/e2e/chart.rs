@@ -80,9 +80,12 @@ fn granted(values: &str) -> BTreeSet<String> {
 fn its_roles_grant_what_the_doctor_asks_for_and_no_more() {
     let needed = |acts| permissions::needed("tenon", acts).iter().map(permissions::describe).collect::<BTreeSet<_>>();
     assert_eq!(granted("provider=http,observe=true"), needed(false));
-    let mut granted = granted("provider=http,tls.existingSecret=mounted");
-    granted.retain(|right| !right.ends_with("--subresource finalizers"));
-    assert_eq!(granted, needed(true));
+    for binds in [true, false] {
+        let mut granted = granted(&format!("provider=http,tls.existingSecret=mounted,binding.enabled={binds}"));
+        granted.retain(|right| !right.ends_with("--subresource finalizers"));
+        assert_eq!(granted.remove(&permissions::describe(&permissions::to_bind())), binds);
+        assert_eq!(granted, needed(true));
+    }
 }
 
 #[test]

@@ -6,6 +6,7 @@ pub mod support;
 
 mod api;
 mod bad_input;
+mod binding;
 mod capacity;
 mod certificates;
 mod chart;

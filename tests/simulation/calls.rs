@@ -13,7 +13,7 @@ use tenon::store::{Event, Kind};
 
 use crate::describe;
 use crate::world::api_server::{CLAIMS, delete};
-use crate::world::{Fault, World, cloud, pods, workloads};
+use crate::world::{Fault, World, bindings, cloud, pods, workloads};
 
 fn refusal<T>(code: u16, message: &str) -> Reply<T> {
     Err(Failure::Api { code, message: message.into() })
@@ -62,7 +62,12 @@ fn write(world: &mut World, write: &Write) -> Reply<Option<Event>> {
     // The executor repeats the creation of a claim, so that fails far less often.
     let one_in = if matches!(write, Write::CreateClaim(..)) { 60 } else { 6 };
     match world.has(Fault::FailingWrites).then(|| world.rng.u32(..one_in)) {
-        Some(0) if !matches!(write, Write::CreateClaim(..) | Write::EvictPod(_) | Write::DetachPod(_)) => {
+        Some(0)
+            if !matches!(
+                write,
+                Write::CreateClaim(..) | Write::EvictPod(_) | Write::DetachPod(_) | Write::BindPod(..)
+            ) =>
+        {
             refusal(409, "conflict")
         }
         Some(0 | 1) => refusal(503, "unavailable"),
@@ -119,6 +124,8 @@ fn write_to_api_server(world: &mut World, write: &Write) -> Reply<Option<Event>>
         Write::LabelPod(pod, labels) => world.api.edit_pod(&pod.uid, |pod| {
             pod.seen.other_labels = labels.iter().filter_map(|(key, value)| Some((*key, value.clone()?))).collect();
         }),
+        Write::BindPod(pod, node) => bindings::by_tenon(world, &pod.uid, node)?,
+        Write::AnnounceBinding(..) => {}
         Write::PatchStatus(_, patch) => world.api.patch_pool(patch),
         Write::StoreLearned(learned) => world.api.learned.clone_from(learned),
     }
@@ -175,6 +182,7 @@ fn read(world: &mut World, read: Read) -> Answer {
             Answer::Claims(Ok(Arc::new(list)))
         }
         Read::Learned => Answer::Learned(Ok(world.api.learned.clone())),
+        Read::MayBind => Answer::MayBind(Ok(world.setup.passes_bindings)),
         Read::Headroom { .. } => unreachable!("the world has no CapacityBuffer"),
     }
 }

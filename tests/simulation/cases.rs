@@ -15,6 +15,7 @@ use crate::{mins, secs};
 
 const CALM: Setup = Setup {
     scheduler_calls_extender: true,
+    passes_bindings: false,
     capacity_types: &["on-demand"],
     consolidate_after: "0s",
     expire_after_hours: None,
@@ -61,10 +62,10 @@ fn shrinking(first: App, more: Vec<App>, events: &[(i64, Event)]) -> Day {
 
 #[test]
 fn a_slow_scheduler_buys_nothing_twice() {
-    for scheduler_calls_extender in [true, false] {
+    for (scheduler_calls_extender, passes_bindings) in [(true, false), (false, false), (false, true)] {
         let slow = [(0, Event::Begin(Fault::SlowScheduler, FOR_GOOD))];
         let mut day = day(
-            Setup { scheduler_calls_extender, ..CALM },
+            Setup { scheduler_calls_extender, passes_bindings, ..CALM },
             vec![app("burst", Controller::Deployment, 42, 2500)],
             &slow,
         );
@@ -249,4 +250,43 @@ fn an_operator_that_has_lost_a_pod_and_can_create_none_gives_up_no_other() {
             day(CALM, vec![operated], &[(5, blocked), (6, loss), (30, Event::LoseLease), (35, Event::EditPool)]);
         assert_eq!(serving(day.until(mins(60)).0, 0), 4, "{loss:?}");
     }
+}
+
+#[test]
+fn a_job_that_lands_on_a_node_which_was_removed_as_empty_is_not_evicted() {
+    let agent = App { wanted: 1, ..App::new("agent", Controller::DaemonSet, 1, 100, 64, secs(3)) };
+    let apps = vec![app("batch", Controller::Job, 0, 2000), app("ballast", Controller::Deployment, 1, 5000), agent];
+    let (slow, leaves) = (Event::Begin(Fault::SlowStop(2), FOR_GOOD), Event::Scale { app: 1, replicas: 0 });
+    let mut day = day(CALM, apps, &[(4, slow), (5, leaves), (6, Event::BindLate { app: 0 })]);
+    let (world, _) = day.until(mins(10));
+    assert_eq!((serving(world, 0), fleet(world)), (1, vec!["c8"]));
+    assert!(fleet(day.until(mins(70)).0).is_empty());
+}
+
+/// Nodes of 8 CPUs hold these only as 5 + 2.5, and a scheduler by itself puts the small pods together.
+fn tight_burst() -> Vec<App> {
+    vec![app("small", Controller::Deployment, 12, 2500), app("big", Controller::Deployment, 12, 5000)]
+}
+
+#[test]
+fn a_scheduler_without_the_extender_follows_the_plan_by_binding() {
+    for speed in [&[][..], &[(0, Event::Begin(Fault::SlowScheduler, FOR_GOOD))]] {
+        let mut day =
+            day(Setup { scheduler_calls_extender: false, passes_bindings: true, ..CALM }, tight_burst(), speed);
+        let (world, tally) = day.until(mins(4));
+        assert_eq!(([0, 1].map(|app| serving(world, app)), tally.launches), ([12, 12], 12), "{speed:?}");
+        assert!(world.bindings.by_tenon + world.bindings.redirected > 0);
+    }
+}
+
+#[test]
+fn tenon_places_no_pod_while_bindings_get_past_the_webhook() {
+    let setup = Setup { scheduler_calls_extender: false, passes_bindings: true, ..CALM };
+    let grow = [0, 1].map(|app| (21, Event::Scale { app, replicas: 24 }));
+    let mut day =
+        day(setup, tight_burst(), &[(0, Event::Begin(Fault::WebhookUnreachable, mins(20))), grow[0], grow[1]]);
+    let placed = |world: &World| world.bindings.by_tenon + world.bindings.redirected;
+    let (world, _) = day.until(mins(20));
+    assert_eq!((serving(world, 0) + serving(world, 1), placed(world)), (24, 0));
+    assert!(placed(day.until(mins(30)).0) > 0);
 }

@@ -42,13 +42,18 @@ impl Day {
 
     /// A failure has the seed, the promise that was broken, and the events that led there.
     pub fn run(mut self) -> Result<Tally, String> {
-        self.run_and_settle().map_err(|broken| self.describe(broken)).map(|()| self.tally)
+        self.run_and_settle()
+            .map_err(|broken| self.describe(broken))
+            .map(|()| self.tally.with_bindings(&self.world.bindings))
     }
 
     fn run_and_settle(&mut self) -> Result<(), Broken> {
-        self.run_until(self.end + SETTLES_IN)?;
-        if let Some(last) = promises::last_forced_expiry(&self.world) {
-            self.run_until(last + SETTLES_IN)?;
+        self.run_until(self.end)?;
+        let mut settled_by = self.end + SETTLES_IN;
+        while self.world.now < settled_by {
+            let last_expiry = promises::last_forced_expiry(&self.world).unwrap_or(self.end);
+            settled_by = settled_by.max(last_expiry + SETTLES_IN);
+            self.run_until(settled_by.min(self.world.now + mins(60)))?;
         }
         self.promises.expect_stillness(&self.world)?;
         self.run_until(self.world.now + STILL_FOR)
@@ -84,7 +89,8 @@ impl Day {
                 Some(Timer::Perform(sequence)) => self.perform(*sequence)?,
                 Some(Timer::Script(event)) => self.befall(event),
                 Some(Timer::Start(index)) => {
-                    _ = self.replicas.all[index].get_or_insert_with(|| Replica::start(&mut self.world))
+                    self.replicas.all[index].get_or_insert_with(|| Replica::start(&mut self.world));
+                    self.replicas.show_steering_lease(self.world.now);
                 }
                 Some(Timer::Deliver(index, message)) => {
                     self.replicas.all[index].as_mut().unwrap().receive(*message, self.world.now)
@@ -114,6 +120,8 @@ impl Day {
             scheduler::step(world, replicas.extender().filter(|_| world.setup.scheduler_calls_extender));
             replicas.share_extender_calls(now);
         }
+        scheduler::bind(world, replicas.leader().map(|leader| &mut leader.cluster));
+        replicas.advertise_leader(now);
         if now.as_second() % 3600 == 0 && now < *end {
             tally.node_hours += world.api.nodes.len() as u64;
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
+use tenon::api::lease::{Leader, Steering};
 use tenon::cluster::Cluster;
 use tenon::decide::Task;
 use tenon::store::Event;
@@ -21,6 +22,7 @@ pub struct Replicas {
     pub all: [Option<Replica>; 2],
     pub term: Option<Term>,
     lease_lapses_at: Timestamp,
+    steering: Steering,
 }
 
 #[derive(Default)]
@@ -64,8 +66,24 @@ impl Replicas {
         else {
             return;
         };
+        self.steering.extender_calls = calls;
+        self.show_steering_lease(now);
+    }
+
+    pub fn advertise_leader(&mut self, now: Timestamp) {
+        let steered_by = self.leader().and_then(|leader| leader.cluster.steered_by(now));
+        if let Some(steered_by) =
+            steered_by.filter(|it| self.steering.leader.as_ref().is_none_or(|old| old.steered_by != *it))
+        {
+            self.steering.leader = Some(Leader { address: String::new(), certificate: String::new(), steered_by });
+            self.show_steering_lease(now);
+        }
+    }
+
+    /// Also for a replica that has just started.
+    pub fn show_steering_lease(&mut self, now: Timestamp) {
         for replica in self.all.iter_mut().flatten() {
-            replica.cluster.apply(Event::SteeringLease(calls.clone()), now);
+            replica.cluster.apply(Event::SteeringLease(self.steering.clone().into()), now);
         }
     }
 

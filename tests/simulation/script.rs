@@ -25,6 +25,8 @@ pub struct Script {
 #[derive(Clone, Debug)]
 pub struct Setup {
     pub scheduler_calls_extender: bool,
+    /// Whether the binding webhook is installed, with the right to bind.
+    pub passes_bindings: bool,
     pub capacity_types: &'static [&'static str],
     pub consolidate_after: &'static str,
     pub expire_after_hours: Option<i64>,
@@ -56,6 +58,10 @@ pub enum Event {
     },
     /// A volume of the class that makes none, which is tied to no node and too small for any claim.
     AddUnusableVolume,
+    /// The app gets another pod, whose binding lands on a node that is being deleted.
+    BindLate {
+        app: usize,
+    },
     Interrupt,
     KillNode,
     FlapNode(SignedDuration),
@@ -77,7 +83,8 @@ impl Script {
     pub fn new(seed: u64, hours: i64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let setup = Setup {
-            scheduler_calls_extender: rng.u32(..4) > 0,
+            scheduler_calls_extender: rng.bool(),
+            passes_bindings: rng.u32(..4) > 0,
             capacity_types: rng.choice([&["on-demand"][..], &["on-demand", "spot"]]).unwrap(),
             consolidate_after: rng.choice(["0s", "30s", "5m"]).unwrap(),
             expire_after_hours: rng.choice([None, Some(7), Some(15)]).unwrap(),
@@ -181,6 +188,7 @@ fn disturbance(workloads: usize, rng: &mut Rng) -> Event {
         Event::Begin(Fault::NoOfferings, long),
         Event::Begin(Fault::WatchLag, short * 2),
         Event::Begin(Fault::FailingWrites, short),
+        Event::Begin(Fault::WebhookUnreachable, short),
         Event::Begin(Fault::ClaimsUnserved, short + mins(2)),
         Event::EditPool,
         Event::EditClass { reserved_mib: rng.i64(100..700) },

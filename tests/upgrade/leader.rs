@@ -114,6 +114,7 @@ impl Leader {
             }
             Read::Node(name) => Answer::Node(Ok(self.store().fleet.node(&name).map(|it| Box::new((**it).clone())))),
             Read::PodsOn(node) => Answer::Pods(Ok(self.store().pods.on_node(&node).map(|it| (**it).clone()).collect())),
+            Read::MayBind => Answer::MayBind(Ok(false)),
             Read::Claims => {
                 let mut list = ClaimList::default();
                 self.store().fleet.claims().for_each(|claim| list.add(&claim.id.name, &claim.uid));
@@ -138,6 +139,7 @@ impl Leader {
                 let patches = [api::claim::metadata_patch(&old, &new), api::claim::status_patch(&old, &new)];
                 patches.iter().flatten().for_each(|patch| json_patch::merge(object, patch));
             }),
+            Write::BindPod(..) | Write::AnnounceBinding(..) => panic!("the released roles allow no binding"),
             Write::AddClaimFinalizer(claim) => panic!("the finalizer of {} is not recognized", claim.id),
             Write::DeleteClaim(claim) => {
                 self.steps.push(Step::DeleteClaim(claim.id.to_string()));

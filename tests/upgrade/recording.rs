@@ -11,7 +11,7 @@ use serde_json::Value;
 use tenon::api::daemon_set::DaemonSetObject;
 use tenon::api::pod::PodObject;
 use tenon::api::replicas::ReplicasObject;
-use tenon::api::{self, keys, learned};
+use tenon::api::{self, learned};
 use tenon::cloud::http::{CatalogDocument, wire};
 use tenon::model::{Catalog, Name};
 use tenon::store::{Event, Kind, PodOwner, Seen, StoredPool, namespaced};
@@ -70,7 +70,7 @@ fn try_event(object: &Value) -> anyhow::Result<Event> {
         "Namespace" => Event::Namespace(name.into(), api::decode(&object["metadata"]["labels"])?),
         "ConfigMap" if name == learned::CONFIG_MAP => Event::Learned(learned::read(&api::decode(object)?)?),
         "Lease" if name == api::lease::STEERING => {
-            Event::SteeringLease(serde_json::from_str(&dynamic.annotations()[keys::EXTENDER_CALLS])?)
+            Event::SteeringLease(api::lease::Steering::read(&api::decode(object)?)?.into())
         }
         _ => anyhow::bail!("nothing reads it"),
     })

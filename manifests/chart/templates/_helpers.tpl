@@ -12,6 +12,11 @@ tenon.{{ .Release.Namespace }}.svc
 {{ .Values.tls.existingSecret | default "tenon-tls" }}
 {{- end }}
 
+{{/* Empty if binding is turned off. `helm upgrade --reuse-values` leaves out values that the last release lacked. */}}
+{{- define "tenon.binds" -}}
+{{ if and (not .Values.observe) (dig "binding" "enabled" true .Values.AsMap) }}true{{ end }}
+{{- end }}
+
 {{/* What the pods of both components share. Takes the root and the component. */}}
 {{- define "tenon.podSpec" -}}
 {{- $values := (first .).Values -}}

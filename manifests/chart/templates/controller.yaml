@@ -12,6 +12,7 @@
 {{- $env = merge $env (dict "TENON_TLS_SECRET" (include "tenon.secret" .) "TENON_TLS_HOST" (include "tenon.host" .)) }}
 {{- end }}
 {{- if not (or .Values.observe .Values.tls.clientCertificates) }}{{ $_ := set $env "TENON_ALLOW_ANONYMOUS" "true" }}{{ end }}
+{{- if not (or .Values.observe (include "tenon.binds" .)) }}{{ $_ := set $env "TENON_BINDING" "off" }}{{ end }}
 {{- range $name, $value := .Values.env }}{{ $_ := set $env $name $value }}{{ end -}}
 apiVersion: apps/v1
 kind: Deployment

@@ -59,6 +59,11 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  {{- if include "tenon.binds" . }}
+  - apiGroups: [""]
+    resources: [pods/binding]
+    verbs: [create]
+  {{- end }}
   # What CapacityBuffers refer to.
   - apiGroups: [""]
     resources: [podtemplates]

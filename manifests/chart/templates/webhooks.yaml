@@ -4,7 +4,7 @@ name: {{ index . 1 }}.tenon.sh
 clientConfig:
   service: {namespace: {{ (first .).Release.Namespace | quote }}, name: tenon, path: {{ last . }}}
 admissionReviewVersions: [v1]
-sideEffects: None
+sideEffects: {{ eq (index . 1) "bindings" | ternary "NoneOnDryRun" "None" }}
 failurePolicy: Ignore
 timeoutSeconds: 2
 {{- end }}
@@ -19,6 +19,12 @@ rules:
   {{- $parts := splitList "/" . }}
   - {apiGroups: [{{ first $parts }}], apiVersions: [{{ index $parts 1 }}], resources: [{{ last $parts }}], operations: [CREATE, UPDATE]}
   {{- end }}
+{{- end }}
+
+{{- define "tenon.otherNamespaces" -}}
+namespaceSelector:
+  matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, {{ .Release.Namespace | quote }}]}
 {{- end }}
 
 {{- define "tenon.webhookMetadata" -}}
@@ -40,9 +46,7 @@ metadata: {{- include "tenon.webhookMetadata" . | nindent 2 }}
 webhooks:
   - {{ include "tenon.webhook" (list . "pods" "/mutate") | indent 4 | trim }}
     reinvocationPolicy: IfNeeded
-    namespaceSelector:
-      matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, {{ .Release.Namespace | quote }}]}
+    {{- include "tenon.otherNamespaces" . | nindent 4 }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
   - {{ include "tenon.webhook" (list . "nodes" "/mutate") | indent 4 | trim }}
@@ -50,6 +54,12 @@ webhooks:
       - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [CREATE]}
   - {{ include "tenon.webhook" (list . "defaults" "/mutate") | indent 4 | trim }}
     {{- include "tenon.onNewSpecs" $poolsAndClaims | nindent 4 }}
+  {{- if include "tenon.binds" . }}
+  - {{ include "tenon.webhook" (list . "bindings" "/mutate-binding") | indent 4 | trim }}
+    {{- include "tenon.otherNamespaces" . | nindent 4 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/binding, bindings], operations: [CREATE]}
+  {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

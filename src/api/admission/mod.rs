@@ -1,5 +1,6 @@
 //! The answers of the mutating and the validating webhook.
 
+pub mod binding;
 mod pod;
 #[cfg(test)]
 mod tests;
@@ -107,11 +108,7 @@ pub fn mutate(Review { request }: Review, cluster: &impl Cluster) -> Result<Answ
             }
         })?,
     };
-    if patch.is_empty() {
-        return Ok(request.answer(json!({"allowed": true})));
-    }
-    let patch = BASE64_STANDARD.encode(json!(patch).to_string());
-    Ok(request.answer(json!({"allowed": true, "patchType": "JSONPatch", "patch": patch})))
+    Ok(request.allow_with(&patch))
 }
 
 fn pod_patch(
@@ -151,6 +148,14 @@ impl Request<'_> {
         let mut edited = original.clone();
         edit(&mut edited);
         Ok(json_patch::diff(&original, &edited))
+    }
+
+    fn allow_with(&self, patch: &Patch) -> Answer {
+        if patch.is_empty() {
+            return self.answer(json!({"allowed": true}));
+        }
+        let patch = BASE64_STANDARD.encode(json!(patch).to_string());
+        self.answer(json!({"allowed": true, "patchType": "JSONPatch", "patch": patch}))
     }
 
     fn deny(&self, error: &Error) -> Answer {

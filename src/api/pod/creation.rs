@@ -166,6 +166,7 @@ impl PodObject {
             name: Some(volume.into()),
             persistent_volume_claim: Some(source),
             ephemeral: None,
+            inline_disk: None,
         });
     }
 

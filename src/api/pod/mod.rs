@@ -17,6 +17,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::admission::binding;
 use super::controller::REPLICA_SET;
 use super::meta::{self, StringMap, nullable};
 use super::quantity::ResourceList;
@@ -65,6 +66,9 @@ pub struct PodSpec {
     volumes: Option<Vec<Volume>>,
     resource_claims: Option<Vec<IgnoredAny>>,
     scheduling_gates: Option<Vec<IgnoredAny>>,
+    /// Names the pod's gang. Kubernetes 1.35 calls it `workloadRef`.
+    #[serde(alias = "workloadRef")]
+    scheduling_group: Option<IgnoredAny>,
     termination_grace_period_seconds: Option<i64>,
 }
 
@@ -99,6 +103,10 @@ struct Volume {
     name: Option<String>,
     persistent_volume_claim: Option<core::PersistentVolumeClaimVolumeSource>,
     ephemeral: Option<Box<EphemeralVolume>>,
+    /// A disk that the pod names itself, with no claim. The scheduler checks these for conflicts and attach limits.
+    #[serde(alias = "awsElasticBlockStore", alias = "azureDisk", alias = "cinder", alias = "gcePersistentDisk")]
+    #[serde(alias = "iscsi", alias = "portworxVolume", alias = "rbd", alias = "vsphereVolume")]
+    inline_disk: Option<IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -143,6 +151,7 @@ impl PodObject {
             name: meta::name(&self.metadata),
             uid: meta::uid(&self.metadata),
             awaited_node: self.spec.only_node().filter(|_| waits && shape.role == Role::Daemon).map(Arc::new),
+            needs_scheduler: self.needs_scheduler(&shape),
             shape,
             scheduling,
             deleted_at: self.metadata.deletion_timestamp.as_ref().map(|time| time.0),
@@ -181,7 +190,7 @@ impl PodObject {
             Scheduling::Gated
         } else if let Some(node) = meta::non_empty(self.status.nominated_node_name.as_deref()) {
             Scheduling::Nominated(node)
-        } else if self.status.reason("PodScheduled") == Some("Unschedulable") {
+        } else if self.status.condition("PodScheduled").is_some_and(Condition::means_unschedulable) {
             Scheduling::Unschedulable
         } else {
             Scheduling::Queued
@@ -241,6 +250,17 @@ impl Container {
     /// Asked of init containers: whether this one keeps running beside the app.
     fn is_sidecar(&self) -> bool {
         self.restart_policy.as_deref() == Some("Always")
+    }
+}
+
+impl Condition {
+    /// Asked of `PodScheduled`. To the scheduler, a binding that Tenon's webhook has denied is an error like any other.
+    fn means_unschedulable(&self) -> bool {
+        match self.reason.as_deref() {
+            Some("Unschedulable") => true,
+            Some("SchedulerError") => self.message.as_ref().is_some_and(|it| it.contains(binding::WEBHOOK)),
+            _ => false,
+        }
     }
 }
 

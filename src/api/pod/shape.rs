@@ -15,6 +15,14 @@ const MIRROR: &str = "kubernetes.io/config.mirror";
 const LATE_LABELS: [&str; 4] = [keys::PROVISIONER_NAME, keys::NODE_POOL, keys::ZONE, keys::REGION];
 /// Labels by which controllers tell their pods apart.
 const PER_POD_LABELS: [&str; 3] = [keys::POD_NAME, keys::POD_INDEX, "batch.kubernetes.io/job-completion-index"];
+/// The labels and annotations by which scheduler-plugins, Volcano and Koordinator know the pods of a gang.
+const GANG_KEYS: [&str; 5] = [
+    keys::GROUP,
+    "scheduling.x-k8s.io/pod-group",
+    "pod-group.scheduling.sigs.k8s.io",
+    "scheduling.k8s.io/group-name",
+    "gang.scheduling.koordinator.sh/name",
+];
 /// The longest name in Kubernetes is a label's key.
 const MAX_NAME_BYTES: usize = 317;
 
@@ -50,6 +58,16 @@ impl PodObject {
     pub(super) fn other_labels(&self) -> Arc<[(&'static str, Name)]> {
         let labelled = |key| Some((key, self.metadata.labels.as_ref()?.get(key)?.into()));
         LATE_LABELS.into_iter().chain(PER_POD_LABELS).filter_map(labelled).collect()
+    }
+
+    pub(super) fn needs_scheduler(&self, shape: &Spec) -> bool {
+        let has_key = |key: &&str| shape.labels.contains_key(*key) || meta::annotation(&self.metadata, key).is_some();
+        shape.needs_device_claim
+            || self.spec.scheduling_group.is_some()
+            || GANG_KEYS.iter().any(has_key)
+            || self.spec.volumes.iter().flatten().any(|volume| volume.inline_disk.is_some())
+            // The shapes of the pods that such a rule selects may leave the label out.
+            || LATE_LABELS.into_iter().chain(PER_POD_LABELS).any(|key| selects_by(shape, key))
     }
 
     /// These are repeated for each volume or term, or kept after an extender's call, so a long one costs many times over.

@@ -6,7 +6,7 @@ use comfy_table::{CellAlignment, Table, presets};
 
 use super::replica::Replica;
 use super::{Options, printable};
-use crate::api::report::{Role, Status, Usage};
+use crate::api::report::{Role, Status, SteeredBy, Usage};
 use crate::model::{Name, Price};
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
@@ -35,6 +35,13 @@ fn write(out: &mut dyn Write, status: &Status) -> io::Result<()> {
 
     let (nodes, hourly) = (status.nodes.len(), status.cost_per_hour);
     writeln!(out, "{nodes} node(s): ${hourly:.3} an hour, ${:.2} a month.", hourly * Price::HOURS_PER_MONTH)?;
+    let steering = match status.steered_by {
+        SteeredBy::Extender => Some("The scheduler is steered through the extender."),
+        SteeredBy::Binding => Some("The scheduler is steered by binding."),
+        SteeredBy::Slack => Some("The scheduler is not steered, so plans leave slack. `tenon doctor` says why."),
+        SteeredBy::Unknown => None,
+    };
+    steering.filter(|_| status.role != Role::Observer).iter().try_for_each(|line| writeln!(out, "{line}"))?;
     for (pool, problem) in status.pools.iter().filter_map(|pool| Some((&pool.name, pool.problem.as_ref()?))) {
         writeln!(out, "Pool {pool} {}", printable(problem))?;
     }

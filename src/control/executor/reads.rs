@@ -12,10 +12,10 @@ use tracing::warn;
 use crate::api::learned::{self, Learned};
 use crate::api::node::NodeObject;
 use crate::api::pod::PodObject;
-use crate::api::{self, Within};
+use crate::api::{self, Within, permissions};
 use crate::cloud::Provider;
 use crate::control::kube_calls::KubeCalls;
-use crate::control::{Context, pages};
+use crate::control::{Context, is_allowed, pages};
 use crate::decide::{Answer, ClaimList, Read, Reply};
 use crate::model::{Buffer, Labels, Node, Pod, PodSet};
 
@@ -30,6 +30,9 @@ pub(super) async fn perform(Context { kube, provider, .. }: &Context, read: Read
         Read::PodsOn(node) => Answer::Pods(pods_on(kube, &node).await),
         Read::Claims => Answer::Claims(claims(kube).await.map(Arc::new)),
         Read::Learned => Answer::Learned(learned(kube).await),
+        Read::MayBind => {
+            Answer::MayBind(kube.call(is_allowed(&kube.client, permissions::to_bind())).await.map_err(Into::into))
+        }
         Read::Headroom { buffer, namespace_labels } => {
             Answer::Headroom(buffer.uid.clone(), headroom(kube, &buffer, &namespace_labels).await)
         }

@@ -89,7 +89,7 @@ impl Reporter {
         let PlanSummary { new_nodes, price, on_new_nodes, on_existing, unplaced, unsteered, took } = summary;
         context.state.metrics.planning_seconds.observe(took.as_secs_f64());
         for scheduler in unsteered.into_iter().filter(|it| self.unsteered.lock().insert(it.clone())) {
-            info!(%scheduler, "this scheduler does not call the extender, so plans for its pods leave slack");
+            info!(%scheduler, "this scheduler does not call the extender and is not steered by binding, so plans for its pods leave slack");
         }
         if on_new_nodes + on_existing > 0 {
             info!(new_nodes, %price, on_new_nodes, on_existing, "planned pods");

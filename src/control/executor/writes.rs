@@ -20,7 +20,10 @@ use crate::store::{Event, Seen};
 const CREATE_ATTEMPTS: u32 = 6;
 
 /// Returns what the answer showed of a claim or a node.
-pub(super) async fn perform(Context { kube, provider, .. }: &Context, write: &Write) -> Reply<Option<Event>> {
+pub(super) async fn perform(
+    Context { kube, provider, events, state, .. }: &Context,
+    write: &Write,
+) -> Reply<Option<Event>> {
     let pods_beside = |pod: &Pod| Api::<core::Pod>::namespaced(kube.client.clone(), &pod.shape.namespace);
     let patch_pod = async |pod: &Pod, patch: Option<Value>| -> Reply<()> {
         let patch = Patch::Strategic(patch.ok_or_else(|| Failure::Other("the pod's ReplicaSet is not known".into()))?);
@@ -55,6 +58,15 @@ pub(super) async fn perform(Context { kube, provider, .. }: &Context, write: &Wr
             let labels = BTreeMap::from_iter(labels.clone());
             patch_pod(pod, Some(json!({"metadata": {"uid": pod.uid, "labels": labels}}))).await?;
         }
+        Write::BindPod(pod, node) => {
+            // The kind makes the API server copy the node's zone and region to the pod, as it does for the scheduler.
+            let target = json!({"kind": "Node", "name": node});
+            let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": pod.name, "uid": pod.uid}, "target": target});
+            let (pods, params) = (pods_beside(pod), PostParams::default());
+            kube.call(pods.create_subresource::<_, Value>("binding", &pod.name, &params, &binding)).await?;
+            state.metrics.bound_pods.inc();
+        }
+        Write::AnnounceBinding(pod, note) => events.write_scheduled(pod, note).await?,
         Write::DeletePod { pod, grace_seconds } => {
             kube.call(pods_beside(pod).delete(&pod.name, &only_uid(&pod.uid).grace_period(*grace_seconds))).await?;
         }

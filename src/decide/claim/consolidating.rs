@@ -43,7 +43,7 @@ pub(super) fn decide(pass: &mut Pass, it: &ClaimWithNode, node: &Arc<Node>, drai
         if pass.reservations.bindings_late_since.is_some_and(|since| Some(since) <= claim.draining_since) {
             return Ok(pass.within(LATE_BINDING_POLL));
         }
-        pass.remove(claim, "consolidation has moved its pods");
+        super::removal::remove_as_empty(pass, claim, "consolidation has moved its pods");
         pass.report(Report::Disrupted(claim.clone(), Cause::Underutilized));
         return Ok(Requeue::ON_CHANGE);
     }

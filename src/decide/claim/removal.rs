@@ -110,9 +110,16 @@ fn remove(pass: &mut Pass, claim: &Arc<Claim>, reason: Reason) {
             pass.report(chosen_for(cause));
         }
         Reason::Empty { ttl, .. } => {
-            pass.remove(claim, format!("it has been empty for {ttl:#}"));
+            remove_as_empty(pass, claim, format!("it has been empty for {ttl:#}"));
             pass.report(chosen_for(Cause::Empty));
         }
-        Reason::Unused(why) => pass.remove(claim, why),
+        Reason::Unused(why) => remove_as_empty(pass, claim, why),
     }
+}
+
+/// A binding can still land on the node, minutes late. The condition makes the drain take care of such a pod's workload.
+pub(super) fn remove_as_empty(pass: &mut Pass, claim: &Arc<Claim>, why: impl Into<String>) {
+    let now = pass.now;
+    save(pass, claim, |claim| set_true(&mut claim.status.disrupted, Some(Cause::Empty.as_str().into()), now));
+    pass.remove(claim, why);
 }

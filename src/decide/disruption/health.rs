@@ -89,10 +89,11 @@ pub fn quiet_since(it: &ClaimWithNode) -> Option<Timestamp> {
 
 /// Only a drain that Tenon chose can take its time, and only if the node need not go to make way.
 pub fn pace(it @ ClaimWithNode { claim, pool, .. }: &ClaimWithNode) -> Pace {
-    // Consolidation deletes a claim once its node is drained, so any pod that is left is somebody else's choice.
-    let is_chosen = claim.status.disrupted.is_some() && claim.draining_since.is_none();
+    // Consolidation deletes a claim only once its node is empty, so an earlier deletion is somebody else's choice.
+    let was_empty = Cause::Empty.has_chosen(claim);
+    let is_chosen = was_empty || claim.status.disrupted.is_some() && claim.draining_since.is_none();
     let Some(since) = claim.deleted_at.filter(|_| is_chosen) else { return Pace::Prompt };
-    if Cause::Underutilized.has_chosen(claim) {
+    if was_empty || Cause::Underutilized.has_chosen(claim) {
         Pace::Consolidating
     } else if is_repairing_dead_node(it) || pool.as_ref().is_some_and(|pool| pool.disruption.terminates_first) {
         Pace::Prompt

@@ -7,7 +7,7 @@ use itertools::{Itertools, chain};
 
 use super::{costs, local_volumes};
 use crate::decide::disruption::evictions::Workloads;
-use crate::decide::{Inputs, Steering};
+use crate::decide::{Inputs, Steering, binding};
 use crate::model::{
     Catalog, Claim, Host, Plan, PodSet, Pool, PoolId, PoolState, Price, Resources, Shape, Snapshot, Unplaced, keys,
 };
@@ -20,7 +20,7 @@ pub fn snapshot(inputs: Inputs) -> Snapshot {
 
 /// The snapshot in which these are the pods that need room.
 pub fn snapshot_for(inputs: Inputs, pending: Vec<PodSet>) -> Snapshot {
-    let Inputs { config, store, reservations, detection, memory, now } = inputs;
+    let Inputs { config, store, reservations, memory, now, .. } = inputs;
     let hosts = hosts(inputs);
     let all_pods = || pending.iter().chain(hosts.iter().flat_map(|host| host.pods.iter().chain(&host.leaving)));
     let is_bound = |shape: &Shape| reservations.nodes.has_pods_of(shape.key);
@@ -33,7 +33,7 @@ pub fn snapshot_for(inputs: Inputs, pending: Vec<PodSet>) -> Snapshot {
         unsteered: match config.steering {
             // No scheduler calls an observer, but they would call Tenon.
             _ if config.observes => Default::default(),
-            Steering::Auto => detection.unsteered(now),
+            Steering::Auto => binding::unsteered(inputs),
             Steering::On => Default::default(),
             Steering::Off => all_pods().map(|pods| pods.shape.scheduler.clone()).collect(),
         },

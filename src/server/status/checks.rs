@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
-use kube::{Api, Client};
+use k8s_openapi::api::authorization::v1::ResourceAttributes;
+use kube::Client;
 use tokio::time::timeout;
 
 use crate::api::permissions;
 use crate::api::report::Check;
 use crate::certs::Current;
-use crate::report;
 use crate::server::Server;
+use crate::{control, report};
 
 const EXPIRES_SOON: SignedDuration = SignedDuration::from_hours(7 * 24);
 const CONCURRENT_REVIEWS: usize = 8;
@@ -60,8 +60,5 @@ async fn access(client: &Client, acts: bool) -> Check {
 /// The right in words, if it is lacking.
 async fn lack(client: Client, wanted: ResourceAttributes) -> kube::Result<Option<String>> {
     let described = permissions::describe(&wanted);
-    let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(wanted), non_resource_attributes: None };
-    let review =
-        Api::all(client).create(&Default::default(), &SelfSubjectAccessReview { spec, ..Default::default() }).await?;
-    Ok(review.status.is_none_or(|status| !status.allowed).then_some(described))
+    Ok((!control::is_allowed(&client, wanted).await?).then_some(described))
 }

@@ -25,7 +25,8 @@ pub struct Case {
 }
 
 impl Case {
-    pub fn generate(seed: u64) -> Self {
+    /// With `binds_claims`, every volume claim is bound from the start.
+    pub fn generate(seed: u64, binds_claims: bool) -> Self {
         let rng = &mut Rng::with_seed(seed);
         let name = format!("case{seed}");
         let namespaces = vec![format!("{name}-a"), format!("{name}-b")];
@@ -46,18 +47,18 @@ impl Case {
         };
         let apps = (0..rng.u8(3..=7)).map(|n| format!("app{n}")).collect_vec();
         for app in &apps {
-            case.add_app(rng, app, &apps);
+            case.add_app(rng, app, &apps, binds_claims);
         }
         rng.shuffle(&mut case.pods);
         case
     }
 
-    fn add_app(&mut self, rng: &mut Rng, app: &str, apps: &[String]) {
+    fn add_app(&mut self, rng: &mut Rng, app: &str, apps: &[String], binds_claims: bool) {
         let spec = rules::pod_spec(rng, &Surroundings { app, apps, namespaces: &self.namespaces });
         let namespace = self.namespaces[rng.pick(&[0, 0, 0, 1])].clone();
         let metadata = json!({"namespace": namespace, "labels": {"app": app, TIER: rng.pick(&TIERS)}});
         let has_volumes = rng.chance(15);
-        let class = (has_volumes && rng.bool()).then(|| self.add_class(rng, app));
+        let class = (has_volumes && rng.bool() && !binds_claims).then(|| self.add_class(rng, app));
         for replica in 0..rng.u8(1..=6) {
             let name = format!("{app}-{replica}");
             let mut pod = object("v1", "Pod", &name).with(json!({"metadata": metadata, "spec": spec}));

@@ -23,7 +23,7 @@ pub const RACKS: [&str; 2] = ["r1", "r2"];
 pub const TEAM: &str = "example.com/team";
 pub const TEAMS: [&str; 2] = ["red", "blue"];
 pub const DRIVER: &str = "disk.example.com";
-const ATTACH_LIMIT: u32 = 2;
+pub const ATTACH_LIMIT: u32 = 2;
 
 pub fn catalog() -> Catalog {
     let shapes = [(2, 4, 6, 0.10), (4, 8, 12, 0.16), (8, 16, 20, 0.36), (4, 16, 12, 1.0)];

@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep};
 
 use super::case::{Case, volume_for};
 use super::fleet::{Offer, Pool, csi_node};
+use super::recorder::Recorder;
 use crate::support::manifest::{Manifest, object, pod};
 use crate::support::{NodeExt, PodExt, World};
 
@@ -30,6 +31,8 @@ pub struct Outcome {
     pub pods: usize,
     pub launches: usize,
     pub left_over: usize,
+    /// How many pods Tenon has bound or redirected.
+    pub placed_by_tenon: usize,
 }
 
 pub struct Trial<'a> {
@@ -54,6 +57,7 @@ impl<'a> Trial<'a> {
         // Tenon starts once all the pods are pending, so that its first plan covers them all.
         self.set_up().await?;
         self.world.cloud().adjust(|cloud| cloud.hold_boot = true);
+        let recorder = Recorder::start(self.world).await;
         self.world.start_tenon().await;
         let (launches, left_over) = self.first_plan().await?;
         self.boot(launches).await?;
@@ -63,9 +67,17 @@ impl<'a> Trial<'a> {
         .await?;
         let in_all = self.nodes_after_another_plan().await?;
         ensure!(in_all == launches, "the first plan had {launches} nodes, but it took {in_all}");
+        recorder.finish(self.world).await.check()?;
+        let metrics = self.world.tenon().metrics().await?;
+        let placed = ["\ntenon_bound_pods_total ", "verdict=\"redirected\"} "].map(|it| number_after(&metrics, it));
         self.world.stop_tenon().await;
         self.offer_every_node().await?;
-        Ok(Outcome { pods: self.case.pods.len(), launches, left_over })
+        Ok(Outcome {
+            pods: self.case.pods.len(),
+            launches,
+            left_over,
+            placed_by_tenon: placed.into_iter().flatten().sum(),
+        })
     }
 
     async fn set_up(&self) -> anyhow::Result<()> {

@@ -12,7 +12,8 @@ use tenon::decide::{Action, Report};
 use tenon::model::Name;
 
 use self::waits::Waits;
-use crate::replica::Replica;
+use crate::replica::{LONGEST_LAG, Replica};
+use crate::secs;
 use crate::world::{HAND_WRITTEN, World};
 
 /// More decisions than this at one instant are a busy loop.
@@ -26,6 +27,8 @@ pub struct Promises {
     jobs_at: (Timestamp, u32),
     launches_since_change: u32,
     must_stand_still: bool,
+    /// How many of the overfilled nodes have been looked at.
+    overfilled: usize,
 }
 
 pub struct Broken {
@@ -70,7 +73,21 @@ impl Promises {
     /// `leader` is `None` while no replica leads.
     pub fn check_second(&mut self, world: &World, leader: Option<&Replica>) -> Kept {
         acts::check_instances(world)?;
+        self.check_bindings(world)?;
         self.waits.check(world, leader)
+    }
+
+    /// No node is overfilled while the leader answers. It cannot know at once of a binding that got past it.
+    fn check_bindings(&mut self, world: &World) -> Kept {
+        let new =
+            &world.bindings.overfilled[std::mem::replace(&mut self.overfilled, world.bindings.overfilled.len())..];
+        let is_excused = world.now <= world.bindings.unreviewed_at + LONGEST_LAG + secs(1);
+        match new.iter().find(|(.., is_reviewed)| *is_reviewed && !is_excused) {
+            Some((pod, node, _)) => {
+                broken(1, format!("{pod} is bound to {node}, which is full"), [pod, node].map(Name::clone))
+            }
+            None => Ok(()),
+        }
     }
 
     /// The faults have stopped long ago. From now on nothing may be written.

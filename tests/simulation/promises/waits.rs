@@ -79,7 +79,7 @@ fn could_be_served(world: &World, pod: &Pod) -> bool {
     zone.map_or_else(|| (0..3).any(is_open), is_open)
         && world.apps[pod.app].volume != Some(Volume::Local)
         && !world.has(Fault::NoOfferings)
-        && !world.scheduler.has_backlog()
+        && !world.scheduler.has_backlog(world.now)
         && !is_near_limit(world)
         && world.cloud.duds.is_none_or(|(first, last)| last + DUD_SHOWS_AFTER + backoff_after(first, last) < world.now)
 }

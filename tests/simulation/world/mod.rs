@@ -1,6 +1,7 @@
 //! Kubernetes and the cloud, as far as Tenon can tell them from the real ones.
 
 pub mod api_server;
+pub mod bindings;
 pub mod cloud;
 pub mod daemons;
 pub mod nodes;
@@ -40,6 +41,7 @@ pub struct World {
     pub apps: Vec<App>,
     pub claims: volumes::Claims,
     pub scheduler: Scheduler,
+    pub bindings: bindings::Bindings,
     pub faults: Faults,
     pub trace: Trace,
     /// When the pool's template was last edited.
@@ -75,6 +77,8 @@ pub enum Fault {
     NoOfferings,
     WatchLag,
     FailingWrites,
+    /// The API server that the scheduler talks to cannot reach the binding webhook.
+    WebhookUnreachable,
     /// The API server answers 404 for NodeClaims, which still exist.
     ClaimsUnserved,
 }
@@ -97,7 +101,7 @@ impl Faults {
 
 impl World {
     pub fn new(setup: Setup, apps: Vec<App>, rng: Rng) -> Self {
-        let (api, cloud, claims, scheduler, faults, trace) = Default::default();
+        let (api, cloud, claims, scheduler, bindings, faults, trace) = Default::default();
         let mut world = Self {
             now: MIDNIGHT,
             rng,
@@ -107,6 +111,7 @@ impl World {
             apps,
             claims,
             scheduler,
+            bindings,
             faults,
             trace,
             pool_edited_at: MIDNIGHT,
@@ -177,6 +182,12 @@ impl World {
             (Event::End, _) => {
                 self.apps.iter_mut().filter(|app| app.is_protected).for_each(|app| app.wanted = 0);
                 self.setup.expire_after_hours.take().inspect(|_| self.apply_pool());
+            }
+            (Event::BindLate { app }, _) => {
+                let node = self.api.nodes.values().find(|node| api_server::is_deleted(*node)).unwrap().name_any();
+                self.apps[app].wanted += 1;
+                let uid = workloads::create(self, app, 0, None, None);
+                pods::bind(self, &uid, &node.into());
             }
             (Event::AddUnusableVolume, _) => volumes::add_unusable(self),
             (Event::Interrupt, Some(machine)) => {

@@ -12,7 +12,7 @@ use tenon::store::{Event, Kind};
 
 use super::pods::{self, Pod};
 use super::volumes::Volume;
-use super::{Fault, World, nodes};
+use super::{Fault, World, bindings, nodes};
 use crate::{mins, secs};
 
 /// A pod that found no node is tried again after this long, even if nothing has changed.
@@ -21,12 +21,17 @@ const BACKOFF: SignedDuration = secs(4);
 /// How long a slow scheduler takes for each binding.
 const SLOW_BINDING: SignedDuration = secs(12);
 
+/// Stands for the words of a denial in a pod's condition.
+const DENIED: u32 = u32::MAX;
+
 #[derive(Default)]
 pub struct Scheduler {
     /// By pod UID: when the pod last found no node, and whether anything has happened since that might help it.
     failed: BTreeMap<Name, (Timestamp, bool)>,
     /// Pods that have been given a node, each with the time at which its binding lands.
     binding: VecDeque<(Name, Name, Timestamp)>,
+    /// When the last of the late bindings lands.
+    late_until: Timestamp,
     /// By pod UID: since when the extender has refused the pod all of the nodes that it fits on.
     pub refused_since: BTreeMap<Name, Timestamp>,
 }
@@ -39,8 +44,8 @@ impl Scheduler {
     }
 
     /// Whether any binding is late. Until it lands, nobody but the scheduler knows which room it takes.
-    pub fn has_backlog(&self) -> bool {
-        !self.binding.is_empty()
+    pub fn has_backlog(&self, now: Timestamp) -> bool {
+        !self.binding.is_empty() && now <= self.late_until
     }
 
     /// Whether the pod has been given a node, and only its binding is late.
@@ -69,9 +74,21 @@ pub fn step(world: &mut World, mut extender: Option<&mut Cluster>) {
     for pod in queue.sorted_by_key(|pod| (Reverse(world.apps[pod.app].priority), pod.created_at)) {
         schedule(world, &pod, extender.as_deref_mut());
     }
+}
+
+/// Sends the bindings that are due. `leader` is `None` if no replica leads.
+pub fn bind(world: &mut World, mut leader: Option<&mut Cluster>) {
+    let now = world.now;
     while let Some((uid, node, _)) = world.scheduler.binding.pop_front_if(|(.., at)| *at <= now) {
-        world.note(format!("{} is bound to {node}", world.api.pods[&uid].seen.name));
-        pods::bind(world, &uid, &node);
+        let Err(why) = bindings::by_scheduler(world, leader.as_deref_mut(), &uid, &node) else { continue };
+        let Some(pod) = world.api.pods.get(&uid).filter(|pod| pod.node().is_none()).cloned() else { continue };
+        world.note(format!("{} is denied {node}: {why}", pod.seen.name));
+        world.scheduler.failed.insert(uid.clone(), (now, true));
+        if pod.seen.verdict != DENIED {
+            world
+                .api
+                .edit_pod(&uid, |pod| (pod.seen.scheduling, pod.seen.verdict) = (Scheduling::Unschedulable, DENIED));
+        }
     }
 }
 
@@ -104,6 +121,11 @@ fn schedule(world: &mut World, pod: &Pod, mut extender: Option<&mut Cluster>) {
     if let Some(node) = best {
         let after = world.scheduler.binding.back().map_or(now, |(.., at)| now.max(*at));
         let at = if world.has(Fault::SlowScheduler) { after + SLOW_BINDING } else { after };
+        if at > now + secs(1) {
+            world.scheduler.late_until = at;
+        }
+        // Tenon's binder gets its chance meanwhile, and its watch shows the pod, as the webhook would wait for.
+        let at = if world.setup.passes_bindings { at.max(now + secs(1)) } else { at };
         world.scheduler.binding.push_back((uid.clone(), node, at));
         world.scheduler.refused_since.remove(uid);
         return;
@@ -173,8 +195,20 @@ fn pods_by_node<'a>(world: &'a World, pod: &Pod) -> BTreeMap<Name, Vec<&'a Pod>>
     by_node
 }
 
+/// Whether a kubelet would refuse the pod beside those that are bound to its node, or a rule that only the scheduler
+/// checks would be broken.
+pub fn overfills(world: &World, pod: &Pod, node: &Name) -> bool {
+    let others = world.api.pods.values().filter(|other| other.node() == Some(node)).collect_vec();
+    world.cloud.machines.contains_key(node) && room_left(world, pod, node, &others).is_none()
+}
+
 /// The percentage of the node's CPU that is left with the pod on it. `None` if the pod cannot go there.
 fn free_share(world: &World, pod: &Pod, node: &str, others: &[&Pod]) -> Option<i64> {
+    room_left(world, pod, node, others).filter(|_| nodes::taints(&world.api.nodes[node]).is_empty())
+}
+
+/// The same without regard to taints, which may come at any moment.
+fn room_left(world: &World, pod: &Pod, node: &str, others: &[&Pod]) -> Option<i64> {
     let (app, machine) = (&world.apps[pod.app], world.cloud.machines.get(node)?);
     let apps = || others.iter().map(|other| &world.apps[other.app]).chain([app]);
     let free = machine.allocatable.cpu - apps().map(|it| it.millicpus).sum::<i64>();
@@ -182,7 +216,6 @@ fn free_share(world: &World, pod: &Pod, node: &str, others: &[&Pod]) -> Option<i
     let fits = free >= 0
         && apps().map(|it| it.mib << 20).sum::<i64>() <= machine.allocatable.memory
         && (others.len() as i64) < machine.allocatable.pods
-        && nodes::taints(&world.api.nodes[node]).is_empty()
         && pod.meant_for.as_ref().is_none_or(|only| only == node)
         && world.zone_of(pod).is_none_or(|zone| zone == machine.zone)
         && app.volume.is_none_or(|volume| volume != Volume::Local && attached() <= world.setup.attach_limit as usize)

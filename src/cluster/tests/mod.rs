@@ -1,8 +1,10 @@
+mod binding;
+
 use jiff::SignedDuration;
 
 use super::*;
 use crate::decide::{Action, Answer, Failure, Outcome, Read};
-use crate::model::{Buffer, BufferSource};
+use crate::model::{Buffer, BufferSource, Name};
 use crate::store::{Kind, StoredBuffer, WatchState};
 
 const NOW: Timestamp = Timestamp::constant(1_000_000, 0);

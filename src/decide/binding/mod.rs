@@ -1,0 +1,137 @@
+//! Steers a scheduler that calls no extender, over the same reservations.
+//!
+//! The `binder` binds unschedulable pods to their slots, and the `webhook` reviews every binding that a scheduler sends.
+//! Both run on the leader and count each binding on its node before it is made, so that no two take the same room. `fit`
+//! holds them to the scheduler's hard rules, and `coverage` stops them when bindings get past the webhook.
+
+pub mod binder;
+mod coverage;
+mod fit;
+mod placements;
+mod unbound;
+mod volumes;
+mod webhook;
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+pub use self::coverage::{Coverage, Gap};
+use self::placements::Placements;
+use self::unbound::{InFlight, Sender, UnboundPods};
+pub use self::webhook::{Review, Verdict, can_review};
+use super::{Config, Inputs, Steering};
+use crate::api::lease::SteeredBy;
+use crate::api::pod::DEFAULT_SCHEDULER;
+use crate::model::{CopyOnWrite, Name, Pod};
+use crate::reserve::{AssumedPod, Reservations};
+
+/// Events are worth less than memory, should the API server be too slow to take them.
+const MOST_UNWRITTEN_EVENTS: usize = 20_000;
+
+/// What the leader knows of bindings, beyond what the watch shows.
+#[derive(Clone, Debug, Default)]
+pub struct Bindings {
+    pub coverage: Coverage,
+    pub placements: CopyOnWrite<Placements>,
+    unbound: CopyOnWrite<UnboundPods>,
+    /// Pods that Tenon has bound or redirected and that have no event yet, each with the scheduler's own choice of node.
+    unannounced: CopyOnWrite<Vec<(Pod, Option<Name>)>>,
+}
+
+impl Bindings {
+    /// `before` is how the last leader has said that it steered.
+    pub fn after(before: Option<SteeredBy>, now: Timestamp) -> Self {
+        let may_have_placed = matches!(before, Some(SteeredBy::Binding | SteeredBy::Unknown));
+        Self {
+            coverage: Coverage::after(before, now),
+            placements: Placements::new(may_have_placed.then_some(now)).into(),
+            ..Self::default()
+        }
+    }
+
+    /// Takes in a pod's creation, change or deletion, which the reservations have already.
+    pub fn note_pod(
+        &mut self,
+        config: &Config,
+        reservations: &mut Reservations,
+        (old, new): (Option<&Pod>, Option<&Pod>),
+        now: Timestamp,
+    ) {
+        let Some(pod) = new.or(old) else { return };
+        let Some(node) = new.and_then(Pod::node) else {
+            if new.is_none() {
+                self.take_record(&pod.uid);
+            } else if let Some(early) = self.unbound.in_flight(&pod.uid).filter(|_| old.is_none()) {
+                // The webhook has let this pod through before the watch told of it.
+                reservations.assume(pod.uid.clone(), AssumedPod::admitted(reservations, &pod.shape, &early.node));
+            }
+            return;
+        };
+        let was_unbound = old.is_some_and(|old| old.node().is_none());
+        match self.take_record(&pod.uid).filter(|sent| sent.node == *node).map(|sent| sent.sender) {
+            Some(Sender::Binder) => self.announce(pod, None),
+            Some(Sender::Redirect { from }) => self.announce(pod, Some(from)),
+            None if was_unbound && !config.is_exempt(&pod.shape.namespace) => self.coverage.note_unseen(now),
+            Some(Sender::Scheduler) | None => {}
+        }
+    }
+
+    /// Stops counting the bindings that can no longer take effect. The watch on pods must be current.
+    pub fn expire(&mut self, reservations: &mut Reservations, now: Timestamp) {
+        if !self.unbound.is_empty() {
+            self.unbound.expire(now).iter().for_each(|uid| reservations.forget_assumed(uid));
+        }
+        self.placements.forget_old(now);
+    }
+
+    /// The UIDs of the pods whose bindings are counted, although the watch has not shown them.
+    pub fn in_flight(&self) -> impl Iterator<Item = &Name> {
+        self.unbound.all_in_flight().map(|(uid, _)| uid)
+    }
+
+    pub fn has_unannounced(&self) -> bool {
+        !self.unannounced.is_empty()
+    }
+
+    fn note_sent(&mut self, uid: &Name, node: &Name, sender: Sender, now: Timestamp) {
+        if sender != Sender::Scheduler {
+            self.placements.note(node, now);
+        }
+        self.unbound.note_sent(uid, InFlight { node: node.clone(), sender, at: now });
+    }
+
+    fn take_record(&mut self, uid: &str) -> Option<InFlight> {
+        self.unbound.contains(uid).then(|| self.unbound.remove(uid))?
+    }
+
+    fn announce(&mut self, pod: &Pod, instead_of: Option<Name>) {
+        if self.unannounced.len() < MOST_UNWRITTEN_EVENTS {
+            self.unannounced.push((pod.clone(), instead_of));
+        }
+    }
+}
+
+/// The schedulers that will not follow a plan, under `--steering auto`. Denials alone do not make one follow it.
+pub fn unsteered(inputs: Inputs) -> BTreeSet<Name> {
+    let mut unsteered = inputs.detection.unsteered(inputs.now);
+    unsteered.retain(|scheduler| scheduler != DEFAULT_SCHEDULER || gap(inputs).is_some());
+    unsteered
+}
+
+/// How the leader steers the default scheduler.
+pub fn steered_by(inputs @ Inputs { config, detection, now, .. }: Inputs) -> SteeredBy {
+    match config.steering {
+        Steering::Off => SteeredBy::Slack,
+        Steering::On => SteeredBy::Extender,
+        Steering::Auto if detection.calls_extender(DEFAULT_SCHEDULER, now) => SteeredBy::Extender,
+        Steering::Auto if !detection.is_unsteered(DEFAULT_SCHEDULER, now) => SteeredBy::Unknown,
+        Steering::Auto if gap(inputs).is_none() => SteeredBy::Binding,
+        Steering::Auto => SteeredBy::Slack,
+    }
+}
+
+/// What keeps the leader from steering by binding, if anything.
+pub fn gap(Inputs { config, memory, now, .. }: Inputs) -> Option<Gap> {
+    if config.may_bind() { memory.bindings.coverage.gap(now) } else { Some(Gap::TurnedOff) }
+}
