@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use axum::http::Uri;
 use futures::FutureExt;
 use futures::future::OptionFuture;
 use jiff::SignedDuration;
 use kube::Client;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, UdpSocket};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
@@ -114,6 +115,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let status = OptionFuture::from(args.status_listen.map(listen)).await.transpose()?;
     let mut config = kube::Config::infer().await.context("cannot find a cluster")?;
     config.default_retry = false;
+    let api_server = config.cluster_url.clone();
     let client = Client::try_from(config)?;
     // Finds a mistyped URL or file now, and not once the API server has told the cluster's name.
     let provider = args.provider.build(args.cluster_name.as_deref().unwrap_or_default().into(), &client).await?;
@@ -135,7 +137,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         let Some(cluster) = stop.run_until_cancelled(args.cluster_name(&client)).await else { return Ok(()) };
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let provider = args.provider.build(cluster, &client).await?;
-        let endpoint = control::Endpoint { address, tls: tls.clone() };
+        let endpoint = control::Endpoint {
+            address: reachable_at(address, &api_server).await.unwrap_or(address),
+            tls: tls.clone(),
+        };
         control::run(&format!("{host}/{address}"), endpoint, state, client.clone(), provider, stop.clone()).await
     };
     let renewing = OptionFuture::from(renewals.map(|source| control::certificates::keep(source, &tls, client.clone())));
@@ -165,6 +170,15 @@ impl Args {
             None => control::cluster_uid(client).await,
         }
     }
+}
+
+/// For a server that listens on every address: the one from which this host reaches the API server, which the other
+/// replicas are the most likely to reach too. Connecting a UDP socket sends nothing.
+async fn reachable_at(listen: SocketAddr, api_server: &Uri) -> Option<SocketAddr> {
+    let host = api_server.host().filter(|_| listen.ip().is_unspecified())?.trim_matches(['[', ']']);
+    let socket = UdpSocket::bind((listen.ip(), 0)).await.ok()?;
+    socket.connect((host, api_server.port_u16().unwrap_or(443))).await.ok()?;
+    Some(SocketAddr::new(socket.local_addr().ok()?.ip().to_canonical(), listen.port()))
 }
 
 fn on_signal() -> anyhow::Result<CancellationToken> {

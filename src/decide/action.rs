@@ -185,7 +185,7 @@ impl Write {
             | (Self::AnnounceBinding(..), ..429) => None,
             // The pod is gone or has been bound, perhaps to the same node, and the watch is about to show which.
             (Self::BindPod(..), 404 | 409) => None,
-            (Self::BindPod(pod, _), ..429) => Some(Answer::BindingRefused { pod: pod.uid, is_forbidden: code == 403 }),
+            (Self::BindPod(pod, _), ..=429) => Some(Answer::BindingRefused { pod: pod.uid, is_forbidden: code == 403 }),
             (Self::DetachPod(pod), 400 | 403 | 422) => refused(pod, true, message),
             // A budget answers 429, two budgets over one pod 500, and an admission policy any 4xx. Each may change.
             (Self::EvictPod(pod) | Self::DetachPod(pod), 400..=500) => refused(pod, false, message),

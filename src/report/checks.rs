@@ -94,6 +94,10 @@ fn check_extender(Inputs { config, store, detection, now, .. }: Inputs, steered_
 fn check_binding(inputs: Inputs) -> Option<Check> {
     let name = "binding";
     let (message, fix) = match (binding::steered_by(inputs), binding::gap(inputs)) {
+        (SteeredBy::Binding, _) if !inputs.memory.bindings.coverage.is_proven() => {
+            let fix = "create a pod outside kube-system and Tenon's namespace, and run this again";
+            return Some(Check::warning(name, "no binding has reached the webhook yet", fix));
+        }
         (SteeredBy::Binding, _) => {
             return Some(Check::ok(name, "Tenon binds pods, and reviews the scheduler's bindings"));
         }

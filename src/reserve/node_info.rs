@@ -171,6 +171,11 @@ impl NodeInfo {
         self.unfilled(shape.key) > 0 && shape.requests.fits_in(&self.free)
     }
 
+    /// Of several nodes with a slot for a pod, the one with the lowest rank gets it.
+    pub fn slot_rank(&self, key: ShapeKey) -> impl Ord + use<> {
+        (self.open_slots.count(key) == 0, self.present(key))
+    }
+
     /// How many pods of this shape are bound or assumed here.
     pub fn present(&self, key: ShapeKey) -> u32 {
         self.bound.staying.count(key) + self.assumed.count(key)

@@ -176,6 +176,7 @@ impl Reservations {
 
     /// Counts the pod on its host until its binding shows, or is no longer expected.
     pub fn assume(&mut self, uid: Name, pod: AssumedPod) {
+        self.forget_assumed(&uid);
         if let Some(id) = &pod.host {
             self.edit(id, |info| info.assumed.add(&pod.shape, 1));
         }

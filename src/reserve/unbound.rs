@@ -68,7 +68,8 @@ impl UnboundPods {
         self.0.values().flat_map(|it| it.pods.iter().map(|(uid, waiting)| (&*it.shape, uid, *waiting)))
     }
 
-    pub(super) fn refused_at(&self, key: ShapeKey) -> Option<Timestamp> {
+    /// When the scheduler was last seen to find no node for such a pod.
+    pub fn refused_at(&self, key: ShapeKey) -> Option<Timestamp> {
         self.0.get(&key)?.refused_at
     }
 

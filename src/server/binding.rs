@@ -61,7 +61,7 @@ impl Server {
         let (verdict, answer) = match self.state.change(|cluster, now| cluster.review_binding(&uid, &node, now)) {
             Verdict::Allow => ("allowed", admission::allow(review)),
             Verdict::Redirect(node) => ("redirected", binding::redirect(review, &node)),
-            Verdict::Deny(why) => ("denied", binding::deny(review, why)),
+            Verdict::Deny(why) => ("denied", binding::deny(review, why.message())),
         };
         self.state.metrics.reviewed_bindings.get_or_create(&[("verdict", verdict.into())]).inc();
         Ok(answer)

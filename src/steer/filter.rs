@@ -173,7 +173,7 @@ impl<'a> Filter<'a> {
         let reserved = offered.iter().filter(|(_, summary)| summary.is_some_and(|it| it.may_have_slots));
         let reserved = reserved.filter_map(|(name, _)| Some((*name, self.reservations.nodes.named(name)?)));
         let with_slot = reserved.filter(|(_, (_, info))| info.has_slot(self.shape));
-        with_slot.sorted_unstable_by_key(|(_, (id, info))| (info.open_slots.count(key) == 0, info.present(key), *id))
+        with_slot.sorted_unstable_by_key(|(_, (id, info))| (info.slot_rank(key), *id))
     }
 
     /// The first of the slots that the pod can take without shutting another pod out of its own.

@@ -78,6 +78,11 @@ impl Storage {
         shape.volume_claims.iter().filter_map(|name| self.claims.get(&namespaced(&shape.namespace, name)))
     }
 
+    /// Whether the volume's node affinity names something narrower than a zone.
+    pub fn is_pinned(volume: &VolumeSummary) -> bool {
+        pinned_to(volume).next().is_some()
+    }
+
     /// Whether no other node can use the volume.
     pub fn is_local_to(volume: &VolumeSummary, node: &Node) -> bool {
         pinned_to(volume).any(|name| is_called(node, name))

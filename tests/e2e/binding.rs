@@ -1,34 +1,41 @@
 //! Steering a scheduler that calls no extender, by the binder and the webhook on `pods/binding`.
 
-use itertools::Itertools;
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::api::{EvictParams, PostParams};
 use kube::{Api, ResourceExt};
 use rustix::process::Signal;
 use serde_json::json;
+use tenon::model::keys::INSTANCE_TYPE;
 use tenon::sim::{Port, Replica};
 
 use crate::support::manifest::{Manifest, object, pod, provisioner};
+use crate::support::resources::condition;
 use crate::support::{NodeExt, Options, PodExt, World, chart};
 
 fn without_extender() -> Options {
     Options { extender: false, ..Options::default() }
 }
 
-/// Nodes of eight CPUs hold these only as 5 + 3, and the small pods come first in the scheduler's queue.
-async fn create_tight_burst(world: &World, nodes: u32) {
-    for (name, cpu) in [("small", "3"), ("big", "5")] {
-        world.apply([pod(name, cpu).replicas(nodes)]).await;
-        world.eventually("its pods exist", async || world.pods(name).await.len() == nodes as usize).await;
+/// Fills this many nodes of eight CPUs exactly. By itself the scheduler would put a small pod on each, and strand the big.
+async fn run_tight_burst(world: &World, nodes: usize) {
+    let apps = [("small", 4, nodes), ("big", 8, nodes / 2)];
+    for (name, cpus, count) in apps {
+        world.apply([pod(name, &cpus.to_string()).replicas(count as u32)]).await;
+        world.eventually("its pods exist", async || world.pods(name).await.len() == count).await;
         world.unschedulable(name).await;
     }
-}
-
-async fn assert_burst_runs(world: &World, nodes: usize) {
-    let pods = [world.running("small", nodes).await, world.running("big", nodes).await].concat();
-    let cpus = |pod: &Pod| if pod.name_any().starts_with("big") { 5 } else { 3 };
-    let by_node = pods.iter().map(|pod| (pod.node(), cpus(pod))).into_grouping_map().sum();
-    assert!(by_node.values().all(|cpus| *cpus <= 8), "{by_node:?}");
+    let only_large = json!({"key": INSTANCE_TYPE, "operator": "In", "values": ["large"]});
+    world.apply([provisioner("default").spec(json!({"requirements": [only_large]}))]).await;
+    let mut taken = BTreeMap::<_, u32>::new();
+    for (name, cpus, count) in apps {
+        for pod in world.running(name, count).await {
+            *taken.entry(pod.node().unwrap().to_owned()).or_default() += cpus;
+        }
+    }
+    assert!(taken.values().all(|cpus| *cpus <= 8), "{taken:?}");
 }
 
 /// The sum of the series that start so.
@@ -60,9 +67,7 @@ async fn a_tight_plan_is_followed_though_the_api_server_calls_a_replica_that_doe
     let leader = world.standby(&port).await;
     world.eventually("it leads", async || count(&leader, "tenon_leader").await == 1).await;
     world.start_tenon().await;
-    create_tight_burst(&world, NODES as u32).await;
-    world.apply([provisioner("default")]).await;
-    assert_burst_runs(&world, NODES).await;
+    run_tight_burst(&world, NODES).await;
     world.assert_launches(NODES).await;
 
     assert!(placed(&leader).await > 0);
@@ -120,6 +125,24 @@ async fn the_successor_of_an_evicted_pod_is_sent_to_its_slot_past_an_emptier_nod
 }
 
 #[tokio::test]
+async fn a_new_node_is_opened_only_once_its_daemon_set_pods_exist_so_that_none_preempts() {
+    let world = World::with(without_extender()).await;
+    let quota = object("v1", "ResourceQuota", "no-pods").spec(json!({"hard": {"pods": "1"}}));
+    world.apply([pod("web", "1"), quota]).await;
+    world.object_that("resourcequotas", "no-pods", "is full", |it| it["status"]["used"]["pods"] == "1").await;
+    let agent = pod("agent", "100m").spec(json!({"tolerations": [{"operator": "Exists"}]})).on_every_node();
+    world.apply([agent, provisioner("default")]).await;
+    let name = world.instance(0).await;
+    let joined = world.node_that(&name, "has joined", |_| true).await.creation_timestamp().unwrap().0;
+    // The DaemonSet's pod never comes, and the wait for it ends.
+    world.host_of("web").await;
+    let registered = world.launched_machine().await;
+    let registered: Timestamp =
+        serde_json::from_value(condition(&registered, "MachineRegistered")["lastTransitionTime"].clone()).unwrap();
+    assert!(registered.duration_since(joined).as_secs() >= 15);
+}
+
+#[tokio::test]
 async fn with_tenon_hung_and_then_dead_in_the_middle_of_a_burst_old_and_new_pods_are_bound() {
     let mut world = World::with(without_extender()).await;
     world.apply([provisioner("default"), pod("first", "2")]).await;
@@ -157,9 +180,7 @@ async fn without_the_right_the_webhook_or_leave_to_bind_tenon_places_no_pod_and_
     let mut world = World::without_tenon(without_extender()).await;
     world.revoke("pods/binding").await;
     world.start_tenon().await;
-    create_tight_burst(&world, 3).await;
-    world.apply([provisioner("default")]).await;
-    assert_burst_runs(&world, 3).await;
+    run_tight_burst(&world, 4).await;
     steered_by(&world, "slack").await;
     assert!(world.diagnosed("binding", "warning").await["message"].to_string().contains("may not create pods/binding"));
     assert_eq!(

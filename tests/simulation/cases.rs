@@ -263,9 +263,9 @@ fn a_job_that_lands_on_a_node_which_was_removed_as_empty_is_not_evicted() {
     assert!(fleet(day.until(mins(70)).0).is_empty());
 }
 
-/// Nodes of 8 CPUs hold these only as 5 + 2.5, and a scheduler by itself puts the small pods together.
+/// They fill 12 nodes of 8 CPUs. By itself the scheduler would put small pods on each, and strand the big ones.
 fn tight_burst() -> Vec<App> {
-    vec![app("small", Controller::Deployment, 12, 2500), app("big", Controller::Deployment, 12, 5000)]
+    vec![app("small", Controller::Deployment, 18, 2500), app("big", Controller::Deployment, 6, 7000)]
 }
 
 #[test]
@@ -274,7 +274,7 @@ fn a_scheduler_without_the_extender_follows_the_plan_by_binding() {
         let mut day =
             day(Setup { scheduler_calls_extender: false, passes_bindings: true, ..CALM }, tight_burst(), speed);
         let (world, tally) = day.until(mins(4));
-        assert_eq!(([0, 1].map(|app| serving(world, app)), tally.launches), ([12, 12], 12), "{speed:?}");
+        assert_eq!(([0, 1].map(|app| serving(world, app)), tally.launches), ([18, 6], 12), "{speed:?}");
         assert!(world.bindings.by_tenon + world.bindings.redirected > 0);
     }
 }

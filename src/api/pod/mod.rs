@@ -17,6 +17,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use xxhash_rust::xxh3::xxh3_64;
 
+pub use self::shape::selects_by_other_labels;
 use super::admission::binding;
 use super::controller::REPLICA_SET;
 use super::meta::{self, StringMap, nullable};
@@ -121,6 +122,8 @@ struct PodStatus {
     phase: Option<String>,
     nominated_node_name: Option<String>,
     start_time: Option<Timestamp>,
+    /// Present once the scheduler has made a device claim for an extended resource of the pod's.
+    extended_resource_claim_status: Option<IgnoredAny>,
     conditions: Option<Vec<Condition>>,
     container_statuses: Option<Vec<ContainerStatus>>,
     init_container_statuses: Option<Vec<ContainerStatus>>,

@@ -66,8 +66,8 @@ impl PodObject {
             || self.spec.scheduling_group.is_some()
             || GANG_KEYS.iter().any(has_key)
             || self.spec.volumes.iter().flatten().any(|volume| volume.inline_disk.is_some())
-            // The shapes of the pods that such a rule selects may leave the label out.
-            || LATE_LABELS.into_iter().chain(PER_POD_LABELS).any(|key| selects_by(shape, key))
+            || self.status.extended_resource_claim_status.is_some()
+            || selects_by_other_labels(shape)
     }
 
     /// These are repeated for each volume or term, or kept after an extender's call, so a long one costs many times over.
@@ -147,6 +147,11 @@ fn toleration(toleration: &core::Toleration) -> Option<Toleration> {
         effect => Some(Effect::parse(effect)?),
     };
     Some(Toleration { key: meta::non_empty(toleration.key.as_deref()), value, effect })
+}
+
+/// Whether one of the pod's own rules picks pods by a label that their shapes may leave out.
+pub fn selects_by_other_labels(spec: &Spec) -> bool {
+    LATE_LABELS.into_iter().chain(PER_POD_LABELS).any(|key| selects_by(spec, key))
 }
 
 /// Whether one of the pod's own rules picks pods by this label.

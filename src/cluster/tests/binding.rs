@@ -7,8 +7,10 @@ use crate::api::decode;
 use crate::api::pod::{DEFAULT_SCHEDULER, PodObject};
 use crate::api::volume::{ClaimObject, VolumeObject};
 use crate::decide::Write;
+use crate::decide::binding::Denial;
 use crate::decide::binding::Verdict::{self, Allow, Deny, Redirect};
 use crate::model::{PodSet, keys};
+use crate::steer::Refusal;
 use crate::store::Seen;
 
 struct Scene {
@@ -155,7 +157,7 @@ fn a_binding_is_allowed_onto_a_slot_or_spare_room_sent_to_a_slot_or_else_denied(
         ("web", "b1", Redirect("a1".into())),
         ("small", "a1", Allow),
         ("large", "b1", Allow),
-        ("large", "a1", Deny(crate::steer::Refusal::Reserved.message())),
+        ("large", "a1", Deny(Denial::Refused(Refusal::Reserved))),
     ] {
         let mut scene = Scene::new();
         scene.plan(&plain("web", 3), "a1");
@@ -171,7 +173,7 @@ fn the_binder_keeps_every_hard_rule_against_the_real_node() {
         (|key, app| affinity("podAffinity", key, app), |key, app| affinity("podAntiAffinity", key, app));
     let terminating = json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}});
     let nominated = json!({"status": {"nominatedNodeName": "a1"}});
-    let system = json!({"metadata": {"namespace": "kube-system"}});
+    let system = json!({"metadata": {"namespace": "kube-system"}, "status": null});
     let none = || json!({});
     for (rule, own, other, may_bind) in [
         ("room", none(), on("a1", plain("other", 2)), true),
@@ -242,6 +244,7 @@ fn a_pod_with_a_volume_is_bound_once_that_is_bound_and_the_node_can_attach_it() 
     scene.plan(&pod("db", 1, with_claim()), "a1");
     assert!(scene.bind_all().is_empty());
     scene.put_volume(keys::ZONE, "a");
+    scene.apply(Event::CsiNode("a2".into(), [("disks".into(), 8)].into()));
     for (limits, may_bind) in [(None, false), (Some(0), false), (Some(1), true)] {
         scene.apply(Event::CsiNode("a1".into(), limits.map(|limit| ("disks".into(), limit)).into_iter().collect()));
         scene.wait(1);
@@ -334,4 +337,52 @@ fn a_scheduler_that_calls_the_extender_is_left_to_it() {
     scene.cluster.note_call(&DEFAULT_SCHEDULER.into(), scene.now);
     scene.plan(&plain("web", 3), "a1");
     assert_eq!((scene.bind_all().len(), scene.review("web", "b1")), (0, Allow));
+}
+
+#[test]
+fn a_pod_that_both_the_extender_and_the_webhook_saw_before_the_watch_is_counted_once() {
+    let (mut scene, early) = (Scene::new(), plain("early", 1));
+    scene.plan(&plain("web", 3), "a1");
+    scene.cluster.filter(&decode::<PodObject>(&early).unwrap().to_model().unwrap(), vec!["a1"], scene.now);
+    assert_eq!(scene.review("early", "a1"), Allow);
+    [early.clone(), on("a1", early)].iter().for_each(|it| scene.put(it));
+    assert!(scene.cluster.view.reservations.nodes.named("a1").unwrap().1.assumed.is_empty());
+}
+
+#[test]
+fn a_pod_of_kube_system_that_the_scheduler_has_refused_holds_room_only_on_a_node_that_has_changed_since() {
+    for (has_changed, may_bind) in [(false, true), (true, false)] {
+        let mut scene = Scene::new();
+        scene.put(&pod("stuck", 3, json!({"metadata": {"namespace": "kube-system"}})));
+        scene.wait(20);
+        scene.put_node("a1", if has_changed { json!({"metadata": {"labels": {"new": "label"}}}) } else { json!({}) });
+        scene.plan(&plain("web", 2), "a1");
+        scene.wait(2);
+        assert_eq!(scene.bind_all().len(), usize::from(may_bind));
+    }
+}
+
+#[test]
+fn pods_that_cannot_be_bound_yet_do_not_keep_the_binder_from_others() {
+    let mut scene = Scene::new();
+    scene.put_node("a1", json!({"status": {"allocatable": {"pods": "110"}}}));
+    let urgent = json!({"spec": {"priority": 1, "nodeSelector": {"not": "yet"}}});
+    (0..100).for_each(|index| scene.plan(&pod(&format!("stuck{index}"), 0, urgent.clone()), "a1"));
+    scene.plan(&plain("web", 2), "b1");
+    let passes = (0..4).map(|_| {
+        scene.wait(1);
+        scene.bind_all().len()
+    });
+    assert_eq!(passes.collect::<Vec<_>>(), [0, 0, 0, 1]);
+}
+
+#[test]
+fn a_binding_that_is_throttled_or_lost_leaves_the_pod_to_its_scheduler() {
+    for (code, seconds) in [(429, 0), (503, 61)] {
+        let mut scene = Scene::new();
+        scene.plan(&plain("web", 3), "a1");
+        assert_eq!(scene.bind_all_with(Some(code)).len(), 1);
+        scene.wait(seconds);
+        assert_eq!((scene.bind_all().len(), scene.review("web", "b1")), (0, Allow), "{code}");
+    }
 }

@@ -4,17 +4,19 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use itertools::Itertools;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::Bindings;
 use super::fit::{self, Fit};
 use super::unbound::Sender;
 use crate::decide::{Answer, Flow, Pass, Read, Requeue, Update, View, Write};
-use crate::model::{Name, Pod, Shape};
+use crate::model::Shape;
 use crate::reserve::{AssumedPod, Reservations};
 
 /// The webhook's calls wait while the pods are chosen, and launches wait while they are written.
 const PODS_AT_ONCE: usize = 32;
+/// Between batches that bind nothing, so that the lock is mostly free.
+const FRUITLESS_PAUSE: SignedDuration = SignedDuration::from_millis(100);
 
 /// Whether the binder may have a pod to bind.
 pub fn has_work(view: &View, bindings: &Bindings, now: Timestamp) -> bool {
@@ -33,9 +35,14 @@ pub(in crate::decide) fn decide(pass: &mut Pass) -> Flow {
             pass.ask(Read::MayBind, |it| if let Answer::MayBind(reply) = it { Some(reply) } else { None })?;
         pass.memory.bindings.coverage.note_right(is_granted, pass.now);
     }
-    let has_bound = has_work(pass.view, &pass.memory.bindings, pass.now) && bind(pass);
+    let mut next_batch = None;
+    if has_work(pass.view, &pass.memory.bindings, pass.now) {
+        let has_bound = bind(pass);
+        let goes_on = pass.memory.bindings.next_shape.map(|_| pass.now + FRUITLESS_PAUSE);
+        next_batch = if has_bound { Some(pass.now) } else { goes_on };
+    }
     // Otherwise the next tick looks for work again.
-    Ok(Requeue::ON_CHANGE.or_by(has_bound.then_some(pass.now)).or_by(pass.memory.bindings.coverage.next_question()))
+    Ok(Requeue::ON_CHANGE.or_by(next_batch).or_by(pass.memory.bindings.coverage.next_question()))
 }
 
 /// Writes the event that the scheduler would have written. After a redirect, its own names the wrong node.
@@ -64,39 +71,39 @@ fn note_refusals(pass: &mut Pass) {
     }
 }
 
-/// Returns whether it has bound any pod.
+/// Tries a batch of pods, highest priority first, and returns whether it has bound any. Pods that cannot be bound yet do
+/// not keep the others from their turn, since the next batch goes on behind them.
 fn bind(pass: &mut Pass) -> bool {
     let view = pass.view;
     let shapes = shapes_with_ready_slots(&view.reservations).unique_by(|shape| shape.key);
+    let mut shapes = shapes.sorted_by_key(|shape| (Reverse(shape.priority), shape.key)).collect_vec();
+    let next_shape = pass.memory.bindings.next_shape.take();
+    let tried = shapes.iter().position(|shape| Some(shape.key) == next_shape).unwrap_or(0);
+    shapes.rotate_left(tried);
     // Each pod must see those before it, and a decision cannot change the view.
-    let (mut reservations, mut bound) = (view.reservations.clone(), 0);
-    for shape in shapes.sorted_by_key(|shape| Reverse(shape.priority)) {
+    let (mut reservations, mut attempts, mut has_bound) = (view.reservations.clone(), 0, false);
+    for shape in shapes {
         for pod in view.reservations.unschedulable(shape.key).filter_map(|uid| view.store.pods.get(uid)) {
-            if !fit::may_be_placed(&view.config, &view.store, &pass.memory.bindings, pod) {
+            let bindings = &mut pass.memory.bindings;
+            if attempts == PODS_AT_ONCE {
+                bindings.next_shape = Some(shape.key);
+                return has_bound;
+            } else if !fit::may_be_placed(&view.config, &view.store, bindings, pod) {
                 continue;
             }
-            let Some(node) = slot_for(pass, &reservations, pod) else { break };
+            attempts += 1;
+            let labelled = fit::with_all_labels(pod);
+            let slot = Fit::new(view, &reservations, bindings, pod, &labelled).best_slot(pass.now).cloned();
+            let Some(node) = slot else { break };
+            bindings.note_sent(&pod.uid, &node, Sender::Binder, pass.now);
             let assumed = AssumedPod::admitted(&reservations, shape, &node);
             reservations.assume(pod.uid.clone(), assumed.clone());
             pass.update(Update::Assume(pod.uid.clone(), assumed));
-            pass.memory.bindings.note_sent(&pod.uid, &node, Sender::Binder, pass.now);
             pass.independently(|pass| pass.write(Write::BindPod(pod.clone(), node)));
-            bound += 1;
-            if bound == PODS_AT_ONCE {
-                return true;
-            }
+            has_bound = true;
         }
     }
-    bound > 0
-}
-
-fn slot_for(pass: &Pass, reservations: &Reservations, pod: &Pod) -> Option<Name> {
-    let View { config, store, extender, .. } = pass.view;
-    let labelled = fit::with_all_labels(pod);
-    let slots = Fit::new((config, store, reservations), pod, &labelled).usable_slots(&pass.memory.bindings, pass.now);
-    let choice =
-        (!slots.is_empty()).then(|| extender.choose(reservations, pod, &slots, &store.namespaces, pass.now))?;
-    choice.verdict.passed.first().copied().map(Name::from)
+    has_bound
 }
 
 /// The shapes that have both an unschedulable pod and an open slot on a working node. One may come several times.

@@ -12,6 +12,8 @@ const PAUSES: Backoff = Backoff { first: SignedDuration::from_secs(5), longest: 
 const SHORT_PAUSE: SignedDuration = SignedDuration::from_secs(30);
 /// A new leader's watch may show for this long the bindings that its predecessor saw, or that nobody could.
 const HANDOVER: SignedDuration = SignedDuration::from_secs(10);
+/// A call that was passed on to the last leader may still time out, and be allowed uncounted.
+const LAST_CALLS_END: SignedDuration = SignedDuration::from_secs(2);
 const ASK_AGAIN_AFTER: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Clone, Debug, Default)]
@@ -21,7 +23,8 @@ pub struct Coverage {
     /// Whether a binding has got past the webhook since that last saw one.
     is_bypassed: bool,
     pause: Option<Pause>,
-    handover_ends_at: Option<Timestamp>,
+    /// When this leader took over from one that steered by binding.
+    handed_over_at: Option<Timestamp>,
 }
 
 /// Whether Tenon's role lets it create bindings.
@@ -58,7 +61,7 @@ impl Coverage {
     pub(super) fn after(before: Option<SteeredBy>, now: Timestamp) -> Self {
         Self {
             is_bypassed: before == Some(SteeredBy::Slack),
-            handover_ends_at: (before == Some(SteeredBy::Binding)).then(|| now + HANDOVER),
+            handed_over_at: (before == Some(SteeredBy::Binding)).then_some(now),
             right: if before == Some(SteeredBy::Binding) { Right::Presumed } else { Right::Unknown },
             ..Self::default()
         }
@@ -75,7 +78,15 @@ impl Coverage {
 
     /// Whether Tenon may bind and redirect pods now.
     pub(super) fn allows_placing(&self, now: Timestamp) -> bool {
-        self.has_been_called && self.gap(now).is_none() && self.pause.is_none_or(|pause| pause.until <= now)
+        self.has_been_called
+            && self.gap(now).is_none()
+            && self.pause.is_none_or(|pause| pause.until <= now)
+            && self.handed_over_at.is_none_or(|at| at + LAST_CALLS_END <= now)
+    }
+
+    /// Whether a binding has reached this leader's webhook or the last one's. Until then, plans only presume that one will.
+    pub fn is_proven(&self) -> bool {
+        self.has_been_called || self.handed_over_at.is_some()
     }
 
     /// When to ask the API server for the right to bind. `None` once it has granted that.
@@ -113,7 +124,7 @@ impl Coverage {
         };
         self.pause = Some(Pause { since, until: now + PAUSES.pause(earlier), earlier });
         self.has_been_called = false;
-        self.is_bypassed |= self.handover_ends_at.is_none_or(|end| end <= now);
+        self.is_bypassed |= self.handed_over_at.is_none_or(|at| at + HANDOVER <= now);
     }
 }
 

@@ -8,21 +8,24 @@ use jiff::Timestamp;
 
 use super::{Bindings, volumes};
 use crate::api::pod::DEFAULT_SCHEDULER;
-use crate::decide::Config;
-use crate::model::{Node, Pod, PodSet, Resources, Role, Shape, Spec};
+use crate::decide::{Config, View};
+use crate::model::{Name, Node, Pod, PodSet, Resources, Role, Shape, Spec};
 use crate::reserve::{NodeInfo, Reservations};
 use crate::rules::{self, AllowedDomains};
 use crate::store::Store;
 
 pub(super) struct Fit<'a> {
-    config: &'a Config,
-    store: &'a Store,
+    view: &'a View,
+    /// The view's, or a copy that has the binder's latest pods too.
     reservations: &'a Reservations,
+    bindings: &'a Bindings,
     pod: &'a Pod,
     /// The pod's shape with all of its labels, since the rules of other pods may select by any.
     labelled: &'a Shape,
     /// `None` inside if the pod's place depends on no pod on another node.
     domains: OnceCell<Option<AllowedDomains<'a>>>,
+    /// The shapes of the unbound pods that the webhook may be unable to turn away from some node.
+    unstoppable: OnceCell<Vec<&'a Arc<Shape>>>,
 }
 
 /// For [`Fit::new`].
@@ -52,37 +55,43 @@ pub(super) fn may_be_placed(config: &Config, store: &Store, bindings: &Bindings,
 impl<'a> Fit<'a> {
     /// The pod must not be assumed anywhere.
     pub fn new(
-        (config, store, reservations): (&'a Config, &'a Store, &'a Reservations),
+        view: &'a View,
+        reservations: &'a Reservations,
+        bindings: &'a Bindings,
         pod: &'a Pod,
         labelled: &'a Shape,
     ) -> Self {
-        Self { config, store, reservations, pod, labelled, domains: OnceCell::new() }
+        Self { view, reservations, bindings, pod, labelled, domains: OnceCell::new(), unstoppable: OnceCell::new() }
     }
 
-    /// The initialized nodes that have a slot for the pod, and to which it may be bound now.
-    pub fn usable_slots(&self, bindings: &Bindings, now: Timestamp) -> Vec<&'a str> {
-        let Self { store, pod: Pod { shape, .. }, .. } = *self;
+    /// The best initialized node that has a slot for the pod, to which the extender would send it, and to which it may
+    /// be bound now.
+    pub fn best_slot(&self, now: Timestamp) -> Option<&'a Name> {
+        let Self { view: View { store, extender, .. }, reservations, bindings, pod, .. } = *self;
+        let shape = &*pod.shape;
         let unknown = bindings.unbound.all_in_flight().filter(|(uid, _)| store.pods.get(uid).is_none());
         let with_unknown_pods = unknown.map(|(_, binding)| &binding.node).collect_vec();
-        let with_slot =
-            self.reservations.nodes.reserved().filter(|(_, info)| info.node.working && info.has_slot(shape));
-        let nodes = with_slot.filter_map(|(_, info)| Some((&**store.fleet.node(info.node.node_name.as_ref()?)?, info)));
-        let usable = nodes.filter(|(node, info)| {
-            info.node.open
-                && node.is_working()
+        let with_slot = reservations.nodes.reserved().map(|(_, info)| info);
+        let with_slot = with_slot.filter(|info| info.node.working && info.node.open && info.has_slot(shape));
+        let best_first = with_slot.sorted_by_key(|info| info.slot_rank(shape.key));
+        let mut nodes = best_first.filter_map(|info| Some((&**store.fleet.node(info.node.node_name.as_ref()?)?, info)));
+        let usable = nodes.find(|(node, info)| {
+            node.is_working()
                 && bindings.placements.is_known_to_kubelet(&node.name, now)
                 && !with_unknown_pods.contains(&&node.name)
                 && suits(shape, node)
-                && volumes::are_served_by(&store.storage, shape, node)
-                && self.has_room_on(node, info)
                 && self.keeps_topology_on(node)
+                && volumes::are_within_reach(&store.storage, shape, *node)
+                && !volumes::await_limit(&store.storage, shape, node, &info.node)
+                && self.has_room_on(node, info)
+                && !extender.choose(reservations, pod, &[&node.name], &store.namespaces, now).verdict.passed.is_empty()
         });
-        usable.map(|(node, _)| node.name.as_str()).collect()
+        usable.map(|(node, _)| &node.name)
     }
 
     /// Resources, host ports, attach limits and anti-affinity by hostname.
     pub fn has_room_on(&self, node: &Node, info: &NodeInfo) -> bool {
-        let Self { store, labelled, .. } = *self;
+        let Self { view: View { store, .. }, labelled, .. } = *self;
         let present = || info.bound.all().chain(info.assumed.iter());
         let room = present().fold(node.allocatable.clone(), |room, pods| room - &pods.shape.requests.times(pods.count));
         let expected = self.expected_on(node, info, &room);
@@ -94,7 +103,7 @@ impl<'a> Fit<'a> {
 
     /// Required spread, affinity, and anti-affinity over more than one node.
     pub fn keeps_topology_on(&self, node: &Node) -> bool {
-        let Self { store, reservations, labelled, .. } = *self;
+        let Self { view: View { store, .. }, reservations, labelled, .. } = *self;
         let count = || {
             let nodes = store.fleet.nodes().filter_map(|node| {
                 let (_, info) = reservations.nodes.named(&node.name)?;
@@ -110,19 +119,30 @@ impl<'a> Fit<'a> {
     /// The other pods for which a scheduler may be holding some of the node's `room`, and that the webhook cannot turn
     /// away: it does not see their bindings, or they could run nowhere else.
     fn expected_on(&self, node: &Node, info: &NodeInfo, room: &Resources) -> Vec<PodSet> {
-        let Self { config, store, reservations, pod, .. } = *self;
+        let Self { view: View { config, store, .. }, reservations, bindings, pod, .. } = *self;
         let is_other = |other: &&Pod| other.uid != pod.uid && !reservations.assumed.contains(&other.uid);
         let nominees = store.pods.nominated().filter(|(_, nominated)| **nominated == node.name).map(|(it, _)| it);
         let nominees = nominees.filter(|other| other.shape.priority >= pod.shape.priority).filter(is_other);
 
         let daemons = store.pods.awaiting(&node.name).map(|it| &**it).filter(is_other);
         let daemons = daemons.filter(|it| config.is_exempt(&it.shape.namespace)).map(|it| PodSet::one(&it.shape));
-        let is_unstoppable =
-            |shape: &Shape| config.is_exempt(&shape.namespace) || volumes::tie_to(&store.storage, shape, node);
-        let workloads = reservations.unbound.by_shape().map(|(shape, ..)| shape);
-        let workloads = workloads.filter(|shape| shape.key != pod.shape.key && is_unstoppable(shape));
-        let workloads =
-            workloads.map(|shape| PodSet { shape: shape.clone(), count: reservations.unassumed(shape.key) });
+        let unstoppable = self.unstoppable.get_or_init(|| {
+            let others = reservations.unbound.by_shape().map(|(shape, ..)| shape).filter(|it| it.key != pod.shape.key);
+            others.filter(|it| config.is_exempt(&it.namespace) || volumes::may_tie(&store.storage, it)).collect()
+        });
+        let workloads = unstoppable.iter().map(|shape| {
+            let (key, unassumed) = (shape.key, reservations.unassumed(shape.key));
+            let count = if volumes::tie_to(&store.storage, shape, node) {
+                unassumed
+            } else if !config.is_exempt(&shape.namespace) {
+                0
+            } else if bindings.placements.may_have_opened(&node.name, reservations.unbound.refused_at(key)) {
+                unassumed
+            } else {
+                unassumed.saturating_sub(reservations.unschedulable(key).count() as u32)
+            };
+            PodSet { shape: Arc::clone(shape), count }
+        });
         let fitting = daemons.chain(workloads).filter(|pods| suits(&pods.shape, node)).map(|pods| {
             let copies = rules::copies_that_fit(&pods.shape, room, info.bound.all(), &store.namespaces);
             PodSet { count: pods.count.min(copies), ..pods }

@@ -19,11 +19,11 @@ use jiff::Timestamp;
 pub use self::coverage::{Coverage, Gap};
 use self::placements::Placements;
 use self::unbound::{InFlight, Sender, UnboundPods};
-pub use self::webhook::{Review, Verdict, can_review};
+pub use self::webhook::{Denial, Review, Verdict, can_review};
 use super::{Config, Inputs, Steering};
 use crate::api::lease::SteeredBy;
 use crate::api::pod::DEFAULT_SCHEDULER;
-use crate::model::{CopyOnWrite, Name, Pod};
+use crate::model::{CopyOnWrite, Name, Pod, ShapeKey};
 use crate::reserve::{AssumedPod, Reservations};
 
 /// Events are worth less than memory, should the API server be too slow to take them.
@@ -35,6 +35,8 @@ pub struct Bindings {
     pub coverage: Coverage,
     pub placements: CopyOnWrite<Placements>,
     unbound: CopyOnWrite<UnboundPods>,
+    /// The shape at which the binder goes on, if its last pass did not come to all.
+    next_shape: Option<ShapeKey>,
     /// Pods that Tenon has bound or redirected and that have no event yet, each with the scheduler's own choice of node.
     unannounced: CopyOnWrite<Vec<(Pod, Option<Name>)>>,
 }
@@ -62,9 +64,12 @@ impl Bindings {
         let Some(node) = new.and_then(Pod::node) else {
             if new.is_none() {
                 self.take_record(&pod.uid);
+                pod.node().inspect(|node| self.placements.note_room_freed(node, now));
             } else if let Some(early) = self.unbound.in_flight(&pod.uid).filter(|_| old.is_none()) {
                 // The webhook has let this pod through before the watch told of it.
-                reservations.assume(pod.uid.clone(), AssumedPod::admitted(reservations, &pod.shape, &early.node));
+                let filtered = reservations.assumed.get(&pod.uid).cloned();
+                let assumed = AssumedPod::admitted(reservations, &pod.shape, &early.node).following(filtered);
+                reservations.assume(pod.uid.clone(), assumed);
             }
             return;
         };

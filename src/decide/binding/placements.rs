@@ -17,6 +17,9 @@ const SCHEDULER_LAG: SignedDuration = SignedDuration::from_secs(30);
 /// A kubelet admits pods by its cached Node, and fails one for good over a label or a taint that it has not caught up with.
 const KUBELET_LAG: SignedDuration = SignedDuration::from_secs(1);
 
+/// A scheduler tries a waiting pod within this time of a change that may help it.
+const SCHEDULER_BACKOFF: SignedDuration = SignedDuration::from_secs(15);
+
 #[derive(Clone, Debug, Default)]
 pub struct Placements {
     /// By node: when Tenon last placed a pod there.
@@ -26,6 +29,8 @@ pub struct Placements {
     inherited: Option<Timestamp>,
     /// By node: when its labels or taints changed, if that was a moment ago.
     edited: HashMap<Name, Timestamp>,
+    /// By node: when a pod left it, if that was a moment ago.
+    freed: HashMap<Name, Timestamp>,
 }
 
 impl Placements {
@@ -47,6 +52,15 @@ impl Placements {
         self.edited.insert(node.clone(), now);
     }
 
+    pub(super) fn note_room_freed(&mut self, node: &Name, now: Timestamp) {
+        self.freed.insert(node.clone(), now);
+    }
+
+    /// Whether a scheduler that last refused a pod at this time may now be about to bind it to this node.
+    pub(super) fn may_have_opened(&self, node: &str, refused_at: Option<Timestamp>) -> bool {
+        self.edited.get(node).max(self.freed.get(node)).is_some_and(|changed| Some(*changed) >= refused_at)
+    }
+
     pub(super) fn is_known_to_kubelet(&self, node: &str, now: Timestamp) -> bool {
         self.edited.get(node).is_none_or(|at| now.duration_since(*at) >= KUBELET_LAG)
     }
@@ -62,6 +76,8 @@ impl Placements {
         let is_kept = |at: &Timestamp| now.duration_since(*at) < KEPT_FOR;
         self.by_node.retain(|_, at| is_kept(at));
         (self.latest, self.inherited) = (self.latest.filter(is_kept), self.inherited.filter(is_kept));
-        self.edited.retain(|_, at| now.duration_since(*at) < KUBELET_LAG);
+        for changes in [&mut self.edited, &mut self.freed] {
+            changes.retain(|_, at| now.duration_since(*at) < SCHEDULER_BACKOFF);
+        }
     }
 }

@@ -18,7 +18,7 @@ pub(super) struct UnboundPods(BTreeMap<Name, Record>);
 struct Record {
     in_flight: Option<InFlight>,
     denied: Option<Denied>,
-    /// When the API server refused a binding to a node that Tenon had chosen.
+    /// When a binding to a node that Tenon had chosen was refused or lost.
     refused_at: Option<Timestamp>,
 }
 
@@ -45,6 +45,8 @@ pub(super) enum Sender {
 pub(super) struct Denied {
     pub first: Timestamp,
     pub last: Timestamp,
+    /// Since when each denial has been for a spread or an affinity that Tenon holds to be broken.
+    pub for_topology_since: Option<Timestamp>,
 }
 
 impl UnboundPods {
@@ -72,7 +74,7 @@ impl UnboundPods {
         self.0.get(uid)?.denied
     }
 
-    /// Such a pod is left to its scheduler for a while, since an admission policy would refuse the same node again.
+    /// Such a pod is left to its scheduler for a while, since Tenon's next binding would probably fail too.
     pub fn was_refused(&self, uid: &str) -> bool {
         self.0.get(uid).is_some_and(|record| record.refused_at.is_some())
     }
@@ -81,9 +83,10 @@ impl UnboundPods {
         self.0.entry(uid.clone()).or_default().in_flight = Some(binding);
     }
 
-    pub fn note_denied(&mut self, uid: &Name, now: Timestamp) {
+    pub fn note_denied(&mut self, uid: &Name, is_for_topology: bool, now: Timestamp) {
         let denied = &mut self.0.entry(uid.clone()).or_default().denied;
-        *denied = Some(Denied { first: denied.map_or(now, |it| it.first), last: now });
+        let for_topology_since = is_for_topology.then(|| denied.and_then(|it| it.for_topology_since).unwrap_or(now));
+        *denied = Some(Denied { first: denied.map_or(now, |it| it.first), last: now, for_topology_since });
     }
 
     /// The pod's binding in flight, if it has one, has not been made.
@@ -102,7 +105,10 @@ impl UnboundPods {
     pub fn expire(&mut self, now: Timestamp) -> Vec<Name> {
         let mut expired = Vec::new();
         self.0.retain(|uid, Record { in_flight, denied, refused_at }| {
-            expired.extend(in_flight.take_if(|it| now.duration_since(it.at) > REQUEST_TIMEOUT).map(|_| uid.clone()));
+            if let Some(lost) = in_flight.take_if(|it| now.duration_since(it.at) > REQUEST_TIMEOUT) {
+                *refused_at = (lost.sender != Sender::Scheduler).then_some(now).or(*refused_at);
+                expired.push(uid.clone());
+            }
             denied.take_if(|it| now.duration_since(it.last) > SCHEDULER_RETRY);
             refused_at.take_if(|at| now.duration_since(*at) > SCHEDULER_RETRY);
             in_flight.is_some() || denied.is_some() || refused_at.is_some()

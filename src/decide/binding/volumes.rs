@@ -1,11 +1,12 @@
 //! What a pod's volume claims mean for binding it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
 use crate::api::volume::{self, ClaimSummary, VolumeSummary};
-use crate::model::{Access, Name, Node, Shape, Volume};
+use crate::model::{Name, Node, Shape, Volume};
+use crate::reserve::ExpectedNode;
 use crate::rules::{NodeFilter, NodeLike};
 use crate::store::Storage;
 
@@ -22,6 +23,12 @@ pub(super) fn are_exclusive(storage: &Storage, pod: &Shape) -> bool {
     storage.claims_of(pod).any(|claim| claim.exclusive)
 }
 
+/// Whether [`tie_to`] could hold for any node.
+pub(super) fn may_tie(storage: &Storage, pod: &Shape) -> bool {
+    storage.claims_of(pod).any(|claim| claim.volume.is_none() && claim.selected_node.is_some())
+        || bound(storage, pod).any(|(_, volume)| Storage::is_pinned(volume))
+}
+
 /// Whether a volume of the pod's is on this node alone, or is being made for it.
 pub(super) fn tie_to(storage: &Storage, pod: &Shape, node: &Node) -> bool {
     storage.claims_of(pod).any(|claim| claim.volume.is_none() && claim.selected_node.as_ref() == Some(&node.name))
@@ -34,17 +41,14 @@ pub(super) fn are_within_reach(storage: &Storage, pod: &Shape, node: &impl NodeL
     NodeFilter { affinities, ..NodeFilter::default() }.admits(node)
 }
 
-/// Whether the node can reach the pod's volumes, and has said how many of their kind it can attach. A new node says so
-/// only once its drivers have started, and could be given too many before that.
-pub(super) fn are_served_by(storage: &Storage, pod: &Shape, node: &Node) -> bool {
-    are_within_reach(storage, pod, node)
-        && bound(storage, pod).all(|(claim, volume)| {
-            let is_attached =
-                !matches!(volume::resolve(claim, Some(volume), None), Volume::Usable { access: Access::ManyNodes, .. });
-            let has_limit =
-                |driver| storage.attach_limits(&node.name).is_some_and(|limits| limits.contains_key(driver));
-            volume.driver.as_ref().filter(|_| is_attached || claim.ephemeral).is_none_or(has_limit)
-        })
+/// Whether the pod has a volume whose driver limits attachments, and has not yet said what the limit is on this node.
+/// A new node's drivers take a while to start, and it could be given too many volumes before that.
+pub(super) fn await_limit(storage: &Storage, pod: &Shape, node: &Node, expected: &ExpectedNode) -> bool {
+    bound(storage, pod).filter_map(|(_, volume)| volume.driver.as_ref()).any(|driver| {
+        let has_limit = |limits: &BTreeMap<Name, u32>| limits.contains_key(driver);
+        !storage.attach_limits(&node.name).is_some_and(has_limit)
+            && (has_limit(&expected.attach_limits) || storage.attach_limits.values().any(has_limit))
+    })
 }
 
 /// Whether the node can attach the pod's volumes beside those of its other pods, and those that it has not yet detached.

@@ -12,10 +12,11 @@ use jiff::{SignedDuration, Timestamp};
 use super::fit::{self, Fit};
 use super::unbound::Sender;
 use super::{Bindings, volumes};
+use crate::api::pod::selects_by_other_labels;
 use crate::decide::View;
 use crate::model::timing::SCHEDULER_RETRY;
 use crate::model::{Name, Pod, Role, Scheduling};
-use crate::reserve::AssumedPod;
+use crate::reserve::{AssumedPod, NodeInfo};
 use crate::steer::{Choice, Refusal};
 
 /// A scheduler keeps choosing the emptiest node. A pod that Tenon cannot send elsewhere gets it after this long.
@@ -23,16 +24,34 @@ const LONGEST_DENIAL: SignedDuration = SignedDuration::from_secs(30);
 /// Anybody who reaches the port can name pods that do not exist, so no more of those are remembered than this.
 const MOST_RECORDS_WITH_UNKNOWN_PODS: usize = 10_000;
 
-/// These are constant, so that a denial that is repeated does not change the pod's condition.
-const TAKEN: &str = "the node no longer suits the pod, since Tenon has bound other pods";
-const BEING_BOUND: &str = "Tenon is binding the pod to another node";
-const NOT_SEEN_YET: &str = "the node's room may be needed, and Tenon has not seen the pod yet";
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Allow,
     Redirect(Name),
-    Deny(&'static str),
+    Deny(Denial),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Denial {
+    /// The extender would not have passed the node.
+    Refused(Refusal),
+    NoRoom,
+    Topology,
+    BeingBound,
+    NotSeenYet,
+}
+
+impl Denial {
+    /// Constant, so that a denial that is repeated does not change the pod's condition.
+    pub fn message(self) -> &'static str {
+        match self {
+            Self::Refused(refusal) => refusal.message(),
+            Self::NoRoom => "the node's room has gone to pods that Tenon has bound",
+            Self::Topology => "the node may break a spread or an affinity, since Tenon has bound or denied other pods",
+            Self::BeingBound => "Tenon is binding the pod to another node",
+            Self::NotSeenYet => "the node's room may be needed, and Tenon has not seen the pod yet",
+        }
+    }
 }
 
 /// Whether the watches have shown all that the answer depends on. A scheduler is often a moment ahead of them.
@@ -61,7 +80,7 @@ impl Review<'_> {
         match self.bindings.unbound.in_flight(uid).filter(|it| it.sender == Sender::Binder) {
             Some(own) if own.node == *self.node => return Verdict::Allow,
             // Either binding may be the first to arrive, and only one node has room set aside.
-            Some(_) => return Verdict::Deny(BEING_BOUND),
+            Some(_) => return Verdict::Deny(Denial::BeingBound),
             // The API server will refuse it.
             None if pod.as_ref().is_some_and(|it| it.node().is_some() || it.deleted_at.is_some()) => {
                 return Verdict::Allow;
@@ -83,8 +102,8 @@ impl Review<'_> {
                 if is_redirect { Verdict::Redirect(node) } else { Verdict::Allow }
             }
             Err(why) => {
-                self.bindings.unbound.note_denied(uid, now);
-                if why != TAKEN {
+                self.bindings.unbound.note_denied(uid, why == Denial::Topology, now);
+                if why != Denial::Topology {
                     self.bindings.placements.note_denial(now);
                 }
                 Verdict::Deny(why)
@@ -97,7 +116,7 @@ impl Review<'_> {
         let is_reserved = || view.reservations.nodes.named(node).is_some_and(|(_, info)| info.is_reserved());
         let is_steered = bindings.coverage.allows_placing(now) && view.steers_by_binding(now);
         if is_steered && is_reserved() || bindings.placements.may_have_missed(Some(node), Some(now)) {
-            return Verdict::Deny(NOT_SEEN_YET);
+            return Verdict::Deny(Denial::NotSeenYet);
         }
         // A binding that is not remembered shows up as one that the webhook did not see.
         if bindings.unbound.len() < MOST_RECORDS_WITH_UNKNOWN_PODS {
@@ -107,55 +126,63 @@ impl Review<'_> {
     }
 
     /// The pod's node and how to count it there, or why it gets none.
-    fn choose(&mut self, pod: &Pod, was_filtered: bool) -> Result<(Name, AssumedPod), &'static str> {
+    fn choose(&mut self, pod: &Pod, was_filtered: bool) -> Result<(Name, AssumedPod), Denial> {
         let Self { view, bindings, node, now, .. } = &*self;
         let View { config, store, reservations, extender } = &**view;
         let labelled = fit::with_all_labels(pod);
-        let fit = Fit::new((config, store, reservations), pod, &labelled);
-        let still_fits = self.still_fits(&fit);
-        let as_chosen = || ((*node).clone(), AssumedPod::admitted(reservations, &pod.shape, node));
+        let fit = Fit::new(view, reservations, bindings, pod, &labelled);
+        let checked = self.check_again(pod, &fit);
+        let to = |node: &Name| (node.clone(), AssumedPod::admitted(reservations, &pod.shape, node));
         let is_steered = pod.shape.role == Role::Workload
             && !was_filtered
             && !extender.detection.calls_extender(&pod.shape.scheduler, *now)
             && bindings.coverage.gap(*now).is_none()
             && view.may_steer(*now);
         if !is_steered || self.cannot_go_elsewhere(pod) {
-            return still_fits.then(as_chosen).ok_or(TAKEN);
+            return checked.map(|()| to(node));
         }
 
+        let choice = checked.map(|()| extender.choose(reservations, pod, &[node], &store.namespaces, *now));
+        let passes = choice.as_ref().is_ok_and(|it| !it.verdict.passed.is_empty());
+        let is_slot = passes && reservations.nodes.named(node).is_some_and(|(_, info)| info.has_slot(&pod.shape));
         let may_be_placed = fit::may_be_placed(config, store, bindings, pod);
         let may_redirect = may_be_placed && bindings.coverage.allows_placing(*now) && view.may_act();
-        let is_slot = still_fits && reservations.nodes.named(node).is_some_and(|(_, info)| info.has_slot(&pod.shape));
-        let mut offered = if may_redirect && !is_slot { fit.usable_slots(bindings, *now) } else { Vec::new() };
-        offered.extend(still_fits.then_some(node.as_str()));
-        let Choice { verdict, swapped_from, .. } =
-            extender.choose(reservations, pod, &offered, &store.namespaces, *now);
-        if let Some(chosen) = verdict.passed.first() {
-            let assumed = AssumedPod { swapped_from, ..AssumedPod::admitted(reservations, &pod.shape, chosen) };
-            return Ok(((*chosen).into(), assumed));
+        if let Some(slot) = (may_redirect && !is_slot).then(|| fit.best_slot(*now)).flatten() {
+            return Ok(to(slot));
         }
-        if still_fits && !may_be_placed && self.has_waited_in_vain(pod) {
-            return Ok(as_chosen());
-        }
-        let refusal = verdict.refused.iter().find(|(refused, _)| refused == node).map(|(_, why)| *why);
-        if refusal == Some(Refusal::Spot) {
+        let (Choice { verdict, swapped_from, .. }, (node, assumed)) = (choice?, to(node));
+        let refusal = verdict.refused.first().map(|(_, why)| *why);
+        let Some(refusal) = refusal.filter(|why| !self.has_waited_in_vain(pod, *why, may_be_placed)) else {
+            return Ok((node, AssumedPod { swapped_from, ..assumed }));
+        };
+        if refusal == Refusal::Spot {
             self.view.extender.note_kept_off_spot(pod, self.now);
         }
-        Err(refusal.map_or(TAKEN, Refusal::message))
+        Err(Denial::Refused(refusal))
     }
 
     /// Whether the scheduler's choice stands beside the pods that Tenon has placed without its knowledge.
-    fn still_fits(&self, fit: &Fit) -> bool {
+    fn check_again(&self, pod: &Pod, fit: &Fit) -> Result<(), Denial> {
         let Self { view, bindings, uid, node, now } = self;
         let Some((node, (_, info))) = view.store.fleet.node(node).zip(view.reservations.nodes.named(node)) else {
-            return true;
+            return Ok(());
         };
         let denied = bindings.unbound.denied(uid);
         let may_have_missed = |node| bindings.placements.may_have_missed(node, denied.map(|it| it.last));
-        // On a busy cluster Tenon always has just placed a pod somewhere, so a scheduler that insists has the last word.
-        let insists = denied.is_some_and(|it| now.duration_since(it.first) > SCHEDULER_RETRY);
-        (!may_have_missed(Some(&node.name)) || fit.has_room_on(node, info))
-            && (!may_have_missed(None) || insists || fit.keeps_topology_on(node))
+        let keeps_topology = || match denied.and_then(|it| it.for_topology_since) {
+            // Tenon cannot judge such rules, so the scheduler is made to choose afresh.
+            since if selects_by_other_labels(&pod.shape) => since.is_some(),
+            // On a busy cluster Tenon always has just placed a pod, so a scheduler that insists has the last word.
+            Some(since) if now.duration_since(since) > SCHEDULER_RETRY => true,
+            _ => fit.keeps_topology_on(node),
+        };
+        if may_have_missed(Some(&node.name)) && !fit.has_room_on(node, info) {
+            Err(Denial::NoRoom)
+        } else if may_have_missed(None) && !keeps_topology() {
+            Err(Denial::Topology)
+        } else {
+            Ok(())
+        }
     }
 
     /// Whether others have been preempted for the pod, or its volumes may be such that no slot of its own is of any use.
@@ -174,10 +201,17 @@ impl Review<'_> {
                     || reaches_no_slot())
     }
 
-    /// Whether denials have not made the scheduler choose otherwise, and no node that is still to come would.
-    fn has_waited_in_vain(&self, pod: &Pod) -> bool {
-        let mut slots = self.view.reservations.nodes.with_slots_for(pod.shape.key);
+    /// Whether denials have not made the scheduler choose otherwise, and neither Tenon nor a node that is still to come
+    /// will help. A pod that Tenon may place waits for its slot and for its turn, as it would with the extender.
+    fn has_waited_in_vain(&self, pod: &Pod, why: Refusal, may_be_placed: bool) -> bool {
+        let mut slots = self.view.reservations.nodes.with_slots_for(pod.shape.key).peekable();
         self.bindings.unbound.denied(&pod.uid).is_some_and(|it| self.now.duration_since(it.first) > LONGEST_DENIAL)
-            && slots.all(|(_, info)| info.node.working)
+            && (!may_be_placed || matches!(why, Refusal::Reserved | Refusal::Leaving) && slots.peek().is_some())
+            && slots.all(|(_, info)| info.node.working && self.is_settled(info))
+    }
+
+    /// A slot on a node that has only just come to work is about to be filled.
+    fn is_settled(&self, info: &NodeInfo) -> bool {
+        info.node.node_name.as_ref().is_some_and(|name| !self.bindings.placements.may_have_opened(name, None))
     }
 }

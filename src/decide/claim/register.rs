@@ -7,9 +7,14 @@ use jiff::SignedDuration;
 
 use super::launch::LaunchMemory;
 use super::{labelled, save, set_done, set_waiting, unused};
-use crate::decide::{Answer, Flow, NodeEdit, Pass, Read, Report, Requeue};
+use crate::api::lease::SteeredBy;
+use crate::decide::{Answer, Flow, Inputs, NodeEdit, Pass, Read, Report, Requeue, binding};
 use crate::model::timing::{LONGEST_REGISTRATION, REGISTRATION_AFTER_PENDING, REGISTRATION_TIMEOUT};
-use crate::model::{Claim, Labels, Name, Node, keys};
+use crate::model::{Claim, Labels, Name, Node, PodSet, keys};
+use crate::rules;
+
+/// How long after its creation a node keeps its `unregistered` taint for the sake of DaemonSet pods.
+const DAEMON_PODS_WAIT: SignedDuration = SignedDuration::from_secs(15);
 
 pub(super) fn await_node(pass: &mut Pass, claim: &Arc<Claim>, memory: &LaunchMemory) -> Flow {
     if let Some(successor) = labelled::successor(pass, claim) {
@@ -48,6 +53,9 @@ pub(super) fn time_out(pass: &mut Pass, claim: &Arc<Claim>, memory: &LaunchMemor
 pub(super) fn initialize(pass: &mut Pass, claim: &Arc<Claim>, node: &Arc<Node>) -> Requeue {
     let is_unregistered = node.taints.iter().any(|taint| taint.key == keys::UNREGISTERED_TAINT);
     if !claim.status.registered.is_done() && (is_unregistered || !node.labels.contains_key(keys::REGISTERED)) {
+        if is_unregistered && pass.now < node.created_at + DAEMON_PODS_WAIT && awaits_daemon_pods(pass.inputs(), node) {
+            return Requeue::by(node.created_at + DAEMON_PODS_WAIT);
+        }
         // The rest waits for the next pass, which sees the startup taints that this may add.
         pass.edit_node(node, NodeEdit::Register(claim.clone()));
         return Requeue::ON_CHANGE;
@@ -70,6 +78,19 @@ pub(super) fn initialize(pass: &mut Pass, claim: &Arc<Claim>, node: &Arc<Node>) 
         pass.report(Report::Initialized { claim: claim.id.clone(), node: node.name.clone() });
     }
     Requeue::ON_CHANGE
+}
+
+/// Whether DaemonSets that tolerate the node as it is have yet to create their pods. A scheduler that calls no extender
+/// fills the node in its own cache as soon as the taint goes, and would preempt for a DaemonSet's pod that came later,
+/// even though the webhook denies those bindings.
+fn awaits_daemon_pods(inputs @ Inputs { config, store, reservations, .. }: Inputs, node: &Node) -> bool {
+    let is_to_come = |PodSet { shape, .. }: &PodSet| {
+        rules::runs_on(shape, node, Some(&node.name), &node.taints)
+            && store.pods.awaiting(&node.name).all(|pod| pod.shape.owner != shape.owner)
+    };
+    config.may_bind()
+        && matches!(binding::steered_by(inputs), SteeredBy::Binding | SteeredBy::Unknown)
+        && reservations.nodes.named(&node.name).is_some_and(|(_, info)| info.missing_daemons.iter().any(is_to_come))
 }
 
 /// Puts back the node's labels and its finalizer, if someone took them off.

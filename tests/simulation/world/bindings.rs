@@ -38,7 +38,7 @@ pub fn by_scheduler(world: &mut World, leader: Option<&mut Cluster>, uid: &Name,
         }
         Verdict::Deny(why) => {
             world.bindings.denied += 1;
-            Err(refusal(409, why))
+            Err(refusal(409, why.message()))
         }
     }
 }
