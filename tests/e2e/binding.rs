@@ -125,7 +125,7 @@ async fn the_successor_of_an_evicted_pod_is_sent_to_its_slot_past_an_emptier_nod
 }
 
 #[tokio::test]
-async fn a_new_node_is_opened_only_once_its_daemon_set_pods_exist_so_that_none_preempts() {
+async fn a_new_node_waits_a_while_for_its_daemon_set_pods_so_that_none_preempts() {
     let world = World::with(without_extender()).await;
     let quota = object("v1", "ResourceQuota", "no-pods").spec(json!({"hard": {"pods": "1"}}));
     world.apply([pod("web", "1"), quota]).await;

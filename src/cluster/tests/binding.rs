@@ -234,7 +234,8 @@ fn a_pod_whose_scheduler_has_more_to_do_is_only_ever_denied_and_not_for_long() {
         scene.plan(&pod("other", 3, json!({"spec": {"schedulerName": "absent"}})), "b1");
         assert!(scene.bind_all().is_empty() && scene.is_denied("web", "b1"), "{more}");
         scene.wait(31);
-        assert_eq!(scene.review("web", "b1"), Allow, "{more}");
+        // A pod whose rules Tenon cannot judge is denied once more, so that its scheduler chooses afresh.
+        assert!((0..2).any(|_| !scene.is_denied("web", "b1")), "{more}");
     }
 }
 

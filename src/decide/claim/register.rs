@@ -80,14 +80,11 @@ pub(super) fn initialize(pass: &mut Pass, claim: &Arc<Claim>, node: &Arc<Node>) 
     Requeue::ON_CHANGE
 }
 
-/// Whether DaemonSets that tolerate the node as it is have yet to create their pods. A scheduler that calls no extender
-/// fills the node in its own cache as soon as the taint goes, and would preempt for a DaemonSet's pod that came later,
-/// even though the webhook denies those bindings.
-fn awaits_daemon_pods(inputs @ Inputs { config, store, reservations, .. }: Inputs, node: &Node) -> bool {
-    let is_to_come = |PodSet { shape, .. }: &PodSet| {
-        rules::runs_on(shape, node, Some(&node.name), &node.taints)
-            && store.pods.awaiting(&node.name).all(|pod| pod.shape.owner != shape.owner)
-    };
+/// Whether the pods of DaemonSets that tolerate the node as it is have yet to be bound. A scheduler that calls no
+/// extender fills the node in its own cache as soon as the taint goes, and would preempt for a DaemonSet's pod that came
+/// later, even though the webhook denies those bindings.
+fn awaits_daemon_pods(inputs @ Inputs { config, reservations, .. }: Inputs, node: &Node) -> bool {
+    let is_to_come = |pods: &PodSet| rules::runs_on(&pods.shape, node, Some(&node.name), &node.taints);
     config.may_bind()
         && matches!(binding::steered_by(inputs), SteeredBy::Binding | SteeredBy::Unknown)
         && reservations.nodes.named(&node.name).is_some_and(|(_, info)| info.missing_daemons.iter().any(is_to_come))
