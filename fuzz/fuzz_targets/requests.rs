@@ -12,7 +12,7 @@ use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use serde_json::{Value, json};
 use tenon::certs::{Credentials, Current, Keyring};
 use tenon::cluster::Cluster;
-use tenon::decide::{Action, Answer, Config, Outcome, Read, Steering};
+use tenon::decide::{Action, Answer, Config, Outcome, Read};
 use tenon::server::Server;
 use tenon::state::State;
 use tenon::store::Event;
@@ -38,12 +38,15 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 });
 
 fn request(input: &mut Unstructured<'_>) -> Result<(&'static str, Vec<u8>)> {
-    let route = *input.choose(&["filter", "prioritize", "preempt", "mutate", "validate"])?;
+    let route = *input.choose(&["filter", "prioritize", "preempt", "mutate", "mutate-binding", "validate"])?;
     let (pod, victims) = (&SAMPLES["pods"], json!({"a": {"Pods": [{"UID": "v"}], "NumPDBViolations": 0}}));
     let sample = match route {
         _ if input.ratio(1, 16)? => return Ok((route, input.arbitrary()?)),
         "preempt" => json!({"Pod": pod, "NodeNameToVictims": null, "NodeNameToMetaVictims": victims}),
         "mutate" | "validate" => review(&SAMPLES[*input.choose(&ADMITTED)?]),
+        "mutate-binding" => review(
+            &json!({"apiVersion": "v1", "kind": "Binding", "metadata": pod["metadata"], "target": {"name": "a"}}),
+        ),
         _ if input.arbitrary()? => json!({"Pod": pod, "Nodes": null, "NodeNames": ["a", "unknown"]}),
         _ => json!({"Pod": pod, "Nodes": {"items": [SAMPLES["nodes"]]}, "NodeNames": null}),
     };
@@ -70,7 +73,7 @@ async fn api_server(uri: Uri) -> Body {
 }
 
 async fn start() -> (reqwest::Client, String) {
-    let state = Arc::new(State::new(Config { steering: Steering::On, ..Config::default() }));
+    let state = Arc::new(State::new(Config::default()));
     let client = kube::Client::new(axum::Router::new().fallback(api_server), "default");
     let (serves, defaults): (watch::Serves, watch::Defaults) = (Arc::new(|_| true), Arc::new(|_| {}));
     tokio::spawn(futures::future::join_all(watch::watch_all(&state, &client, &serves, &defaults)));
@@ -83,7 +86,14 @@ async fn start() -> (reqwest::Client, String) {
     tls.set(Credentials { server: keyring.server, client_authorities: None }).unwrap();
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("https://{}", listener.local_addr().unwrap());
-    let server = Server { state, tls: Arc::new(tls), client, own_namespace: None, pod_metrics: false };
+    let server = Server {
+        state,
+        tls: Arc::new(tls),
+        client,
+        own_namespace: None,
+        leader_client: Default::default(),
+        pod_metrics: false,
+    };
     tokio::spawn(server.run(listener, None, Default::default()));
     let authority = reqwest::Certificate::from_pem(keyring.authorities.cert.as_bytes()).unwrap();
     (reqwest::Client::builder().no_proxy().http1_only().tls_certs_only([authority]).build().unwrap(), url)
@@ -104,6 +114,7 @@ fn reserve(cluster: &mut Cluster, now: Timestamp) {
             let answer = match action {
                 Action::Compute(work) => Answer::Computed(Box::new(work.run())),
                 Action::Read(Read::Claims) => Answer::Claims(Ok(Arc::default())),
+                Action::Read(Read::MayBind) => Answer::MayBind(Ok(true)),
                 Action::Read(Read::Learned) => Answer::Learned(Ok(Default::default())),
                 Action::Read(Read::Headroom { buffer, .. }) => {
                     Answer::Headroom(buffer.uid, Ok(Err("no source".into())))

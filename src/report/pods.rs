@@ -27,16 +27,27 @@ pub fn explain_pod(cluster: &ClusterCopy, journal: &Journal, namespace: &str, na
 }
 
 pub(super) fn why_unbound(cluster: &ClusterCopy, journal: &Journal, pod: &Pod) -> String {
-    let (Inputs { config, store, reservations, memory, now, .. }, shape) = (cluster.inputs(), &pod.shape);
+    let (Inputs { store, reservations, memory, now, .. }, shape) = (cluster.inputs(), &pod.shape);
     if shape.role != Role::Workload {
         return "it is meant for one node, so no new node can help it".to_owned();
     }
     if shape.scheduler == lease::SCHEDULER && !store.has_second_scheduler(now) {
         return format!("its scheduler, {}, is not running", shape.scheduler);
     }
-    if reservations.assumed.contains(&pod.uid) {
-        return "the scheduler has been given a node for it, and is binding it".to_owned();
+    match reservations.assumed.get(&pod.uid) {
+        Some(assumed) if assumed.is_tenons => return "Tenon is binding it to its reserved room".to_owned(),
+        Some(_) => return "the scheduler has been given a node for it, and is binding it".to_owned(),
+        None => {}
     }
+    let why = why_without_room(cluster, journal, pod);
+    match memory.bindings.denial(&pod.uid) {
+        Some(denial) => format!("{why}; the node that the scheduler chose was denied: {}", denial.message()),
+        None => why,
+    }
+}
+
+fn why_without_room(cluster: &ClusterCopy, journal: &Journal, pod: &Pod) -> String {
+    let (Inputs { config, store, reservations, memory, now, .. }, shape) = (cluster.inputs(), &pod.shape);
     let refusal = journal.refusals.get(&shape.key).filter(|_| pod.scheduling == Scheduling::Unschedulable);
     let hosts = reservations.nodes.with_slots_for(shape.key).map(|(host, _)| host).collect_vec();
     if let Some(first) = hosts.first() {

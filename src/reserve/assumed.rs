@@ -26,6 +26,8 @@ pub struct AssumedPod {
     pub filtered_at: Option<Timestamp>,
     /// Whether the pod's binding has been sent or admitted. Whoever did that ends the assumption if the binding fails.
     pub is_admitted: bool,
+    /// Whether the binding is the binder's, and so shows nothing of how far the scheduler has come.
+    pub is_tenons: bool,
 }
 
 impl AssumedPod {
@@ -38,6 +40,7 @@ impl AssumedPod {
             may_be_spot: reservations.nodes.summary(NodeKey::of(node)).is_some_and(|it| it.is_spot),
             filtered_at: None,
             is_admitted: true,
+            is_tenons: false,
         }
     }
 

@@ -96,6 +96,7 @@ impl Reservations {
     pub fn update_pod(&mut self, old: Option<&Pod>, new: Option<&Pod>, now: Timestamp) {
         if let Some(pod) = old.filter(|_| new.is_some_and(|new| new.node().is_some()))
             && let Some(waiting) = self.unbound.get(pod.shape.key, &pod.uid)
+            && self.assumed.get(&pod.uid).is_none_or(|assumed| !assumed.is_tenons)
         {
             self.bindings.note(&pod.shape.scheduler, waiting.since, now);
         }

@@ -31,6 +31,11 @@ impl Reservations {
         });
     }
 
+    /// Whether drains are evicting pods, or have evicted some whose successors have not come.
+    pub fn awaits_successors(&self) -> bool {
+        !self.to_reschedule.in_need.is_empty() || !self.departed.is_empty()
+    }
+
     /// Whether the watch has yet to tell of this pod, and may then show that it has a slot to inherit.
     pub fn may_be_early_successor(&self, shape: &Shape, uid: &str) -> bool {
         let mut leaving = self.to_reschedule.all.iter().map(|pods| &pods.shape);

@@ -63,6 +63,7 @@ impl Extender {
                 may_be_spot,
                 filtered_at: Some(now),
                 is_admitted: false,
+                is_tenons: false,
             };
             reservations.assume(pod.uid.clone(), assumed);
         }

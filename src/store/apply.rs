@@ -126,7 +126,7 @@ impl Store {
             return;
         }
         let (old, new) = (self.pods.remove(uid), pod.map(|pod| self.pods.insert(pod)));
-        self.lost_pods.note_pod(&self.pods, old.as_deref(), new.as_deref());
+        self.lost_pods.note_pod(&self.pods, old.as_deref(), new.as_deref(), now);
         let node_at_work = |pod: &Option<Arc<Pod>>| pod.as_ref().filter(|it| it.is_live_workload())?.node().cloned();
         // The pods of the first list have not just come.
         if let (Some(node), None) | (None, Some(node)) = (node_at_work(&old), node_at_work(&new))

@@ -164,6 +164,9 @@ async fn with_tenon_hung_and_then_dead_in_the_middle_of_a_burst_old_and_new_pods
         })
         .await;
     world.instance(2).await;
+    world
+        .explained(&format!("pod/{}", world.pods("older").await[0].name_any()), "was denied: node(s) have their room")
+        .await;
 
     world.tenon().process.signal(Signal::STOP).unwrap();
     world.apply([pinned("while-hung", &node)]).await;

@@ -51,12 +51,18 @@ impl Day {
         self.run_until(self.end)?;
         let mut settled_by = self.end + SETTLES_IN;
         while self.world.now < settled_by {
-            let last_expiry = promises::last_forced_expiry(&self.world).unwrap_or(self.end);
-            settled_by = settled_by.max(last_expiry + SETTLES_IN);
-            self.run_until(settled_by.min(self.world.now + mins(60)))?;
+            let next = settled_by.min(self.world.now + mins(60));
+            settled_by = settled_by.max(self.after_forced_expiry(next));
+            self.run_until(next)?;
         }
+        self.run_until(self.after_forced_expiry(Timestamp::MAX))?;
         self.promises.expect_stillness(&self.world)?;
         self.run_until(self.world.now + STILL_FOR)
+    }
+
+    /// When a pool that is at its limit must have settled after the last expiry that is due by this time.
+    fn after_forced_expiry(&self, due_by: Timestamp) -> Timestamp {
+        promises::forced_expiries(&self.world).filter(|at| *at <= due_by).max().unwrap_or(self.end) + SETTLES_IN
     }
 
     /// Goes on until this long after midnight, and panics if a promise is broken.

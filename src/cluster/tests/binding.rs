@@ -333,6 +333,32 @@ fn a_node_that_the_api_server_has_refused_is_not_chosen_for_the_pod_again() {
 }
 
 #[test]
+fn a_pod_whose_slot_is_a_moment_from_being_usable_takes_no_other_room_meanwhile() {
+    for (last_edit, denials, expected) in [(0, 1, Redirect("a1".into())), (99, 31, Allow)] {
+        let mut scene = Scene::new();
+        scene.plan(&plain("web", 3), "a1");
+        for edit in 0..=denials {
+            scene.put_node("a1", json!({"metadata": {"labels": {"edit": edit.min(last_edit).to_string()}}}));
+            let verdict = scene.review("web", "b1");
+            assert_eq!(verdict, if edit < denials { Deny(Denial::HasSlot) } else { expected.clone() });
+            scene.wait(1);
+        }
+    }
+}
+
+#[test]
+fn a_pod_that_gets_no_slot_is_not_denied_for_long() {
+    let mut scene = Scene::new();
+    scene.plan(&pod("absent", 3, json!({"spec": {"schedulerName": "absent"}})), "a1");
+    scene.put(&plain("web", 2));
+    for pod in ["web", "unreadable"] {
+        assert!(scene.is_denied(pod, "a1"));
+    }
+    scene.wait(31);
+    assert_eq!(["unreadable", "web"].map(|pod| scene.review(pod, "a1")), [Allow, Allow]);
+}
+
+#[test]
 fn a_scheduler_that_calls_the_extender_is_left_to_it() {
     let mut scene = Scene::new();
     scene.cluster.note_call(&DEFAULT_SCHEDULER.into(), scene.now);

@@ -96,7 +96,7 @@ fn bind(pass: &mut Pass) -> bool {
             let slot = Fit::new(view, &reservations, bindings, pod, &labelled).best_slot(pass.now).cloned();
             let Some(node) = slot else { break };
             bindings.note_sent(&pod.uid, &node, Sender::Binder, pass.now);
-            let assumed = AssumedPod::admitted(&reservations, shape, &node);
+            let assumed = AssumedPod { is_tenons: true, ..AssumedPod::admitted(&reservations, shape, &node) };
             reservations.assume(pod.uid.clone(), assumed.clone());
             pass.update(Update::Assume(pod.uid.clone(), assumed));
             pass.independently(|pass| pass.write(Write::BindPod(pod.clone(), node)));

@@ -64,26 +64,31 @@ impl<'a> Fit<'a> {
         Self { view, reservations, bindings, pod, labelled, domains: OnceCell::new(), unstoppable: OnceCell::new() }
     }
 
-    /// The best initialized node that has a slot for the pod, to which the extender would send it, and to which it may
-    /// be bound now.
-    pub fn best_slot(&self, now: Timestamp) -> Option<&'a Name> {
-        let Self { view: View { store, extender, .. }, reservations, bindings, pod, .. } = *self;
-        let shape = &*pod.shape;
-        let unknown = bindings.unbound.all_in_flight().filter(|(uid, _)| store.pods.get(uid).is_none());
-        let with_unknown_pods = unknown.map(|(_, binding)| &binding.node).collect_vec();
+    /// The nodes that have a slot for the pod, and that the scheduler would offer to the extender, best first.
+    pub fn slots(&self) -> impl Iterator<Item = (&'a Node, &'a NodeInfo)> {
+        let Self { view: View { store, .. }, reservations, pod: Pod { shape, .. }, .. } = *self;
         let with_slot = reservations.nodes.reserved().map(|(_, info)| info);
-        let with_slot = with_slot.filter(|info| info.node.working && info.node.open && info.has_slot(shape));
-        let best_first = with_slot.sorted_by_key(|info| info.slot_rank(shape.key));
-        let mut nodes = best_first.filter_map(|info| Some((&**store.fleet.node(info.node.node_name.as_ref()?)?, info)));
-        let usable = nodes.find(|(node, info)| {
+        let with_slot = with_slot.filter(|info| info.node.open && info.has_slot(shape));
+        let nodes = with_slot.filter_map(|info| Some((&**store.fleet.node(info.node.node_name.as_ref()?)?, info)));
+        nodes.sorted_by_key(|(_, info)| info.slot_rank(shape.key)).filter(move |(node, info)| {
             node.is_working()
-                && bindings.placements.is_known_to_kubelet(&node.name, now)
-                && !with_unknown_pods.contains(&&node.name)
                 && suits(shape, node)
                 && self.keeps_topology_on(node)
                 && volumes::are_within_reach(&store.storage, shape, *node)
-                && !volumes::await_limit(&store.storage, shape, node, &info.node)
                 && self.has_room_on(node, info)
+        })
+    }
+
+    /// The best of those that is initialized, to which the extender would send the pod, and to which it may be bound now.
+    pub fn best_slot(&self, now: Timestamp) -> Option<&'a Name> {
+        let Self { view: View { store, extender, .. }, reservations, bindings, pod, .. } = *self;
+        let unknown = bindings.unbound.all_in_flight().filter(|(uid, _)| store.pods.get(uid).is_none());
+        let with_unknown_pods = unknown.map(|(_, binding)| &binding.node).collect_vec();
+        let usable = self.slots().find(|(node, info)| {
+            info.node.working
+                && bindings.placements.is_known_to_kubelet(&node.name, now)
+                && !with_unknown_pods.contains(&&node.name)
+                && !volumes::await_limit(&store.storage, &pod.shape, node, &info.node)
                 && !extender.choose(reservations, pod, &[&node.name], &store.namespaces, now).verdict.passed.is_empty()
         });
         usable.map(|(node, _)| &node.name)

@@ -99,6 +99,17 @@ impl Bindings {
         !self.unannounced.is_empty()
     }
 
+    /// Why the webhook last denied this pod's binding, if it has lately.
+    pub fn denial(&self, uid: &str) -> Option<Denial> {
+        self.unbound.denied(uid).map(|denied| denied.why.0)
+    }
+
+    /// Whether a scheduler that chose this node after that time may have been unaware of a pod that Tenon placed there.
+    fn may_have_missed(&self, node: &str, chosen_after: Option<Timestamp>) -> bool {
+        self.placements.may_have_missed(Some(node), chosen_after)
+            || self.unbound.all_in_flight().any(|(_, it)| it.node == node && it.sender != Sender::Scheduler)
+    }
+
     fn note_sent(&mut self, uid: &Name, node: &Name, sender: Sender, now: Timestamp) {
         if sender != Sender::Scheduler {
             self.placements.note(node, now);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::Denial;
 use crate::model::Name;
 use crate::model::timing::SCHEDULER_RETRY;
 
@@ -45,8 +46,15 @@ pub(super) enum Sender {
 pub(super) struct Denied {
     pub first: Timestamp,
     pub last: Timestamp,
-    /// Since when each denial has been for a spread or an affinity that Tenon holds to be broken.
-    pub for_topology_since: Option<Timestamp>,
+    /// The reason of the last denial, and since when each has had that one.
+    pub why: (Denial, Timestamp),
+}
+
+impl Denied {
+    /// For how long each denial has had this reason.
+    pub fn lasted_for(self, why: Denial, now: Timestamp) -> Option<SignedDuration> {
+        (self.why.0 == why).then(|| now.duration_since(self.why.1))
+    }
 }
 
 impl UnboundPods {
@@ -83,10 +91,10 @@ impl UnboundPods {
         self.0.entry(uid.clone()).or_default().in_flight = Some(binding);
     }
 
-    pub fn note_denied(&mut self, uid: &Name, is_for_topology: bool, now: Timestamp) {
+    pub fn note_denied(&mut self, uid: &Name, why: Denial, now: Timestamp) {
         let denied = &mut self.0.entry(uid.clone()).or_default().denied;
-        let for_topology_since = is_for_topology.then(|| denied.and_then(|it| it.for_topology_since).unwrap_or(now));
-        *denied = Some(Denied { first: denied.map_or(now, |it| it.first), last: now, for_topology_since });
+        let why = denied.map(|it| it.why).filter(|(last, _)| *last == why).unwrap_or((why, now));
+        *denied = Some(Denied { first: denied.map_or(now, |it| it.first), last: now, why });
     }
 
     /// The pod's binding in flight, if it has one, has not been made.

@@ -1,7 +1,7 @@
 //! The binding webhook's answer. In order, a scheduler's binding is:
 //!
 //! 1. allowed, if the node has a slot for the pod;
-//! 2. sent to a node that has one, if Tenon may choose for this pod;
+//! 2. sent to a node that has one, if Tenon may choose for this pod, or denied while that node is almost ready for it;
 //! 3. allowed, if the extender would have passed the node;
 //! 4. denied. The scheduler tries again, and meanwhile the pod counts as unschedulable and is planned for.
 //!
@@ -35,6 +35,7 @@ pub enum Verdict {
 pub enum Denial {
     /// The extender would not have passed the node.
     Refused(Refusal),
+    HasSlot,
     NoRoom,
     Topology,
     BeingBound,
@@ -46,6 +47,7 @@ impl Denial {
     pub fn message(self) -> &'static str {
         match self {
             Self::Refused(refusal) => refusal.message(),
+            Self::HasSlot => "the pod has room on another node, to which Tenon is about to bind it",
             Self::NoRoom => "the node's room has gone to pods that Tenon has bound",
             Self::Topology => "the node may break a spread or an affinity, since Tenon has bound or denied other pods",
             Self::BeingBound => "Tenon is binding the pod to another node",
@@ -102,7 +104,7 @@ impl Review<'_> {
                 if is_redirect { Verdict::Redirect(node) } else { Verdict::Allow }
             }
             Err(why) => {
-                self.bindings.unbound.note_denied(uid, why == Denial::Topology, now);
+                self.bindings.unbound.note_denied(uid, why, now);
                 if why != Denial::Topology {
                     self.bindings.placements.note_denial(now);
                 }
@@ -114,15 +116,18 @@ impl Review<'_> {
     fn answer_for_unknown_pod(self) -> Verdict {
         let Self { view, bindings, uid, node, now } = self;
         let is_reserved = || view.reservations.nodes.named(node).is_some_and(|(_, info)| info.is_reserved());
-        let is_steered = bindings.coverage.allows_placing(now) && view.steers_by_binding(now);
-        if is_steered && is_reserved() || bindings.placements.may_have_missed(Some(node), Some(now)) {
-            return Verdict::Deny(Denial::NotSeenYet);
-        }
+        let may_be_successor = view.may_act() && view.reservations.awaits_successors();
+        let is_steered = bindings.coverage.gap(now).is_none()
+            && view.steers_by_binding(now)
+            && bindings.unbound.denied(uid).is_none_or(|it| now.duration_since(it.first) <= LONGEST_DENIAL);
+        let is_denied = is_steered && (is_reserved() || may_be_successor) || bindings.may_have_missed(node, Some(now));
         // A binding that is not remembered shows up as one that the webhook did not see.
-        if bindings.unbound.len() < MOST_RECORDS_WITH_UNKNOWN_PODS {
-            bindings.note_sent(uid, node, Sender::Scheduler, now);
+        match (is_denied, bindings.unbound.len() < MOST_RECORDS_WITH_UNKNOWN_PODS) {
+            (true, true) => bindings.unbound.note_denied(uid, Denial::NotSeenYet, now),
+            (false, true) => bindings.note_sent(uid, node, Sender::Scheduler, now),
+            (_, false) => {}
         }
-        Verdict::Allow
+        if is_denied { Verdict::Deny(Denial::NotSeenYet) } else { Verdict::Allow }
     }
 
     /// The pod's node and how to count it there, or why it gets none.
@@ -146,9 +151,14 @@ impl Review<'_> {
         let passes = choice.as_ref().is_ok_and(|it| !it.verdict.passed.is_empty());
         let is_slot = passes && reservations.nodes.named(node).is_some_and(|(_, info)| info.has_slot(&pod.shape));
         let may_be_placed = fit::may_be_placed(config, store, bindings, pod);
-        let may_redirect = may_be_placed && bindings.coverage.allows_placing(*now) && view.may_act();
-        if let Some(slot) = (may_redirect && !is_slot).then(|| fit.best_slot(*now)).flatten() {
-            return Ok(to(slot));
+        let may_redirect = bindings.coverage.allows_placing(*now) && view.may_act();
+        if may_be_placed && !is_slot && fit.slots().next().is_some() {
+            let denied_for = bindings.unbound.denied(&pod.uid).and_then(|it| it.lasted_for(Denial::HasSlot, *now));
+            match may_redirect.then(|| fit.best_slot(*now)).flatten() {
+                Some(slot) => return Ok(to(slot)),
+                None if denied_for.is_none_or(|time| time <= LONGEST_DENIAL) => return Err(Denial::HasSlot),
+                None => {}
+            }
         }
         let (Choice { verdict, swapped_from, .. }, (node, assumed)) = (choice?, to(node));
         let refusal = verdict.refused.first().map(|(_, why)| *why);
@@ -168,17 +178,17 @@ impl Review<'_> {
             return Ok(());
         };
         let denied = bindings.unbound.denied(uid);
-        let may_have_missed = |node| bindings.placements.may_have_missed(node, denied.map(|it| it.last));
-        let keeps_topology = || match denied.and_then(|it| it.for_topology_since) {
+        let chosen_after = denied.map(|it| it.last);
+        let keeps_topology = || match denied.and_then(|it| it.lasted_for(Denial::Topology, *now)) {
             // Tenon cannot judge such rules, so the scheduler is made to choose afresh.
-            since if selects_by_other_labels(&pod.shape) => since.is_some(),
+            time if selects_by_other_labels(&pod.shape) => time.is_some(),
             // On a busy cluster Tenon always has just placed a pod, so a scheduler that insists has the last word.
-            Some(since) if now.duration_since(since) > SCHEDULER_RETRY => true,
+            Some(time) if time > SCHEDULER_RETRY => true,
             _ => fit.keeps_topology_on(node),
         };
-        if may_have_missed(Some(&node.name)) && !fit.has_room_on(node, info) {
+        if bindings.may_have_missed(&node.name, chosen_after) && !fit.has_room_on(node, info) {
             Err(Denial::NoRoom)
-        } else if may_have_missed(None) && !keeps_topology() {
+        } else if bindings.placements.may_have_missed(None, chosen_after) && !keeps_topology() {
             Err(Denial::Topology)
         } else {
             Ok(())
@@ -202,11 +212,11 @@ impl Review<'_> {
     }
 
     /// Whether denials have not made the scheduler choose otherwise, and neither Tenon nor a node that is still to come
-    /// will help. A pod that Tenon may place waits for its slot and for its turn, as it would with the extender.
+    /// will help. A pod that Tenon may place still waits for its turn and its planned domain, as it would with the extender.
     fn has_waited_in_vain(&self, pod: &Pod, why: Refusal, may_be_placed: bool) -> bool {
-        let mut slots = self.view.reservations.nodes.with_slots_for(pod.shape.key).peekable();
+        let mut slots = self.view.reservations.nodes.with_slots_for(pod.shape.key);
         self.bindings.unbound.denied(&pod.uid).is_some_and(|it| self.now.duration_since(it.first) > LONGEST_DENIAL)
-            && (!may_be_placed || matches!(why, Refusal::Reserved | Refusal::Leaving) && slots.peek().is_some())
+            && (!may_be_placed || matches!(why, Refusal::Reserved | Refusal::Leaving))
             && slots.all(|(_, info)| info.node.working && self.is_settled(info))
     }
 

@@ -59,7 +59,7 @@ pub(super) fn decide(pass: &mut Pass, it: &ClaimWithNode, termination: &mut Term
     let by_repair = health::repair_deadline(pass.inputs(), it).filter(|_| Cause::Unhealthy.has_chosen(claim));
     let terms = Terms {
         deadline: claim.drain_deadline.or(by_grace_period.into_iter().chain(by_repair).min()),
-        pace: health::pace(it),
+        pace: health::pace(it, pass.now),
         node_is_dead: health::is_repairing_dead_node(it),
         keeps_daemons: false,
         policy,

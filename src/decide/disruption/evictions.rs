@@ -173,7 +173,7 @@ fn pods_of<'a>(store: &'a Store, owner: &'a Name) -> impl Iterator<Item = &'a Ar
 }
 
 /// The workload is taken to want as many pods as it has had lately.
-pub(super) fn count_pods(Inputs { store, memory, .. }: Inputs, owner: &Name) -> Availability {
+pub(super) fn count_pods(Inputs { store, memory, now, .. }: Inputs, owner: &Name) -> Availability {
     let (mut workload, mut terminating) = (Availability::default(), 0);
     for pod in pods_of(store, owner) {
         if pod.deleted_at.is_some() {
@@ -185,7 +185,7 @@ pub(super) fn count_pods(Inputs { store, memory, .. }: Inputs, owner: &Name) -> 
             workload.ready += u32::from(pod.ready);
         }
     }
-    let unreplaced = store.lost_pods.of_owner(owner);
+    let unreplaced = store.lost_pods.of_owner(owner, now);
     Availability { wanted: workload.live + workload.evicting + unreplaced.max(terminating), ..workload }
 }
 

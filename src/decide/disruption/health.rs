@@ -88,12 +88,13 @@ pub fn quiet_since(it: &ClaimWithNode) -> Option<Timestamp> {
 }
 
 /// Only a drain that Tenon chose can take its time, and only if the node need not go to make way.
-pub fn pace(it @ ClaimWithNode { claim, pool, .. }: &ClaimWithNode) -> Pace {
+pub fn pace(it @ ClaimWithNode { claim, pool, .. }: &ClaimWithNode, now: Timestamp) -> Pace {
     // Consolidation deletes a claim only once its node is empty, so an earlier deletion is somebody else's choice.
     let was_empty = Cause::Empty.has_chosen(claim);
     let is_chosen = was_empty || claim.status.disrupted.is_some() && claim.draining_since.is_none();
     let Some(since) = claim.deleted_at.filter(|_| is_chosen) else { return Pace::Prompt };
-    if was_empty || Cause::Underutilized.has_chosen(claim) {
+    // A deleted claim cannot be given back, so a pod that has landed there late is spared only for so long.
+    if was_empty && now.duration_since(since) < RUN_ONCE_DRAIN_WAIT || Cause::Underutilized.has_chosen(claim) {
         Pace::Consolidating
     } else if is_repairing_dead_node(it) || pool.as_ref().is_some_and(|pool| pool.disruption.terminates_first) {
         Pace::Prompt

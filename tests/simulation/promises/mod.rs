@@ -103,7 +103,7 @@ fn is_near_limit(world: &World) -> bool {
 }
 
 /// A pool at its limit cannot replace its drifted nodes, which therefore stay until they expire.
-pub fn last_forced_expiry(world: &World) -> Option<Timestamp> {
+pub fn forced_expiries(world: &World) -> impl Iterator<Item = Timestamp> {
     let claims = world.api.claims.iter().filter(|(name, _)| *name != HAND_WRITTEN && is_near_limit(world));
-    claims.filter_map(|(_, claim)| acts::expiry(claim)).max()
+    claims.filter_map(|(_, claim)| acts::expiry(claim))
 }
