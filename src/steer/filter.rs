@@ -133,7 +133,7 @@ impl<'a> Filter<'a> {
                 && !self.shape.topology_keys().is_empty();
         let priority = if has_room_coming { i32::MIN } else { self.shape.priority };
         let untimely = self.take_those_that_spoil_a_slot(&mut offered, priority);
-        let spread = PlannedSpread::new(self.shape, own_slots, self.now);
+        let spread = PlannedSpread::new(self.reservations, self.shape, own_slots, self.namespaces, self.now);
         if spread.is_none() {
             let unreserved = offered.iter().filter(|(_, summary)| summary.is_none_or(|it| it.is_open_to_all));
             let passed: Vec<_> = unreserved.map(|(name, _)| *name).collect();

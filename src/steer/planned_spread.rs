@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::model::timing::SCHEDULER_RETRY;
-use crate::model::{HostId, Name, Namespaces, Shape};
+use crate::model::{HostId, LabelSource, Name, Namespaces, Shape};
 use crate::reserve::{NodeInfo, Reservations};
 use crate::rules::daemons::attracts;
 
@@ -23,11 +23,29 @@ pub struct PlannedSpread<'a> {
 }
 
 impl<'a> PlannedSpread<'a> {
-    /// A pod stays true to its slots' domains while some of them are on a booting node.
-    pub fn new(shape: &'a Shape, slots: Hosts<'a>, now: Timestamp) -> Option<Self> {
-        let keys = shape.topology_keys();
+    /// A pod stays true to its slots' domains while some of them are on a booting node. Those are the domains of its own
+    /// rules, and of the affinity of the pods that are planned to follow it there.
+    pub fn new(
+        reservations: &'a Reservations,
+        shape: &'a Shape,
+        slots: Hosts<'a>,
+        namespaces: &Namespaces,
+        now: Timestamp,
+    ) -> Option<Self> {
         let is_booting = |info: &NodeInfo| !info.node.working && is_planned_within(info, SCHEDULER_RETRY, now);
-        (!keys.is_empty() && slots.iter().any(|(_, info)| is_booting(info))).then_some(Self { keys, slots })
+        if !slots.iter().any(|(_, info)| is_booting(info)) {
+            return None;
+        }
+        let mut keys = shape.topology_keys();
+        for (follower, ..) in reservations.unbound.by_shape().filter(|(other, ..)| attracts(shape, other, namespaces)) {
+            let is_shared = |key: &&Name| {
+                let mut theirs =
+                    reservations.nodes.with_slots_for(follower.key).filter_map(|(_, it)| it.node.label(key));
+                theirs.any(|domain| slots.iter().any(|(_, own)| own.node.label(key) == Some(domain)))
+            };
+            keys.extend(follower.affinity.iter().map(|term| &term.topology_key).filter(is_shared));
+        }
+        (!keys.is_empty()).then_some(Self { keys, slots })
     }
 
     /// The first of some pods that want one another may go anywhere, and a plan may count on that. Until one of them

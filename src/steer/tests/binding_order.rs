@@ -32,6 +32,18 @@ fn a_pod_without_a_slot_does_not_lead_its_companions_off_their_plan() {
 }
 
 #[test]
+fn a_pod_keeps_to_the_zone_of_its_booting_slot_if_others_are_planned_to_follow_it_there() {
+    let booting = ExpectedNode { working: false, ..in_zone("a", node("booting", 2)) };
+    let mut fixture = Fixture::with([booting, in_zone("a", node("near", 1)), in_zone("b", node("far", 1))]);
+    let mut affinity = sociable("").affinity.clone();
+    affinity[0].selector = Some(Requirements::from_iter([("app", Requirement::one_of(["wanted"]))]));
+    fixture.planned(&Arc::new(Shape::new(Spec { affinity, ..spec("follower", 1) })), "booting");
+    let wanted = fixture.planned(&shape("wanted", 1), "booting");
+    assert_eq!(fixture.ask(&wanted, &["far"], 0).refused, [("far", Refusal::OffPlan)]);
+    assert_eq!(fixture.filter(&wanted, &["far", "near"]), ["near"]);
+}
+
+#[test]
 fn pods_that_are_wanted_in_several_places_do_not_wait_for_those_that_want_them() {
     let mut fixture = Fixture::with([in_zone("a", node("a", 2)), in_zone("b", node("b", 2))]);
     let leaders = ["a", "b"].map(|node| {
