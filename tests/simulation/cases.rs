@@ -290,3 +290,11 @@ fn tenon_places_no_pod_while_bindings_get_past_the_webhook() {
     assert_eq!((serving(world, 0) + serving(world, 1), placed(world)), (24, 0));
     assert!(placed(day.until(mins(30)).0) > 0);
 }
+
+#[test]
+fn a_quota_that_was_full_during_one_drain_costs_no_downtime_in_the_next() {
+    let events = [(4, Event::Begin(Fault::FullQuota(0), mins(6))), (5, Event::EditPool), (12, Event::EditPool)];
+    let mut day = day(CALM, vec![app("solo", Controller::Deployment, 1, 2000)], &events);
+    let (world, tally) = day.until(mins(20));
+    assert_eq!((serving(world, 0), tally.surges, tally.evictions), (1, 2, 2));
+}

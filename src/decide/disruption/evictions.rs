@@ -104,8 +104,16 @@ impl<'a> Workloads<'a> {
             })
         });
         let may_surge = workload.may_surge && can_run_beside_successor(store, pod);
-        match self.inputs.memory.evictions.surges.failure(&owner.uid, self.inputs.now) {
+        let surges = &self.inputs.memory.evictions.surges;
+        let drained_since = || store.fleet.claim_of(store.fleet.node(pod.node()?)?)?.deleted_at;
+        match surges.failure(&owner.uid, self.inputs.now) {
             None => Availability { may_surge, ..workload },
+            // The quota may have room by now, and the other way out is downtime. So each drain tries once.
+            Some(CreationFailure::QuotaExceeded)
+                if drained_since().is_some_and(|it| !surges.has_failed_since(&owner.uid, it)) =>
+            {
+                Availability { may_surge, ..workload }
+            }
             Some(CreationFailure::QuotaExceeded) => Availability { may_surge: false, ..workload },
             Some(CreationFailure::Other) => Availability { may_surge, successor_has_failed: true, ..workload },
         }

@@ -34,6 +34,7 @@ pub struct Surges {
 #[derive(Clone, Debug)]
 struct FailedSurges {
     last: CreationFailure,
+    last_at: Timestamp,
     times: u32,
     paused_until: Timestamp,
 }
@@ -44,12 +45,20 @@ impl Surges {
         self.failures.get(replica_set).filter(|it| now < it.paused_until).map(|it| it.last)
     }
 
+    pub(super) fn has_failed_since(&self, replica_set: &Name, time: Timestamp) -> bool {
+        self.failures.get(replica_set).is_some_and(|it| it.last_at >= time)
+    }
+
     pub fn note_failure(&mut self, pod: &Pod, last: CreationFailure, now: Timestamp) {
-        if let Some(replica_set) = pod.controller().filter(|it| self.failure(it, now).is_none()) {
-            let times = self.failures.get(replica_set).map_or(0, |it| it.times);
-            let paused_until = now + BACKOFF.pause(times);
-            self.failures.insert(replica_set.clone(), FailedSurges { last, times: times + 1, paused_until });
-        }
+        let Some(replica_set) = pod.controller() else { return };
+        let failed = match self.failures.get(replica_set) {
+            Some(earlier) if now < earlier.paused_until => FailedSurges { last_at: now, ..*earlier },
+            earlier => {
+                let times = earlier.map_or(0, |it| it.times);
+                FailedSurges { last, last_at: now, times: times + 1, paused_until: now + BACKOFF.pause(times) }
+            }
+        };
+        self.failures.insert(replica_set.clone(), failed);
     }
 
     pub(super) fn note_last_pod_lost(&mut self, controller: &Name, now: Timestamp) {
