@@ -74,6 +74,9 @@ impl Bindings {
             return;
         };
         let was_unbound = old.is_some_and(|old| old.node().is_none());
+        if was_unbound {
+            self.placements.note_bound(&pod.shape, now);
+        }
         match self.take_record(&pod.uid).filter(|sent| sent.node == *node).map(|sent| sent.sender) {
             Some(Sender::Binder) => self.announce(pod, None),
             Some(Sender::Redirect { from }) => self.announce(pod, Some(from)),

@@ -1,4 +1,4 @@
-//! Where Tenon has lately bound or redirected pods, and which nodes have just changed.
+//! Where Tenon has lately bound or redirected pods, and what has just happened on nodes.
 //!
 //! A scheduler chooses a node from its own cache, which lacks Tenon's pods until its watch shows them. Its binding may
 //! then wait for minutes behind its rate limit. So such a choice has to be checked again. Any other is left alone: the
@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::model::Name;
+use crate::model::{Name, Role, Shape};
 
 /// At its default rate limit, a scheduler binds the pods of the largest cluster in less than this.
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(1);
@@ -31,6 +31,8 @@ pub struct Placements {
     edited: HashMap<Name, Timestamp>,
     /// By node: when a pod left it, if that was a moment ago.
     freed: HashMap<Name, Timestamp>,
+    /// By the UID of a DaemonSet: when one of its pods was last seen bound, if that was a moment ago.
+    daemons: HashMap<Name, Timestamp>,
 }
 
 impl Placements {
@@ -50,6 +52,15 @@ impl Placements {
 
     pub fn note_edit(&mut self, node: &Name, now: Timestamp) {
         self.edited.insert(node.clone(), now);
+    }
+
+    pub(super) fn note_bound(&mut self, pod: &Shape, now: Timestamp) {
+        self.daemons.extend(pod.owner.as_ref().filter(|_| pod.role == Role::Daemon).map(|it| (it.uid.clone(), now)));
+    }
+
+    /// When a pod of this DaemonSet was last seen bound, if that was a moment ago.
+    pub fn last_bound(&self, daemon: &Shape) -> Option<Timestamp> {
+        self.daemons.get(&daemon.owner.as_ref()?.uid).copied()
     }
 
     pub(super) fn note_room_freed(&mut self, node: &Name, now: Timestamp) {
@@ -76,7 +87,7 @@ impl Placements {
         let is_kept = |at: &Timestamp| now.duration_since(*at) < KEPT_FOR;
         self.by_node.retain(|_, at| is_kept(at));
         (self.latest, self.inherited) = (self.latest.filter(is_kept), self.inherited.filter(is_kept));
-        for changes in [&mut self.edited, &mut self.freed] {
+        for changes in [&mut self.edited, &mut self.freed, &mut self.daemons] {
             changes.retain(|_, at| now.duration_since(*at) < SCHEDULER_BACKOFF);
         }
     }

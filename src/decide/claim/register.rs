@@ -3,18 +3,20 @@
 use std::sync::Arc;
 
 use itertools::chain;
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::launch::LaunchMemory;
 use super::{labelled, save, set_done, set_waiting, unused};
 use crate::api::lease::SteeredBy;
 use crate::decide::{Answer, Flow, Inputs, NodeEdit, Pass, Read, Report, Requeue, binding};
 use crate::model::timing::{LONGEST_REGISTRATION, REGISTRATION_AFTER_PENDING, REGISTRATION_TIMEOUT};
-use crate::model::{Claim, Labels, Name, Node, PodSet, keys};
+use crate::model::{Claim, Labels, Name, Node, keys};
 use crate::rules;
 
-/// How long after its creation a node keeps its `unregistered` taint for the sake of DaemonSet pods.
-const DAEMON_PODS_WAIT: SignedDuration = SignedDuration::from_secs(15);
+/// A node keeps its `unregistered` taint for a DaemonSet's pod until it has waited this long, and no other pod of that
+/// DaemonSet has been bound for as long. In a burst the pods come late, but steadily.
+const DAEMON_POD_WAIT: SignedDuration = SignedDuration::from_secs(15);
+const LONGEST_DAEMON_POD_WAIT: SignedDuration = SignedDuration::from_mins(1);
 
 pub(super) fn await_node(pass: &mut Pass, claim: &Arc<Claim>, memory: &LaunchMemory) -> Flow {
     if let Some(successor) = labelled::successor(pass, claim) {
@@ -53,8 +55,10 @@ pub(super) fn time_out(pass: &mut Pass, claim: &Arc<Claim>, memory: &LaunchMemor
 pub(super) fn initialize(pass: &mut Pass, claim: &Arc<Claim>, node: &Arc<Node>) -> Requeue {
     let is_unregistered = node.taints.iter().any(|taint| taint.key == keys::UNREGISTERED_TAINT);
     if !claim.status.registered.is_done() && (is_unregistered || !node.labels.contains_key(keys::REGISTERED)) {
-        if is_unregistered && pass.now < node.created_at + DAEMON_PODS_WAIT && awaits_daemon_pods(pass.inputs(), node) {
-            return Requeue::by(node.created_at + DAEMON_PODS_WAIT);
+        if let Some(until) =
+            daemon_pods_awaited_until(pass.inputs(), node).filter(|it| is_unregistered && pass.now < *it)
+        {
+            return Requeue::by(until);
         }
         // The rest waits for the next pass, which sees the startup taints that this may add.
         pass.edit_node(node, NodeEdit::Register(claim.clone()));
@@ -80,14 +84,18 @@ pub(super) fn initialize(pass: &mut Pass, claim: &Arc<Claim>, node: &Arc<Node>) 
     Requeue::ON_CHANGE
 }
 
-/// Whether the pods of DaemonSets that tolerate the node as it is have yet to be bound. A scheduler that calls no
-/// extender fills the node in its own cache as soon as the taint goes, and would preempt for a DaemonSet's pod that came
-/// later, even though the webhook denies those bindings.
-fn awaits_daemon_pods(inputs @ Inputs { config, reservations, .. }: Inputs, node: &Node) -> bool {
-    let is_to_come = |pods: &PodSet| rules::runs_on(&pods.shape, node, Some(&node.name), &node.taints);
-    config.may_bind()
-        && matches!(binding::steered_by(inputs), SteeredBy::Binding | SteeredBy::Unknown)
-        && reservations.nodes.named(&node.name).is_some_and(|(_, info)| info.missing_daemons.iter().any(is_to_come))
+/// `None` once the pods of the DaemonSets that tolerate the node as it is are bound. A scheduler that calls no extender
+/// fills the node in its own cache as soon as the taint goes, and would preempt for a DaemonSet's pod that came later,
+/// even though the webhook denies those bindings.
+fn daemon_pods_awaited_until(inputs: Inputs, node: &Node) -> Option<Timestamp> {
+    let Inputs { config, reservations, memory, .. } = inputs;
+    let may_bind = config.may_bind() && matches!(binding::steered_by(inputs), SteeredBy::Binding | SteeredBy::Unknown);
+    let (_, info) = reservations.nodes.named(&node.name).filter(|_| may_bind)?;
+    let missing = info.missing_daemons.iter().map(|pods| &pods.shape);
+    let to_come = missing.filter(|daemon| rules::runs_on(daemon, node, Some(&node.name), &node.taints));
+    let last_bound = to_come.map(|daemon| memory.bindings.placements.last_bound(daemon)).max()?;
+    let since = last_bound.map_or(node.created_at, |bound| bound.max(node.created_at));
+    Some((since + DAEMON_POD_WAIT).min(node.created_at + LONGEST_DAEMON_POD_WAIT))
 }
 
 /// Puts back the node's labels and its finalizer, if someone took them off.
