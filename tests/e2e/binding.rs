@@ -187,6 +187,10 @@ async fn without_the_right_the_webhook_or_leave_to_bind_tenon_places_no_pod_and_
     steered_by(&world, "slack").await;
     assert!(world.diagnosed("binding", "warning").await["message"].to_string().contains("may not create pods/binding"));
     assert_eq!(
+        world.diagnosed("extender", "failed").await["message"],
+        "default-scheduler binds pods without calling it"
+    );
+    assert_eq!(
         placed(world.tenon()).await + count(world.tenon(), "tenon_reviewed_bindings_total{verdict=\"denied\"").await,
         0
     );

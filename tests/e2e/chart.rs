@@ -142,8 +142,8 @@ async fn a_restricted_namespace_admits_it_and_the_commands_find_its_leader() {
     for check in ["rbac", "certificate", "webhooks"] {
         world.diagnosed(check, "ok").await;
     }
-    let unsteered = world.diagnosed("extender", "failed").await;
-    assert_eq!(unsteered["message"], "default-scheduler binds pods without calling it");
+    let extender = world.diagnosed("extender", "ok").await;
+    assert_eq!(extender["message"], "default-scheduler binds pods without calling it; Tenon steers by binding instead");
 }
 
 #[test]

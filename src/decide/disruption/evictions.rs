@@ -105,7 +105,10 @@ impl<'a> Workloads<'a> {
         });
         let may_surge = workload.may_surge && can_run_beside_successor(store, pod);
         let surges = &self.inputs.memory.evictions.surges;
-        let drained_since = || store.fleet.claim_of(store.fleet.node(pod.node()?)?)?.deleted_at;
+        let drained_since = || {
+            let claim = store.fleet.claim_of(store.fleet.node(pod.node()?)?)?;
+            claim.draining_since.or(claim.deleted_at)
+        };
         match surges.failure(&owner.uid, self.inputs.now) {
             None => Availability { may_surge, ..workload },
             // The quota may have room by now, and the other way out is downtime. So each drain tries once.

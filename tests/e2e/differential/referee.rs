@@ -262,7 +262,7 @@ fn the_referee_finds_a_full_node_and_a_skewed_spread() {
         let containers = json!([{"resources": {"requests": {"cpu": cpu}}}]);
         let spec = |node| json!({"nodeName": node, "containers": containers, "topologySpreadConstraints": spread});
         let bindings = targets.map(|node| json!({"metadata": {"resourceVersion": "2"}, "spec": spec(node)})).into();
-        let history = History { placed: vec![], bindings, nodes: vec![node("a"), node("b")], volume_zones: [].into() };
+        let history = History { placed: vec![], bindings, nodes: vec![node("b"), node("a")], volume_zones: [].into() };
         let found = history.check().err().map(|error| error.to_string());
         assert!(
             found.as_ref().map(|it| broken.is_some_and(|rule| it.contains(rule))) == broken.map(|_| true),
