@@ -5,7 +5,7 @@ use std::fmt;
 use super::{host_ports, matches_node, pod_affinity, untolerated};
 use crate::model::{HostPort, LabelSource, Namespaces, Resources, Shape, Taint};
 
-/// Whether a DaemonSet puts its pod on a node.
+/// Whether a node's labels and taints suit a pod, which is all that a DaemonSet asks before it puts its pod there.
 pub fn runs_on<'a>(
     daemon: &Shape,
     labels: &impl LabelSource,

@@ -158,5 +158,5 @@ impl<'a> Fit<'a> {
 
 /// The node selector, required node affinity and taints.
 fn suits(shape: &Shape, node: &Node) -> bool {
-    rules::matches_node(shape, &*node.labels, Some(&node.name)) && rules::untolerated(shape, &node.taints).is_none()
+    rules::runs_on(shape, node, Some(&node.name), &node.taints)
 }

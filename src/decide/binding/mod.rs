@@ -18,7 +18,7 @@ use jiff::Timestamp;
 
 pub use self::coverage::{Coverage, Gap};
 use self::placements::Placements;
-use self::unbound::{InFlight, Sender, UnboundPods};
+use self::unbound::{InFlight, Records, Sender};
 pub use self::webhook::{Denial, Review, Verdict, can_review};
 use super::{Config, Inputs, Steering};
 use crate::api::lease::SteeredBy;
@@ -34,7 +34,7 @@ const MOST_UNWRITTEN_EVENTS: usize = 20_000;
 pub struct Bindings {
     pub coverage: Coverage,
     pub placements: CopyOnWrite<Placements>,
-    unbound: CopyOnWrite<UnboundPods>,
+    unbound: CopyOnWrite<Records>,
     /// The shape at which the binder goes on, if its last pass did not come to all.
     next_shape: Option<ShapeKey>,
     /// Pods that Tenon has bound or redirected and that have no event yet, each with the scheduler's own choice of node.

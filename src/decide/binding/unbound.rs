@@ -13,7 +13,7 @@ const REQUEST_TIMEOUT: SignedDuration = SignedDuration::from_mins(1);
 
 /// By the pod's UID.
 #[derive(Clone, Debug, Default)]
-pub(super) struct UnboundPods(BTreeMap<Name, Record>);
+pub(super) struct Records(BTreeMap<Name, Record>);
 
 #[derive(Clone, Debug, Default)]
 struct Record {
@@ -57,7 +57,7 @@ impl Denied {
     }
 }
 
-impl UnboundPods {
+impl Records {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
