@@ -55,6 +55,15 @@ async fn steered_by(world: &World, way: &str) {
     world.eventually(&format!("the scheduler is steered by {way}"), is_so).await;
 }
 
+/// A cluster that calls a replica which does not lead, and the leader with its port.
+async fn behind_a_standby() -> (World, Replica, Port) {
+    let (mut world, port) = (World::without_tenon(without_extender()).await, Port::reserve().unwrap());
+    let leader = world.standby(&port).await;
+    world.eventually("it leads", async || count(&leader, "tenon_leader").await == 1).await;
+    world.start_tenon().await;
+    (world, leader, port)
+}
+
 /// A pod that asks for no room, and runs on the node with this name.
 fn pinned(name: &str, node: &str) -> Manifest {
     pod(name, "0").selecting("kubernetes.io/hostname", node)
@@ -63,23 +72,12 @@ fn pinned(name: &str, node: &str) -> Manifest {
 #[tokio::test]
 async fn a_tight_plan_is_followed_though_the_api_server_calls_a_replica_that_does_not_lead() {
     const NODES: usize = 12;
-    let (mut world, port) = (World::without_tenon(without_extender()).await, Port::reserve().unwrap());
-    let leader = world.standby(&port).await;
-    world.eventually("it leads", async || count(&leader, "tenon_leader").await == 1).await;
-    world.start_tenon().await;
+    let (world, leader, _port) = behind_a_standby().await;
     run_tight_burst(&world, NODES).await;
     world.assert_launches(NODES).await;
 
-    assert!(placed(&leader).await > 0);
-    let is_tenons = |event: &Event| event.reporting_component.as_deref() == Some("tenon");
-    let scheduled = async || {
-        world.list::<Event>().await.into_iter().filter(is_tenons).find(|it| it.reason.as_deref() == Some("Scheduled"))
-    };
-    let event = world.eventually("Tenon says where a pod went", scheduled).await;
-    let pods = world.list::<Pod>().await;
-    let pod = pods.iter().find(|pod| pod.metadata.name == event.involved_object.name).unwrap();
-    assert!(event.message.unwrap().contains(&format!("default/{} to {}", pod.name_any(), pod.node().unwrap())));
-    assert_eq!(event.action.as_deref(), Some("Binding"));
+    // Denials alone may be enough here, so the next test is the one in which Tenon must place a pod.
+    assert!(count(&leader, "tenon_reviewed_bindings").await as usize >= NODES + NODES / 2);
     steered_by(&world, "binding").await;
     let diagnosis = world.report(&["doctor", "--status-url", &leader.status.url("http")]).await;
     assert!(diagnosis["healthy"] == true && diagnosis.to_string().contains("steers by binding"), "{diagnosis:#}");
@@ -88,7 +86,7 @@ async fn a_tight_plan_is_followed_though_the_api_server_calls_a_replica_that_doe
 /// Kubernetes does not promise that a webhook may change a Binding's target.
 #[tokio::test]
 async fn the_successor_of_an_evicted_pod_is_sent_to_its_slot_past_an_emptier_node() {
-    let world = World::with(without_extender()).await;
+    let (world, leader, _port) = behind_a_standby().await;
     world.apply([provisioner("default"), pod("web", "1500m").replicas(1)]).await;
     let old = world.host_of("web").await;
     steered_by(&world, "binding").await;
@@ -122,6 +120,19 @@ async fn the_successor_of_an_evicted_pod_is_sent_to_its_slot_past_an_emptier_nod
     world.released(&old).await;
     assert_eq!(world.host_of("web").await, replacement);
     world.event("web-", "instead of vast").await;
+    assert!(placed(&leader).await > 0);
+    let successor = world.pods("web").await[0].metadata.name.clone();
+    let is_tenons = |event: &Event| {
+        event.reporting_component.as_deref() == Some("tenon") && event.involved_object.name == successor
+    };
+    let scheduled = async || {
+        world.list::<Event>().await.into_iter().filter(is_tenons).find(|it| it.reason.as_deref() == Some("Scheduled"))
+    };
+    let event = world.eventually("Tenon says where a pod went", scheduled).await;
+    let pods = world.list::<Pod>().await;
+    let pod = pods.iter().find(|pod| pod.metadata.name == event.involved_object.name).unwrap();
+    assert!(event.message.unwrap().contains(&format!("default/{} to {}", pod.name_any(), pod.node().unwrap())));
+    assert_eq!(event.action.as_deref(), Some("Binding"));
 }
 
 #[tokio::test]
