@@ -80,7 +80,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, patch, delete]
-  # A patch wakes a refused pod, or lets its successor start first. A delete ends a drain at its deadline.
+  # A patch wakes a refused pod, sets its deletion cost, or lets its successor start first. A delete ends a drain at its deadline.
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch, delete]
@@ -331,7 +331,7 @@ webhooks:
     timeoutSeconds: 2
     matchConditions:
       - name: new-spec
-        expression: "oldObject == null ? !(has(object.metadata.annotations) && 'tenon.sh/candidates' in object.metadata.annotations) : object.?spec != oldObject.?spec || ['tenon.sh/graceful-expiry', 'tenon.sh/terminate-first'].exists(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])"
+        expression: "oldObject == null ? !(has(object.metadata.annotations) && 'tenon.sh/candidates' in object.metadata.annotations) : object.?spec != oldObject.?spec || ['tenon.sh/graceful-expiry', 'tenon.sh/terminate-first', 'tenon.sh/eviction-cost', 'tenon.sh/steer-scale-down'].exists(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])"
     rules:
       - {apiGroups: [karpenter.sh], apiVersions: [v1alpha5], resources: [provisioners], operations: [CREATE, UPDATE]}
       - {apiGroups: [karpenter.sh], apiVersions: [v1alpha5], resources: [machines], operations: [CREATE, UPDATE]}
@@ -368,7 +368,7 @@ webhooks:
     timeoutSeconds: 2
     matchConditions:
       - name: new-spec
-        expression: "oldObject == null ? !(has(object.metadata.annotations) && 'tenon.sh/candidates' in object.metadata.annotations) : object.?spec != oldObject.?spec || ['tenon.sh/graceful-expiry', 'tenon.sh/terminate-first'].exists(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])"
+        expression: "oldObject == null ? !(has(object.metadata.annotations) && 'tenon.sh/candidates' in object.metadata.annotations) : object.?spec != oldObject.?spec || ['tenon.sh/graceful-expiry', 'tenon.sh/terminate-first', 'tenon.sh/eviction-cost', 'tenon.sh/steer-scale-down'].exists(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])"
     rules:
       - {apiGroups: [karpenter.sh], apiVersions: [v1alpha5], resources: [provisioners], operations: [CREATE, UPDATE]}
       - {apiGroups: [karpenter.sh], apiVersions: [v1alpha5], resources: [machines], operations: [CREATE, UPDATE]}

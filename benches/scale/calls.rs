@@ -13,7 +13,7 @@ use crate::cluster::Cluster;
 use crate::replica::Replica;
 
 /// The last does no work, so it shows what the connection and a busy machine cost.
-pub const ROUTES: [&str; 4] = ["mutate", "filter", "prioritize", "healthz"];
+pub const ROUTES: [&str; 5] = ["mutate", "filter", "prioritize", "select", "healthz"];
 /// Twice kube-scheduler's default limit of 50 bindings a second.
 const POD_EVERY: Duration = Duration::from_millis(10);
 
@@ -59,7 +59,7 @@ async fn call_until(
         let kind = r#"{"group":"","version":"v1","kind":"Pod"}"#;
         let review = format!(r#"{{"request":{{"uid":"{turn}","kind":{kind},"operation":"CREATE","object":{pod}}}}}"#);
         let arguments = format!(r#"{{"Pod":{pod},"Nodes":null,"NodeNames":{names}}}"#);
-        let bodies = [review, arguments.clone(), arguments, String::new()];
+        let bodies = [review, arguments.clone(), arguments.clone(), arguments, String::new()];
         for ((route, body), times) in ROUTES.iter().zip(bodies).zip(&mut times) {
             let (method, began) = (if body.is_empty() { Method::GET } else { Method::POST }, Instant::now());
             let answer =
@@ -78,7 +78,7 @@ async fn call_until(
 fn check(route: &str, answer: &[u8], nodes: usize) -> anyhow::Result<()> {
     let is_sound = match route {
         "mutate" => serde_json::from_slice::<Value>(answer)?["response"]["patch"].is_string(),
-        "filter" => {
+        "filter" | "select" => {
             let answer = serde_json::from_slice::<Value>(answer)?;
             let refused = answer["FailedAndUnresolvableNodes"].as_object().map_or(0, |refused| refused.len());
             answer["NodeNames"][0].is_string() || refused == nodes

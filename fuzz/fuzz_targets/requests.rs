@@ -38,7 +38,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 });
 
 fn request(input: &mut Unstructured<'_>) -> Result<(&'static str, Vec<u8>)> {
-    let route = *input.choose(&["filter", "prioritize", "preempt", "mutate", "mutate-binding", "validate"])?;
+    let route =
+        *input.choose(&["filter", "select", "prioritize", "preempt", "mutate", "mutate-binding", "validate"])?;
     let (pod, victims) = (&SAMPLES["pods"], json!({"a": {"Pods": [{"UID": "v"}], "NumPDBViolations": 0}}));
     let sample = match route {
         _ if input.ratio(1, 16)? => return Ok((route, input.arbitrary()?)),

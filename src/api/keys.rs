@@ -57,8 +57,14 @@ pub const SURGE: &str = "tenon.sh/surge";
 pub const GRACEFUL_EXPIRY: &str = "tenon.sh/graceful-expiry";
 /// On pools: `"true"` removes an outdated node before its replacement is launched.
 pub const TERMINATE_FIRST: &str = "tenon.sh/terminate-first";
+/// On pools: what consolidation charges for an eviction, as a percentage of what the pool's average pod costs.
+pub const EVICTION_COST: &str = "tenon.sh/eviction-cost";
+/// On pools: `"false"` keeps Tenon from setting deletion costs on their pods, and from tainting deletion candidates.
+pub const STEER_SCALE_DOWN: &str = "tenon.sh/steer-scale-down";
 /// The annotations that can make a pool invalid.
-pub const POOL_SWITCHES: [&str; 2] = [GRACEFUL_EXPIRY, TERMINATE_FIRST];
+pub const POOL_SETTINGS: [&str; 4] = [GRACEFUL_EXPIRY, TERMINATE_FIRST, EVICTION_COST, STEER_SCALE_DOWN];
+/// On pods: the deletion cost that Tenon has set. A deletion cost that differs from it is somebody else's.
+pub const OWN_DELETION_COST: &str = "tenon.sh/pod-deletion-cost";
 
 /// On pods and nodes: keeps the node out of voluntary disruption. On a pod it may be a duration from the pod's start.
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";

@@ -19,8 +19,6 @@ pub const CONTROLLER_SELECTOR: &str = "app.kubernetes.io/name=tenon,app.kubernet
 pub const EXEMPT_NAMESPACE: &str = "kube-system";
 /// Handlers answer from memory, so this is reached only when Tenon is down, and then every new pod waits it out.
 const WEBHOOK_TIMEOUT_SECONDS: u32 = 2;
-/// The in-tree plugins score up to 1200 and one point from an extender counts ten times its weight, so each decides.
-const EXTENDER_WEIGHT: u32 = 121;
 
 /// Where the API server finds the webhooks.
 pub enum Endpoint<'a> {
@@ -140,7 +138,7 @@ fn on_new_specs(resources: impl Iterator<Item = ApiResource>) -> Value {
         json!({"apiGroups": [group], "apiVersions": [version], "resources": [plural], "operations": ["CREATE", "UPDATE"]})
     });
     let planned = format!("has(object.metadata.annotations) && '{}' in object.metadata.annotations", keys::CANDIDATES);
-    let switches = keys::POOL_SWITCHES.map(|key| format!("'{key}'")).join(", ");
+    let switches = keys::POOL_SETTINGS.map(|key| format!("'{key}'")).join(", ");
     let switched = format!(
         "[{switches}].exists(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])"
     );
@@ -186,10 +184,8 @@ pub fn scheduler_config(url: &str, tls: &SchedulerTls) -> Value {
         "percentageOfNodesToScore": 100,
         "extenders": [{
             "urlPrefix": url,
-            "filterVerb": "filter",
-            "prioritizeVerb": "prioritize",
+            "filterVerb": "select",
             "preemptVerb": "preempt",
-            "weight": EXTENDER_WEIGHT,
             "nodeCacheCapable": true,
             "ignorable": true,
             "httpTimeout": "1s",

@@ -10,6 +10,7 @@ pub mod claim;
 pub mod claim_writers;
 pub mod controller;
 pub mod daemon_set;
+pub mod deletion_cost;
 mod duration;
 pub mod ec2;
 mod error;

@@ -6,6 +6,7 @@ use kube::api::ObjectMeta;
 use serde::Deserialize;
 
 use super::meta::{self, nullable};
+use super::node_edit::deletion_candidate;
 use super::quantity::{self, ResourceList};
 use super::taint::Taint;
 use super::{Error, Within, claim, keys};
@@ -73,6 +74,12 @@ impl NodeObject {
             instance_id: meta::non_empty(annotation(keys::INSTANCE_ID)),
             empty_since: annotation(keys::EMPTINESS_TIMESTAMP).and_then(|time| time.parse().ok()),
             closed_for_removal: annotation(keys::RETIRING).is_some(),
+            is_deletion_candidate: self
+                .spec
+                .taints
+                .iter()
+                .map(model::Taint::from)
+                .any(|it| it.is_same(&deletion_candidate())),
             protected_by: [keys::DO_NOT_DISRUPT, keys::SCALE_DOWN_DISABLED].into_iter().find(is_set),
             do_not_consolidate: annotation(keys::DO_NOT_CONSOLIDATE) == Some("true"),
             do_not_repair: is_set(&keys::DO_NOT_REPAIR),
@@ -83,6 +90,7 @@ impl NodeObject {
     /// The scheduler respects a cordon before the node controller has turned it into a taint.
     fn taints(&self) -> Vec<model::Taint> {
         let mut taints: Vec<model::Taint> = self.spec.taints.iter().map(Into::into).collect();
+        taints.retain(|taint| !taint.is_same(&deletion_candidate()));
         let cordon = model::Taint::new(model::keys::UNSCHEDULABLE_TAINT, Effect::NoSchedule);
         if self.spec.unschedulable && !taints.iter().any(|taint| taint.is_same(&cordon)) {
             taints.push(cordon);

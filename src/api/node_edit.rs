@@ -7,7 +7,8 @@ use kube::{Resource, ResourceExt};
 
 use super::keys;
 use crate::model::keys::{
-    DISRUPTED_TAINT, EXCLUDE_FROM_LOAD_BALANCERS, REGISTERED, UNREGISTERED_TAINT, is_kept_by_kubernetes,
+    DELETION_CANDIDATE_TAINT, DISRUPTED_TAINT, EXCLUDE_FROM_LOAD_BALANCERS, REGISTERED, UNREGISTERED_TAINT,
+    is_kept_by_kubernetes,
 };
 use crate::model::{Claim, Effect, Labels, Taint};
 
@@ -65,6 +66,19 @@ pub fn release(node: &mut Node) {
     let is_disrupted = has_taint(node, |taint| taint.key == DISRUPTED_TAINT);
     reopen(node, is_disrupted.then(|| Taint::new(DISRUPTED_TAINT, Effect::NoSchedule)).as_ref());
     remove_taint(node, UNREGISTERED_TAINT);
+    set_deletion_candidate(node, false);
+}
+
+pub(super) fn deletion_candidate() -> Taint {
+    Taint::new(DELETION_CANDIDATE_TAINT, Effect::PreferNoSchedule)
+}
+
+pub fn set_deletion_candidate(node: &mut Node, is_candidate: bool) {
+    if is_candidate {
+        add_taint(node, &deletion_candidate());
+    } else {
+        remove_taint(node, DELETION_CANDIDATE_TAINT);
+    }
 }
 
 /// The API server accepts no new finalizer on an object that is being deleted.

@@ -7,7 +7,7 @@ use crate::api::lease::{Leader, SteeredBy};
 use crate::decide::binding::{self, Review, binder};
 use crate::decide::{Task, View};
 use crate::model::{Name, Pod, PodRef, ShapeKey};
-use crate::steer::Verdict;
+use crate::steer::{Extender, Verdict};
 
 impl Cluster {
     /// Answers the scheduler's `filter`. A replica that may not steer lets everything through.
@@ -18,6 +18,15 @@ impl Cluster {
         }
         let View { store, reservations, extender, .. } = &mut self.view;
         extender.filter(reservations, pod, &offered, &store.namespaces, now)
+    }
+
+    /// Answers the scheduler's `filter` with the one best node, unless the pod has preferences of its own.
+    pub fn select<'a>(&mut self, pod: &Pod, offered: Vec<&'a str>, now: Timestamp) -> Verdict<'a> {
+        let mut verdict = self.filter(pod, offered, now);
+        if self.view.may_steer(now) {
+            Extender::select(&mut self.view.reservations, &self.view.config.policy.objective, pod, &mut verdict);
+        }
+        verdict
     }
 
     pub fn note_call(&mut self, scheduler: &Name, now: Timestamp) {

@@ -45,6 +45,8 @@ pub enum Write {
     /// Puts a detached pod back into its ReplicaSet.
     ReattachPod(Pod),
     LabelPod(Pod, PoolLabels),
+    /// `None` takes Tenon's deletion cost back.
+    SetDeletionCost(Pod, Option<i32>),
     /// With the name of the node.
     BindPod(Pod, Name),
     /// The pod's `Scheduled` event, with its note.
@@ -76,6 +78,7 @@ pub enum NodeEdit {
         instance_id: Option<Name>,
     },
     SetEmptySince(Option<Timestamp>),
+    SetDeletionCandidate(bool),
     /// Keeps new pods off, in a way that `Reopen` undoes.
     Close(Option<Taint>),
     /// For a node that has been closed. `Reopen` undoes this too.
@@ -182,6 +185,7 @@ impl Write {
         Outcome::NotWritten(match (self, code) {
             (Self::EvictPod(_) | Self::DetachPod(_) | Self::ReattachPod(_) | Self::DeletePod { .. }, 404 | 409)
             | (Self::LabelPod(..), 400 | 403 | 404 | 422)
+            | (Self::SetDeletionCost(..), 404 | 409 | 422)
             | (Self::AnnounceBinding(..), ..429) => None,
             // The pod is gone or has been bound, perhaps to the same node, and the watch is about to show which.
             (Self::BindPod(..), 404 | 409) => None,
@@ -204,6 +208,7 @@ impl NodeEdit {
                 instance_id.iter().for_each(|id| node_edit::take_charge(node, id));
             }
             Self::SetEmptySince(since) => node_edit::set_empty_since(node, *since),
+            Self::SetDeletionCandidate(is_candidate) => node_edit::set_deletion_candidate(node, *is_candidate),
             Self::Close(taint) => node_edit::close_for_removal(node, taint.as_ref()),
             Self::ExcludeFromLoadBalancers => node_edit::exclude_from_load_balancers(node),
             Self::Reopen(taint) => node_edit::reopen(node, taint.as_ref()),

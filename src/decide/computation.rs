@@ -1,5 +1,6 @@
 //! Decisions that plan, or walk the whole cluster. They run on a copy, so that no call of the scheduler's waits.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -7,10 +8,11 @@ use serde_json::Value;
 
 use super::collect::{self, Comparison};
 use super::disruption::repeats::Baseline;
+use super::load::Sample;
 use super::planning::{Demand, Planned, Problem, static_nodes};
 use super::pod_labels::{self, PoolLabels};
-use super::{Memory, StatusOf, View, disruption, status};
-use crate::model::{Instance, Pod, Pool};
+use super::{Memory, StatusOf, View, disruption, scale_down, status};
+use crate::model::{Instance, Pod, Pool, PoolId};
 use crate::plan::disrupt;
 
 #[derive(Debug)]
@@ -24,7 +26,9 @@ pub struct Computation {
 #[derive(Debug)]
 pub(super) enum Work {
     Plan(Demand),
+    Loads,
     Search(Arc<Pool>),
+    ScaleDown,
     /// Compares the provider's list of instances with the claims.
     Compare(Arc<[Instance]>),
     StaticNodes,
@@ -38,6 +42,8 @@ pub enum Computed {
     Plan(Option<Planned>),
     /// There is no decision if no move could come of searching the pool.
     Search(Option<disrupt::Decision>, Option<Baseline>),
+    Loads(BTreeMap<PoolId, Sample>),
+    ScaleDown(scale_down::Edits),
     Compare(Comparison),
     StaticNodes(Vec<static_nodes::Difference>),
     Statuses(Vec<(StatusOf, Value)>),
@@ -64,6 +70,8 @@ impl Computation {
                 drop((view, memory));
                 Computed::Search(input.as_ref().map(disrupt::decide), baseline)
             }
+            Work::Loads => Computed::Loads(Sample::of_pools(inputs)),
+            Work::ScaleDown => Computed::ScaleDown(scale_down::edits(inputs)),
             Work::Compare(instances) => Computed::Compare(collect::compare(inputs, &instances)),
             Work::StaticNodes => Computed::StaticNodes(static_nodes::compare(inputs)),
             Work::PodLabels => Computed::PodLabels(pod_labels::mislabelled(inputs.store)),

@@ -78,6 +78,7 @@ fn of_claim(store: &Store, claim: &Claim, node: Option<&Node>, now: Timestamp) -
         working: initialized && node.is_some_and(Node::is_working),
         open: !claim.is_leaving() && !has_failed && node.is_none_or(|node| !node.deleting && !node.closed_for_removal),
         disruption: DisruptionPhase::Undisrupted,
+        is_deletion_candidate: node.is_some_and(|node| node.is_deletion_candidate),
         dead,
         node_name,
         labels,

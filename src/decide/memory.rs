@@ -12,9 +12,11 @@ use super::collect::Collected;
 use super::disruption::repeats::Repeats;
 use super::disruption::search::Search;
 use super::disruption::{Evictions, Moves};
+use super::load::Loads;
 use super::planning::Plans;
 use super::planning::headroom::Headroom;
 use super::planning::pending_pods::PendingPods;
+use super::scale_down::SentCosts;
 use super::start::Start;
 use crate::model::{ClaimId, CopyOnWrite, HostId};
 use crate::store::{Change, Learned, Store};
@@ -31,6 +33,8 @@ pub struct Memory {
     pub(super) pending_pods: PendingPods,
     pub(super) headroom: Headroom,
     pub(super) search: Search,
+    pub(super) loads: Loads,
+    pub(super) sent_deletion_costs: SentCosts,
     pub(super) evictions: Evictions,
     pub(super) repeats: CopyOnWrite<Repeats>,
     pub(super) collected: Collected,
@@ -59,6 +63,8 @@ impl Memory {
             pending_pods: PendingPods::default(),
             headroom: Headroom::default(),
             search: Search::default(),
+            loads: Loads::default(),
+            sent_deletion_costs: SentCosts::default(),
             evictions: Evictions::default(),
             repeats: CopyOnWrite::default(),
             collected: Collected::default(),
@@ -88,6 +94,7 @@ impl Memory {
                 self.unused_nodes.forget(&old.id);
                 self.collected.forget(&old.id);
                 self.repeats.forget_claim(&old.id);
+                self.loads.note_claim_gone(old, now);
                 self.moves.withdraw_approval(&old.id);
             }
             Change::Host(host @ HostId::Node(_)) if !store.fleet.is_own(host) => drop(self.hosts.forget(host)),

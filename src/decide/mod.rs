@@ -12,11 +12,13 @@ mod computation;
 pub mod disruption;
 mod expected_node;
 mod learned;
+mod load;
 mod memory;
 mod pass;
 pub mod planning;
 pub mod pod_labels;
 mod report;
+mod scale_down;
 mod start;
 mod status;
 mod view;
@@ -47,6 +49,8 @@ pub enum Task {
     /// Looks for nodes to consolidate or replace.
     Search,
     Moves,
+    /// Chooses the nodes that are to run empty, and the pods that ReplicaSets delete first.
+    ScaleDown,
     Collect,
     Buffers,
     Statuses,
@@ -62,7 +66,7 @@ pub enum Task {
 }
 
 impl Task {
-    /// The tasks of which there is one each.
+    /// The tasks of which there is one each, but for [`Self::ScaleDown`], which has to wait for a search to wake it.
     pub const SINGLE: [Self; 14] = [
         Self::Start,
         Self::StaticNodes,
@@ -98,6 +102,7 @@ impl Task {
             Self::Headroom => planning::headroom::decide(pass),
             Self::Search => disruption::search::decide(pass),
             Self::Moves => disruption::moves::decide(pass),
+            Self::ScaleDown => scale_down::decide(pass),
             Self::Collect => collect::decide(pass),
             Self::Buffers => planning::headroom::read_buffers(pass),
             Self::Statuses => status::decide(pass),
@@ -133,6 +138,7 @@ impl fmt::Display for Task {
             Self::Plan => "create a claim",
             Self::Search => "start a move",
             Self::Moves => "undo a move",
+            Self::ScaleDown => "steer a scale-down",
             Self::Collect => "collect garbage",
             Self::Buffers => "read a buffer's pod template",
             Self::Statuses => "write a status",

@@ -78,6 +78,7 @@ pub enum Report {
     Searched {
         pool: Arc<Pool>,
         stays: BTreeMap<ClaimId, String>,
+        reasoning: BTreeMap<ClaimId, String>,
         has_changed: bool,
         took: SignedDuration,
     },

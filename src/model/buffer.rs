@@ -33,6 +33,13 @@ impl Shape {
     }
 }
 
+impl Owner {
+    /// For pods that do not exist, and that no buffer asks for.
+    pub fn of_expected_pods() -> Self {
+        Self { kind: KIND.into(), ..Self::default() }
+    }
+}
+
 impl Buffer {
     /// The pod that stands for one of the template's. Volumes and groups belong to real pods.
     pub fn shape(&self, template: &Shape) -> Shape {

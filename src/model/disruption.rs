@@ -21,6 +21,11 @@ pub struct Disruption {
     pub expires_gracefully: bool,
     /// Whether an outdated node goes before its replacement comes, for capacity that cannot be had twice.
     pub terminates_first: bool,
+    /// What consolidation charges for an eviction, as a percentage of what the pool's average pod costs. `None` is the
+    /// default.
+    pub eviction_cost: Option<u32>,
+    /// Whether the user has forbidden Tenon to choose where ReplicaSets shrink and which nodes new pods avoid.
+    pub leaves_scale_down_alone: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -97,8 +102,6 @@ pub struct Eviction {
     pub do_not_disrupt: Protection,
     /// See [`TerminationPolicy::honors_legacy_marks`].
     pub do_not_evict: bool,
-    /// The `controller.kubernetes.io/pod-deletion-cost` annotation.
-    pub deletion_cost: i32,
     /// How long the pod takes to stop, at most.
     pub grace_period: SignedDuration,
     /// Its owner would rather have it evicted than have its successor start beside it.
@@ -115,6 +118,26 @@ impl Eviction {
     /// Whether the pod does run-once work that its owner has not given leave to restart.
     pub fn must_finish(&self) -> bool {
         self.runs_once && self.safe_to_evict != Some(true)
+    }
+}
+
+/// A pod's `controller.kubernetes.io/pod-deletion-cost`. A ReplicaSet that shrinks deletes the lowest first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum DeletionCost {
+    #[default]
+    Unset,
+    /// Somebody else has set it, so it says what the pod's work is worth.
+    Users(i32),
+    Tenons(i32),
+}
+
+impl DeletionCost {
+    pub fn users(self) -> Option<i32> {
+        if let Self::Users(cost) = self { Some(cost) } else { None }
+    }
+
+    pub fn tenons(self) -> Option<i32> {
+        if let Self::Tenons(cost) = self { Some(cost) } else { None }
     }
 }
 

@@ -30,9 +30,11 @@ pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitia
 pub const READINESS_TAINTS: &str = "readiness.k8s.io/";
 /// Keeps pods off a new node until it has been matched to its claim.
 pub const UNREGISTERED_TAINT: &str = "karpenter.sh/unregistered";
-/// Keeps pods off a NodePool's node that is about to be removed.
 pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// Keeps pods off a NodePool's node that is about to be removed.
 pub const DISRUPTED_TAINT: &str = "karpenter.sh/disrupted";
+/// Has schedulers prefer other nodes to one that is to run empty.
+pub const DELETION_CANDIDATE_TAINT: &str = "tenon.sh/deletion-candidate";
 
 pub const CPU: &str = "cpu";
 pub const MEMORY: &str = "memory";

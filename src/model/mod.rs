@@ -12,6 +12,7 @@ mod instance;
 pub mod keys;
 mod node;
 mod objective;
+mod outlook;
 mod overlay;
 mod plan;
 mod pod;
@@ -35,12 +36,13 @@ pub use catalog::{Catalog, InstanceType, Offering, OfferingId, Shortages};
 pub use claim::{Claim, ClaimId, ClaimStatus, Condition, ReservedPods, Stall};
 pub use copy_on_write::CopyOnWrite;
 pub use disruption::{
-    BudgetSize, Consolidation, CreationFailure, Disruption, DisruptionBudget, DisruptionReason, Eviction, PodBudget,
-    Protection, Replicas, TerminationPolicy, TrueCondition, Window,
+    BudgetSize, Consolidation, CreationFailure, DeletionCost, Disruption, DisruptionBudget, DisruptionReason, Eviction,
+    PodBudget, Protection, Replicas, TerminationPolicy, TrueCondition, Window,
 };
 pub use instance::{Failure, Instance, InstanceState};
 pub use node::Node;
 pub use objective::{BlastRadius, CpuCredits, ExtraCosts, Objective};
+pub use outlook::Outlook;
 pub use overlay::{Overlay, PriceChange};
 pub use plan::{Launch, Placement, Plan, Unplaced};
 pub use pod::{Phase, Pod, PodRef, Scheduling};

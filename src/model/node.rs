@@ -29,6 +29,9 @@ pub struct Node {
     pub empty_since: Option<Timestamp>,
     /// Tenon cordoned it to remove it, and may still change its mind.
     pub closed_for_removal: bool,
+    /// Has the soft taint by which Tenon lets a node run empty. It is not among `taints`, since no node is to be bought
+    /// to avoid it.
+    pub is_deletion_candidate: bool,
     /// The annotation, if it has one, that keeps it out of all voluntary disruption.
     pub protected_by: Option<&'static str>,
     /// Annotated against consolidation only; see `TerminationPolicy::honors_legacy_marks`.

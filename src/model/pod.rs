@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{CopyOnWrite, Eviction, LabelSource, Name, Protection, Role, Shape};
+use super::{CopyOnWrite, DeletionCost, Eviction, LabelSource, Name, Protection, Role, Shape};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodRef {
@@ -36,6 +36,7 @@ pub struct Pod {
     /// ending at its controller's wish.
     pub is_disruption_target: bool,
     pub eviction: CopyOnWrite<Eviction>,
+    pub deletion_cost: DeletionCost,
     /// A hash of the scheduler's words for why it found no node. A change shows that it has tried the pod again.
     pub verdict: u32,
     /// Whether only a scheduler may choose the pod's node: it is one of a gang, has a device claim, or has rules that its
@@ -94,6 +95,7 @@ impl Pod {
             phase: Phase::Pending,
             is_disruption_target: false,
             eviction,
+            deletion_cost: DeletionCost::Unset,
             verdict: 0,
             needs_scheduler: false,
             awaited_node: None,

@@ -114,6 +114,15 @@ impl Resources {
             self.set(name, operation(self.get(name), *amount));
         }
     }
+
+    /// How much of `whole` this is, as the mean of its shares of CPU and memory. Without either, pods are counted.
+    pub fn share_of(&self, whole: &Self) -> f64 {
+        let share = |part: i64, whole: i64| (whole > 0).then(|| part as f64 / whole as f64);
+        match (share(self.cpu, whole.cpu), share(self.memory, whole.memory)) {
+            (Some(cpu), Some(memory)) => cpu.midpoint(memory),
+            (cpu, memory) => cpu.or(memory).or(share(self.pods, whole.pods)).unwrap_or(0.0),
+        }
+    }
 }
 
 impl<K: AsRef<str>> FromIterator<(K, i64)> for Resources {

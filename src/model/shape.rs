@@ -136,6 +136,12 @@ impl Shape {
         self.role == Role::Workload && self.owner.is_some()
     }
 
+    /// Whether such a pod is likely to end by itself: it is a Job's or an Argo Workflow's, or has no controller.
+    pub fn is_transient(&self) -> bool {
+        self.role == Role::Workload
+            && self.owner.as_ref().is_none_or(|owner| ["Job", "Workflow"].contains(&&*owner.kind))
+    }
+
     /// Whether a pod of this shape may be the successor of one of another, and could take its place on any node. An
     /// operator may give each pod a label of its own, and a pod's ephemeral volumes are named after it.
     pub fn succeeds(&self, old: &Self) -> bool {

@@ -55,6 +55,11 @@ impl PodSet {
         Self { shape: shape.clone(), count: 1 }
     }
 
+    /// What all of these pods request together.
+    pub fn requests<'a>(all: impl IntoIterator<Item = &'a Self>) -> Resources {
+        all.into_iter().map(|pods| pods.shape.requests.times(pods.count)).sum()
+    }
+
     /// One for each shape that has pods, in the order of their keys.
     pub fn merged(demands: impl IntoIterator<Item = Self>) -> Vec<Self> {
         let mut merged = BTreeMap::new();
@@ -99,6 +104,8 @@ pub struct Host {
     pub leaving: Vec<PodSet>,
     /// False if it is being removed: its pods still count for topology, but it takes no more.
     pub open: bool,
+    /// Whether the node is to run empty, and so gets pods only if no other has room.
+    pub is_deletion_candidate: bool,
     /// Shapes that the scheduler lately declined to put here.
     pub barred: BTreeSet<ShapeKey>,
 }
@@ -107,6 +114,13 @@ impl Host {
     /// The millicores that its pods request.
     pub fn requested_cpu(&self) -> i64 {
         self.pods.iter().map(|pods| pods.shape.requests.times(pods.count).cpu).fold(0, i64::saturating_add)
+    }
+
+    /// Whether most of what its workloads request is for pods that end by themselves.
+    pub fn is_mostly_transient(&self) -> bool {
+        let workloads = || self.pods.iter().filter(|pods| pods.shape.role == Role::Workload);
+        let transient = PodSet::requests(workloads().filter(|pods| pods.shape.is_transient()));
+        transient.share_of(&PodSet::requests(workloads())) > 0.5
     }
 
     /// Closes it, and takes off the pods that are to be planned elsewhere. One that `lingers` runs on beside its

@@ -16,7 +16,7 @@ pub use provision::pools::{
     Fulfilment, add_auto_mode_labels, allowed_offerings, apply_overlays, fulfil, is_for_auto_mode, planned_pool,
     replenish, serving_pool, why_no_offering,
 };
-pub use provision::provision;
+pub use provision::{provision, provision_ahead};
 
 /// How much work may go into making a plan cheaper. The plan is valid whatever the limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -17,6 +17,8 @@ pub struct Journal {
     pub refusals: BTreeMap<ShapeKey, String>,
     /// Why the last search of each pool left its nodes.
     pub stays: BTreeMap<PoolId, BTreeMap<ClaimId, String>>,
+    /// The figures by which it found some of them not worth consolidating.
+    pub reasoning: BTreeMap<PoolId, BTreeMap<ClaimId, String>>,
     /// How the provider last answered each of the calls that read.
     pub provider: BTreeMap<&'static str, Result<(), String>>,
     pub advice: Option<Advice>,

@@ -82,6 +82,7 @@ fn why_it_stays(cluster: &ClusterCopy, journal: &Journal, it: &ClaimWithNode) ->
         (_, None) => "its claim belongs to no valid pool, so it stays until that claim is deleted".to_owned(),
         (Some(node), Some(pool)) => {
             why_standing_by(cluster).unwrap_or_else(|| by_policy(inputs, journal, it, node, pool))
+                + if node.is_deletion_candidate { "; it is a deletion candidate, so new pods avoid it" } else { "" }
         }
     }
 }
@@ -108,7 +109,8 @@ fn by_policy(inputs: Inputs, journal: &Journal, it: &ClaimWithNode, node: &Node,
     } else if let Some(replicas) = pool.replicas {
         format!("pool {} keeps {replicas} node(s), whatever runs on them", pool.id)
     } else if is_in_use && consolidates {
-        searched.to_owned()
+        let reasoning = journal.reasoning.get(&pool.id).and_then(|reasoning| reasoning.get(&claim.id));
+        reasoning.map_or(searched.to_owned(), |reasoning| format!("{searched}: {reasoning}"))
     } else if is_in_use {
         format!("it is in use, and pool {} does not consolidate", pool.id)
     } else {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::replicas::ReplicasByNode;
 use super::{NodeKey, PodCounts, Reservations, UnboundPods};
 use crate::model::timing::SLOT_IDLE_LIMIT;
 use crate::model::{HostId, Name, Shape, ShapeKey};
@@ -55,6 +56,9 @@ impl AssumedPod {
 pub struct AssumedPods {
     by_uid: BTreeMap<Name, AssumedPod>,
     by_shape: PodCounts,
+    /// By pod UID: the node under which the pod counts in `replicas`.
+    nodes: BTreeMap<Name, NodeKey>,
+    replicas: ReplicasByNode,
     /// When an assumed pod was last seen bound.
     last_binding: Timestamp,
     /// When the newest of the pods that have been seen bound was assumed.
@@ -78,7 +82,16 @@ impl AssumedPods {
         self.by_shape.count(key)
     }
 
-    pub(super) fn insert(&mut self, uid: Name, pod: AssumedPod) {
+    /// The nodes to which pods of this shape's workload have been sent, sorted, each with their number.
+    pub fn replicas_of(&self, shape: &Shape) -> &[(NodeKey, u32)] {
+        self.replicas.of(shape)
+    }
+
+    pub(super) fn insert(&mut self, uid: Name, pod: AssumedPod, node: Option<NodeKey>) {
+        if let Some(node) = node {
+            self.nodes.insert(uid.clone(), node);
+            self.replicas.count(&pod.shape, node, true);
+        }
         self.by_shape.add(&pod.shape, 1);
         self.by_uid.insert(uid, pod);
     }
@@ -87,6 +100,9 @@ impl AssumedPods {
     pub(super) fn remove(&mut self, uid: &str, bound_at: Option<Timestamp>) -> Option<AssumedPod> {
         let pod = self.by_uid.remove(uid)?;
         self.by_shape.remove_one(&pod.shape);
+        if let Some(node) = self.nodes.remove(uid) {
+            self.replicas.count(&pod.shape, node, false);
+        }
         if let Some((now, filtered_at)) = bound_at.zip(pod.filtered_at) {
             (self.last_binding, self.bound_up_to) = (now, self.bound_up_to.max(filtered_at));
         }

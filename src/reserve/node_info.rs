@@ -31,6 +31,8 @@ pub struct ExpectedNode {
     /// False if the node is being removed.
     pub open: bool,
     pub disruption: DisruptionPhase,
+    /// Whether the node is to run empty.
+    pub is_deletion_candidate: bool,
 }
 
 /// How near a node's pods are to being evicted.
@@ -228,6 +230,7 @@ impl NodeInfo {
             pods: pods.to_vec(),
             leaving: self.bound.terminating.to_vec(),
             open: self.node.is_capacity(),
+            is_deletion_candidate: self.node.is_deletion_candidate,
             barred: self.barred.keys().copied().collect(),
         }
     }

@@ -10,7 +10,7 @@ use super::bindings::Bindings;
 use super::expiry::Expiry;
 use super::node_info::NodeReservation;
 use super::rescheduling::PodsToReschedule;
-use super::{AssumedPod, AssumedPods, ExpectedNode, NodeInfo, Nodes, Notice, PodCounts, UnboundPods};
+use super::{AssumedPod, AssumedPods, ExpectedNode, NodeInfo, NodeKey, Nodes, Notice, PodCounts, UnboundPods};
 use crate::model::{CopyOnWrite, HostId, Name, Pod, PodSet, ReservedPods, Scheduling, ShapeKey};
 
 #[derive(Clone, Debug, Default)]
@@ -182,7 +182,8 @@ impl Reservations {
             self.edit(id, |info| info.assumed.add(&pod.shape, 1));
         }
         self.change_swapped_target(&pod, -1);
-        self.assumed.insert(uid, pod);
+        let node = pod.host.as_ref().and_then(|id| self.nodes.get(id)?.node.node_name.as_deref()).map(NodeKey::of);
+        self.assumed.insert(uid, pod, node);
     }
 
     /// The pod was not bound where it was sent, so it gets back any slot that it gave up.

@@ -41,6 +41,7 @@ pub struct NodeSummary {
     pub is_pinned: bool,
     /// The node is a pool's and has no workload, so it costs nothing more unless a pod comes.
     pub is_idle: bool,
+    pub is_deletion_candidate: bool,
 }
 
 impl NodeSummary {
@@ -53,6 +54,7 @@ impl NodeSummary {
             may_have_slots: info.reservation.is_some(),
             is_spot: Split::is_spot(&info.node.labels),
             has_soft_taint: info.node.taints.iter().any(|taint| taint.effect == Effect::PreferNoSchedule),
+            is_deletion_candidate: info.node.is_deletion_candidate,
             is_pinned: info.bound.pinning > 0,
             is_idle: [keys::NODE_POOL, keys::PROVISIONER_NAME].iter().any(|key| info.node.labels.contains_key(*key))
                 && info.bound.staying.iter().all(|pods| pods.shape.role != Role::Workload),

@@ -1,13 +1,15 @@
-//! The scheduler's three calls. A replica whose watches are behind lets everything through.
+//! The scheduler's calls. A replica whose watches are behind lets everything through.
 
 use axum::response::Response;
 use itertools::Itertools;
+use jiff::Timestamp;
 
 use super::Shared;
 use super::body::{Limited, Rejection, bad_request};
 use crate::api::extender::{Args, HostPriority, PreemptionArgs};
 use crate::api::pod::PodObject;
 use crate::api::{Within, bounded};
+use crate::cluster::Cluster;
 use crate::model::Pod;
 use crate::steer::{self, Verdict};
 
@@ -21,10 +23,22 @@ fn read(pod: &PodObject) -> Result<Pod, Rejection> {
 }
 
 pub(super) async fn filter(server: Shared, body: Limited<LIMIT_MIB>) -> Result<Response, Rejection> {
+    pass_nodes(&server, &body, Cluster::filter)
+}
+
+pub(super) async fn select(server: Shared, body: Limited<LIMIT_MIB>) -> Result<Response, Rejection> {
+    pass_nodes(&server, &body, Cluster::select)
+}
+
+fn pass_nodes(
+    server: &Shared,
+    body: &Limited<LIMIT_MIB>,
+    judge: impl for<'a> FnOnce(&mut Cluster, &Pod, Vec<&'a str>, Timestamp) -> Verdict<'a>,
+) -> Result<Response, Rejection> {
     let args: Args = body.parse()?;
     let (pod, offered) = (read(&args.pod)?, args.node_names());
     let verdict = if bounded::json_len(&**pod.shape) <= MAX_STEERED_SHAPE_BYTES {
-        server.state.change(|cluster, now| cluster.filter(&pod, offered, now))
+        server.state.change(|cluster, now| judge(cluster, &pod, offered, now))
     } else {
         server.state.change(|cluster, now| cluster.note_call(&pod.shape.scheduler, now));
         Verdict::pass(offered)
@@ -38,7 +52,7 @@ pub(super) async fn prioritize(server: Shared, body: Limited<LIMIT_MIB>) -> Resu
     let (pod, offered) = (read(&args.pod)?, args.node_names());
     let scores = server.state.read(|cluster| {
         let view = cluster.view();
-        if view.may_steer(jiff::Timestamp::now()) {
+        if view.may_steer(Timestamp::now()) {
             steer::prioritize(&view.reservations, &view.config.policy.objective, &pod, &offered)
         } else {
             vec![0; offered.len()]

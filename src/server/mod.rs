@@ -53,6 +53,7 @@ impl Server {
     fn router(server: Arc<Self>) -> Router {
         Router::new()
             .route("/filter", post(extender::filter))
+            .route("/select", post(extender::select))
             .route("/prioritize", post(extender::prioritize))
             .route("/preempt", post(extender::preempt))
             .route_layer(middleware::from_fn_with_state(server.clone(), turn_strangers_away))

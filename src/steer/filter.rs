@@ -7,6 +7,8 @@
 //! 2. every node on which nothing is reserved, unless that would break a spread that its own slots are part of;
 //! 3. the fullest node that has room to spare beside its reservation;
 //! 4. nothing, with a reason for each node.
+//!
+//! `select` narrows the second answer to one node.
 
 use std::cell::LazyCell;
 use std::collections::BinaryHeap;
@@ -238,7 +240,9 @@ impl<'a> Filter<'a> {
         };
         let fullness = fullness_with(nodes, self.shape);
         let known = offered.iter().filter_map(|(name, summary)| Some((*name, (*summary)?)));
-        let mut ranked: BinaryHeap<_> = known.map(|(name, it)| (it.is_undisrupted, fullness(name, it), name)).collect();
+        let mut ranked: BinaryHeap<_> = known
+            .map(|(name, it)| ((it.is_undisrupted, !it.is_deletion_candidate), fullness(name, it), name))
+            .collect();
         let mut best_first = iter::from_fn(|| ranked.pop()).filter_map(|(.., name)| Some((name, nodes.named(name)?)));
         if let Some((name, (id, info))) = best_first.find(|(_, (_, info))| refusal(info).is_none()) {
             let forfeited = || self.reservations.slot_forfeited_on(info, self.shape, self.namespaces);

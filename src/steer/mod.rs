@@ -1,4 +1,4 @@
-//! The extender's three answers, over the [`Reservations`]. Time is an argument, and nothing does I/O.
+//! The extender's answers, over the [`Reservations`]. Time is an argument, and nothing does I/O.
 
 mod detection;
 mod filter;
@@ -18,7 +18,7 @@ use self::filter::Filter;
 pub use self::filter::{Choice, Refusal, Verdict};
 pub use self::prioritize::prioritize;
 use self::refusals::Refusals;
-use crate::model::{CopyOnWrite, Name, Namespaces, Pod, PodRef, Role, Shape, ShapeKey};
+use crate::model::{CopyOnWrite, Name, Namespaces, Objective, Pod, PodRef, Role, Scheduling, Shape, ShapeKey};
 use crate::reserve::{AssumedPod, NodeKey, Reservations};
 
 /// What one replica remembers of the answers that it gave.
@@ -68,6 +68,19 @@ impl Extender {
             reservations.assume(pod.uid.clone(), assumed);
         }
         verdict
+    }
+
+    /// Narrows what [`Self::filter`] has passed to the best node, and assumes the pod there. The scheduler then has
+    /// nothing to score, and needs no second call.
+    ///
+    /// A pod that has been unschedulable keeps all of its nodes, since a later extender may have refused the best one.
+    pub fn select(reservations: &mut Reservations, objective: &Objective, pod: &Pod, verdict: &mut Verdict) {
+        let undecided = reservations.assumed.get(&pod.uid).filter(|assumed| assumed.host.is_none()).cloned();
+        let Some(assumed) = undecided.filter(|_| pod.scheduling != Scheduling::Unschedulable) else { return };
+        let Some(node) = prioritize::best(reservations, objective, pod, &verdict.passed) else { return };
+        let AssumedPod { host, may_be_spot, .. } = AssumedPod::admitted(reservations, &pod.shape, node);
+        reservations.assume(pod.uid.clone(), AssumedPod { host, may_be_spot, ..assumed });
+        verdict.passed = vec![node];
     }
 
     /// Which of the offered nodes the pod may go to. The binder and the binding webhook ask this too.

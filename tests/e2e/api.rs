@@ -222,7 +222,9 @@ async fn the_webhook_refuses_what_the_crds_let_through() {
     let refusal = world.control_plane().apply(&edit.0.to_string()).await.unwrap_err();
     assert!(format!("{refusal:#}").contains("spec.labels.team"), "{refusal:#}");
 
-    for switch in ["tenon.sh/graceful-expiry", "tenon.sh/terminate-first"] {
+    for switch in
+        ["tenon.sh/graceful-expiry", "tenon.sh/terminate-first", "tenon.sh/eviction-cost", "tenon.sh/steer-scale-down"]
+    {
         let annotate = ["annotate", "provisioner", "valid", &format!("{switch}=yes")];
         let refusal = world.control_plane().kubectl(&annotate, "").await.unwrap_err();
         assert!(format!("{refusal:#}").contains("denied"), "{refusal:#}");

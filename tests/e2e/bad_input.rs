@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::support::manifest::{object, pod, provisioner};
 use crate::support::{Options, World};
 
-const ROUTES: [&str; 5] = ["/filter", "/prioritize", "/preempt", "/mutate", "/validate"];
+const ROUTES: [&str; 6] = ["/filter", "/select", "/prioritize", "/preempt", "/mutate", "/validate"];
 
 #[tokio::test]
 async fn a_malformed_or_oversized_request_gets_a_4xx_that_names_the_cause() {

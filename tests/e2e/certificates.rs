@@ -139,7 +139,7 @@ async fn mounted_files_are_read_again_and_strangers_reach_all_but_the_extender()
     ];
     for (identity, cause) in strangers {
         let stranger = client(&old_ca, identity);
-        for route in ["filter", "prioritize", "preempt"] {
+        for route in ["filter", "select", "prioritize", "preempt"] {
             let answer = stranger.post(format!("{url}/{route}")).send().await.unwrap();
             assert_eq!(answer.status(), StatusCode::FORBIDDEN);
             assert!(answer.text().await.unwrap().contains(cause));

@@ -37,6 +37,7 @@ mod provisioning;
 mod registration;
 mod repair;
 mod replacement;
+mod scale_down;
 mod second_scheduler;
 mod simulator;
 mod steering;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::support::World;
 use crate::support::manifest::pod;
 
-const EXTENDER: [&str; 3] = ["/filter", "/prioritize", "/preempt"];
+const EXTENDER: [&str; 4] = ["/filter", "/select", "/prioritize", "/preempt"];
 
 async fn post(world: &World, route: &str, body: String) -> reqwest::Result<(StatusCode, String)> {
     let answer = world.tenon().post(route).body(body).send().await?;

@@ -57,7 +57,8 @@ pub struct PoolBuilder {
 }
 
 pub fn pool(name: &str) -> PoolBuilder {
-    let pool = Pool { id: PoolId { name: name.into(), ..PoolId::default() }, ..Pool::default() };
+    let id = PoolId { name: name.into(), ..PoolId::default() };
+    let pool = Pool { id, name_label: keys::PROVISIONER_NAME.into(), ..Pool::default() };
     PoolBuilder { pool, types: standard_types(), usage: Resources::default() }.label(keys::PROVISIONER_NAME, name)
 }
 
@@ -113,6 +114,7 @@ pub fn host(name: &str, zone: &str, cpus: i64, pods: impl IntoIterator<Item = Po
         pods: pods.into_iter().map(Pods::build).collect(),
         leaving: Vec::new(),
         open: true,
+        is_deletion_candidate: false,
         barred: Default::default(),
     }
 }

@@ -10,6 +10,7 @@ use tenon::model::{
 };
 use tenon::plan::{self, WorkLimit};
 
+use crate::ahead::RISING;
 use crate::cluster::{GPU, PoolBuilder, ZONES, cluster, host, instance_type, labels, pool};
 use crate::pods::{Pods, node_term, pod_term, pods, selector};
 use crate::verifier::{self, Cluster};
@@ -34,6 +35,23 @@ fn every_planned_pod_binds_whichever_candidates_are_launched() {
         }
     }
     assert!(launches > 1000, "the generator gives the planner too little to do");
+}
+
+#[test]
+fn buying_ahead_breaks_no_rule_and_leaves_out_no_further_pod() {
+    let mut changed = 0;
+    for (seed, mut snapshot) in cases() {
+        let Some(first) = snapshot.pools.first().map(|state| state.pool.id.clone()) else { continue };
+        let mut full = host("full", ZONES[0], 100, [pods("resident", 100, 1000)]);
+        Arc::make_mut(&mut full.labels).insert(keys::PROVISIONER_NAME.into(), first.name.clone());
+        snapshot.hosts.push(full);
+        let plain = plan::provision(&snapshot, BUDGET);
+        let ahead = plan::provision_ahead(&snapshot, &[(first, RISING)].into(), BUDGET);
+        assert_eq!(verifier::verify(&snapshot, &ahead, seed), Ok(()), "seed {seed}");
+        assert_eq!(ahead.unplaced, plain.unplaced, "seed {seed}");
+        changed += u32::from(ahead != plain);
+    }
+    assert!(changed > 10, "too few plans buy ahead");
 }
 
 #[test]

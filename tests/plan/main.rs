@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic fails the test, also in a helper")]
 
+mod ahead;
 mod blast_radius;
 mod cluster;
 mod cost;

@@ -7,7 +7,7 @@ use kube::api::DynamicObject;
 use serde_json::json;
 use tenon::api::{self, node_edit};
 use tenon::decide::{Action, Answer, ClaimList, Failure, Outcome, Read, Reply, Report, Write};
-use tenon::model::{Claim, Generation, Node, Pod};
+use tenon::model::{Claim, DeletionCost, Generation, Node, Pod};
 use tenon::report::Journal;
 use tenon::store::{Event, Kind};
 
@@ -43,7 +43,10 @@ pub fn perform(world: &mut World, journal: &mut Journal, action: Action) -> Opti
                 Report::PodsPlanned(it) => {
                     journal.refusals = it.unplaced.into_iter().map(|(pods, why)| (pods.shape.key, why)).collect()
                 }
-                Report::Searched { pool, stays, .. } => drop(journal.stays.insert(pool.id.clone(), stays)),
+                Report::Searched { pool, stays, reasoning, .. } => {
+                    journal.stays.insert(pool.id.clone(), stays);
+                    journal.reasoning.insert(pool.id.clone(), reasoning);
+                }
                 _ => {}
             }
             return None;
@@ -105,6 +108,7 @@ fn write_to_api_server(world: &mut World, write: &Write) -> Reply<Option<Event>>
         | Write::DetachPod(pod)
         | Write::ReattachPod(pod)
         | Write::LabelPod(pod, _)
+        | Write::SetDeletionCost(pod, _)
         | Write::DeletePod { pod, .. }
             if !world.api.pods.contains_key(&pod.uid) =>
         {
@@ -124,6 +128,12 @@ fn write_to_api_server(world: &mut World, write: &Write) -> Reply<Option<Event>>
         Write::LabelPod(pod, labels) => world.api.edit_pod(&pod.uid, |pod| {
             pod.seen.other_labels = labels.iter().filter_map(|(key, value)| Some((*key, value.clone()?))).collect();
         }),
+        Write::SetDeletionCost(pod, _) if world.api.pods[&pod.uid].seen.deletion_cost.users().is_some() => {
+            return refusal(409, "another manager owns the field");
+        }
+        Write::SetDeletionCost(pod, cost) => world
+            .api
+            .edit_pod(&pod.uid, |pod| pod.seen.deletion_cost = cost.map_or(DeletionCost::Unset, DeletionCost::Tenons)),
         Write::BindPod(pod, node) => bindings::by_tenon(world, &pod.uid, node)?,
         Write::AnnounceBinding(..) => {}
         Write::PatchStatus(_, patch) => world.api.patch_pool(patch),

@@ -13,18 +13,7 @@ use crate::world::workloads::{App, Controller};
 use crate::world::{FOREIGN, Fault, HAND_WRITTEN, World, nodes};
 use crate::{mins, secs};
 
-const CALM: Setup = Setup {
-    scheduler_calls_extender: true,
-    passes_bindings: false,
-    capacity_types: &["on-demand"],
-    consolidate_after: "0s",
-    expire_after_hours: None,
-    budget: "10%",
-    cpu_limit: 600,
-    delivered_percent: 100,
-    attach_limit: 25,
-    force_deletes: false,
-};
+const CALM: Setup = Setup::CALM;
 const FOR_GOOD: SignedDuration = mins(600);
 
 /// Its pods are too large for the foreign node, and for any with 2 CPUs.
@@ -79,7 +68,7 @@ fn a_consolidated_node_waits_for_a_job_that_a_slow_scheduler_has_sent_to_it() {
     let one_per_node = |it: App| App { is_one_per_node: true, ..it };
     let apps = vec![
         one_per_node(app("ballast", Controller::Deployment, 2, 5000)),
-        app("web", Controller::Deployment, 2, 2000),
+        one_per_node(app("web", Controller::Deployment, 2, 2000)),
         App { wanted: 0, ..App::new("ahead", Controller::Deployment, 1, 1, 1, secs(10)) },
         one_per_node(App { wanted: 0, ..app("job", Controller::Job, 2, 2000) }),
     ];
@@ -123,7 +112,7 @@ fn a_consolidation_whose_successor_never_turns_ready_holds_up_no_empty_node_and_
     assert_eq!((fleet(world), tally.surges, tally.evictions), (vec!["c8"], 1, 0));
     let pod = world.api.pods.values().exactly_one().ok().unwrap();
     assert!(pod.is_serving() && pod.detached_at.is_none());
-    assert!(nodes::taints(&world.api.nodes[pod.node().unwrap()]).is_empty());
+    assert!(nodes::is_open(&world.api.nodes[pod.node().unwrap()]));
     assert_eq!(out_of_load_balancers(world), 0);
 }
 
@@ -158,7 +147,7 @@ fn an_operators_pods_are_moved_once() {
     ];
     let mut day = day(CALM, apps, &events);
     let (world, tally) = day.until(mins(30));
-    assert_eq!((fleet(world), tally.moves, tally.evictions), (vec!["c8"], 1, 3));
+    assert_eq!((fleet(world), tally.moves, tally.evictions), (vec!["c8"], 1, 2));
 }
 
 #[test]

@@ -16,6 +16,8 @@ use crate::{calls, mins, secs};
 
 /// After the day, the last faults end and the cluster has this long to settle.
 const SETTLES_IN: SignedDuration = mins(5 * 60);
+/// The longest that Tenon takes to see that a load has stopped moving.
+const STANDS_STILL_IN: SignedDuration = mins(19 * 60);
 const STILL_FOR: SignedDuration = mins(60);
 /// While nothing changes, the world's controllers are run only this often.
 const QUIET_STEP: SignedDuration = secs(5);
@@ -35,7 +37,8 @@ pub struct Day {
 impl Day {
     pub fn new(Script { seed, end, rng, setup, apps, events }: Script) -> Self {
         let (promises, replicas, mut timers, last_step, tally): (_, _, Timers, _, _) = Default::default();
-        [Timer::Start(0), Timer::Start(1), Timer::Second].into_iter().for_each(|timer| timers.set(MIDNIGHT, timer));
+        let starts = (0..=usize::from(setup.has_standby)).map(Timer::Start);
+        starts.chain([Timer::Second]).for_each(|timer| timers.set(MIDNIGHT, timer));
         events.into_iter().for_each(|(at, event)| timers.set(at, Timer::Script(event)));
         Self { seed, end, world: World::new(setup, apps, rng), promises, replicas, timers, last_step, tally }
     }
@@ -53,6 +56,10 @@ impl Day {
         while self.world.now < settled_by {
             let next = settled_by.min(self.world.now + mins(60));
             settled_by = settled_by.max(self.after_forced_expiry(next));
+            // The last moves come once Tenon has seen that the load stands still, and has taken its marks back.
+            if promises::marked(&self.world).is_some() && next <= self.end + STANDS_STILL_IN {
+                settled_by = settled_by.max(next + SETTLES_IN);
+            }
             self.run_until(next)?;
         }
         self.run_until(self.after_forced_expiry(Timestamp::MAX))?;
@@ -67,10 +74,21 @@ impl Day {
 
     /// Goes on until this long after midnight, and panics if a promise is broken.
     pub fn until(&mut self, time: SignedDuration) -> (&World, &Tally) {
-        self.run_until(MIDNIGHT + time).unwrap_or_else(|broken| panic!("{}", self.describe(broken)));
+        self.quietly_until(time);
         // Shown only if the test fails.
         println!("{}\n", self.world.trace.about(&[], self.world.now));
         (&self.world, &self.tally)
+    }
+
+    /// The same without the trace.
+    pub fn quietly_until(&mut self, time: SignedDuration) -> (&World, &Tally) {
+        self.run_until(MIDNIGHT + time).unwrap_or_else(|broken| panic!("{}", self.describe(broken)));
+        (&self.world, &self.tally)
+    }
+
+    /// What the leader says of a pod or a node.
+    pub fn explain(&mut self, name: &str) -> String {
+        self.replicas.leader().unwrap().explain(&[name.into()], self.world.now)
     }
 
     fn describe(&mut self, Broken { promise, what, mut subjects }: Broken) -> String {
@@ -128,6 +146,7 @@ impl Day {
         }
         scheduler::bind(world, replicas.leader().map(|leader| &mut leader.cluster));
         replicas.advertise_leader(now);
+        tally.dollars += world.cloud.machines.values().map(|machine| machine.price.hourly()).sum::<f64>() / 3600.0;
         if now.as_second() % 3600 == 0 && now < *end {
             tally.node_hours += world.api.nodes.len() as u64;
         }
@@ -152,10 +171,11 @@ impl Day {
 
     /// Every call takes a moment. A launch takes longer, and so does a search, during which its input goes stale.
     fn send_off(&mut self, sequence: Sequence) {
+        let launch = self.world.setup.delays.launch_call;
         let longest = match &sequence.outcome {
-            Some(Outcome::Answered(Answer::Launch(..))) => 3000,
-            Some(Outcome::Answered(Answer::Computed(_))) if sequence.task == Task::Search => 6000,
-            Some(Outcome::Answered(Answer::Computed(_))) if sequence.task == Task::Plan => 1000,
+            Some(Outcome::Answered(Answer::Launch(..))) => launch,
+            Some(Outcome::Answered(Answer::Computed(_))) if sequence.task == Task::Search => launch * 2,
+            Some(Outcome::Answered(Answer::Computed(_))) if sequence.task == Task::Plan => launch / 3,
             _ => 40,
         };
         self.timers.set(

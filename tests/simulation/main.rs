@@ -16,6 +16,7 @@ mod script;
 mod tally;
 mod timers;
 mod trace;
+mod week;
 mod world;
 
 use std::ops::Range;

@@ -33,9 +33,6 @@ pub const KINDS: [Kind; 13] = [
 ];
 pub const LONGEST_LAG: jiff::SignedDuration = secs(8);
 
-/// A day has tens of thousands of trial plans. How cheap a plan is matters to no promise, and `tests/plan` tests that.
-const PLANNING_STEPS: u64 = 2000;
-
 pub struct Replica {
     pub cluster: Cluster,
     pub journal: Journal,
@@ -58,7 +55,7 @@ impl Replica {
         let batching = Batching { idle: secs(1), max: secs(10) };
         let mut cluster = Cluster::new(Config {
             batching,
-            policy: Policy { most_steps: Some(PLANNING_STEPS), ..Policy::default() },
+            policy: Policy { most_steps: Some(world.setup.planning_steps), ..Policy::default() },
             repair_after: Some(mins(15)),
             repair_hold: mins(60),
             ..Config::default()

@@ -1,8 +1,11 @@
 //! What a seed stands for: how the cluster is set up, and what befalls it in a day.
 
+use std::ops::Range;
+
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 
+use crate::world::cloud::Types;
 use crate::world::volumes::{LISTED_ATTACH_LIMIT, Volume};
 use crate::world::workloads::{App, Controller};
 use crate::world::{Fault, ZONES};
@@ -38,6 +41,52 @@ pub struct Setup {
     pub attach_limit: u32,
     /// Whether a controller deletes the evicted pods of an unreachable node by force, so that the node looks empty.
     pub force_deletes: bool,
+    /// Whether the cluster has a node that is not Tenon's, and a claim that a user wrote.
+    pub has_strangers: bool,
+    /// Whether a second replica of Tenon stands by.
+    pub has_standby: bool,
+    /// The most work that goes into any one plan.
+    pub planning_steps: u64,
+    pub types: Types,
+    pub delays: Delays,
+    pub pool_annotations: &'static [(&'static str, &'static str)],
+}
+
+/// How long things take.
+#[derive(Clone, Debug)]
+pub struct Delays {
+    /// In seconds: from a launch until the node registers.
+    pub boot: Range<i64>,
+    /// From then until the node is Ready.
+    pub ready: SignedDuration,
+    /// In seconds, like the next.
+    pub pod_stop: Range<i64>,
+    pub termination: Range<i64>,
+    /// The longest that a launch takes to be answered, in milliseconds. A plan takes a third of that, a search twice.
+    pub launch_call: i64,
+}
+
+impl Setup {
+    /// A cluster with the default settings, in which nothing is odd.
+    pub const CALM: Self = Self {
+        scheduler_calls_extender: true,
+        passes_bindings: false,
+        capacity_types: &["on-demand"],
+        consolidate_after: "0s",
+        expire_after_hours: None,
+        budget: "10%",
+        cpu_limit: 600,
+        delivered_percent: 100,
+        attach_limit: LISTED_ATTACH_LIMIT,
+        force_deletes: false,
+        has_strangers: true,
+        has_standby: true,
+        // A day has tens of thousands of trial plans, and how cheap a plan is matters to no promise.
+        planning_steps: 2000,
+        types: Types::Small,
+        delays: Delays { boot: 30..90, ready: secs(8), pod_stop: 1..10, termination: 3..40, launch_call: 3000 },
+        pool_annotations: &[],
+    };
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -93,6 +142,7 @@ impl Script {
             attach_limit: if rng.bool() { 2 } else { LISTED_ATTACH_LIMIT },
             force_deletes: seed % 2 == 1,
             delivered_percent: if rng.bool() { 90 } else { 100 },
+            ..Setup::CALM
         };
         let mut apps = apps(&mut rng);
         let workloads = apps.len();
@@ -122,7 +172,7 @@ fn apps(rng: &mut Rng) -> Vec<App> {
     };
     vec![
         app("web", Controller::Deployment, 40),
-        app("api", Controller::Deployment, 16),
+        App { sets_deletion_costs: true, ..app("api", Controller::Deployment, 16) },
         App { priority: 1000, ..app("urgent", Controller::Deployment, 8) },
         App { priority: -10, ..app("filler", Controller::Deployment, 10) },
         App { has_budget: true, ..app("budgeted", Controller::Deployment, 12) },

@@ -52,7 +52,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, patch, delete]
-  # A patch wakes a refused pod, or lets its successor start first. A delete ends a drain at its deadline.
+  # A patch wakes a refused pod, sets its deletion cost, or lets its successor start first. A delete ends a drain at its deadline.
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch, delete]

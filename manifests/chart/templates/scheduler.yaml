@@ -8,10 +8,8 @@ leaderElection: {leaderElect: true, resourceName: tenon-scheduler, resourceNames
 percentageOfNodesToScore: 100
 extenders:
   - urlPrefix: https://{{ include "tenon.host" . }}
-    filterVerb: filter
-    prioritizeVerb: prioritize
+    filterVerb: select
     preemptVerb: preempt
-    weight: 121
     nodeCacheCapable: true
     ignorable: true
     httpTimeout: 1s

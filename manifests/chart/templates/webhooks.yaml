@@ -13,7 +13,7 @@ timeoutSeconds: 2
 {{- define "tenon.onNewSpecs" -}}
 matchConditions:
   - name: new-spec
-    expression: "oldObject == null ? !(has(object.metadata.annotations) && 'tenon.sh/candidates' in object.metadata.annotations) : object.?spec != oldObject.?spec || ['tenon.sh/graceful-expiry', 'tenon.sh/terminate-first'].exists(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])"
+    expression: "oldObject == null ? !(has(object.metadata.annotations) && 'tenon.sh/candidates' in object.metadata.annotations) : object.?spec != oldObject.?spec || ['tenon.sh/graceful-expiry', 'tenon.sh/terminate-first', 'tenon.sh/eviction-cost', 'tenon.sh/steer-scale-down'].exists(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])"
 rules:
   {{- range . }}
   {{- $parts := splitList "/" . }}

@@ -180,8 +180,8 @@ fn parse<T: DeserializeOwned>(object: Option<&RawValue>, mib: usize) -> Result<R
 }
 
 /// The annotations that a pool is read by.
-fn switches(object: &Value) -> [&Value; 2] {
-    super::keys::POOL_SWITCHES.map(|key| &object["metadata"]["annotations"][key])
+fn switches(object: &Value) -> [&Value; super::keys::POOL_SETTINGS.len()] {
+    super::keys::POOL_SETTINGS.map(|key| &object["metadata"]["annotations"][key])
 }
 
 fn label_node(object: &mut Value, cluster: &impl Cluster) {

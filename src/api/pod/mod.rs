@@ -23,12 +23,11 @@ use super::controller::REPLICA_SET;
 use super::meta::{self, StringMap, nullable};
 use super::quantity::ResourceList;
 use super::volume::ClaimObject;
-use super::{Error, duration, keys};
+use super::{Error, deletion_cost, duration, keys};
 use crate::model::{Eviction, Owner, Phase, Pod, Protection, Role, Scheduling, Shape};
 
 pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
 
-const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 /// The built-in priority classes, with their values.
 const CRITICAL_CLASSES: [(&str, i32); 2] =
@@ -163,6 +162,7 @@ impl PodObject {
             phase: self.phase(),
             is_disruption_target: self.status.is_true("DisruptionTarget"),
             eviction: self.eviction().into(),
+            deletion_cost: deletion_cost::read(&self.metadata),
             verdict: verdict.map_or(0, |words| xxh3_64(words.as_bytes()) as u32),
             other_labels: self.other_labels(),
             has_pool_label_from_tenon: meta::annotation(&self.metadata, keys::POOL_LABELLED).is_some(),
@@ -206,7 +206,6 @@ impl PodObject {
         Eviction {
             do_not_disrupt: annotation(keys::DO_NOT_DISRUPT).map_or(Protection::None, |value| self.protection(value)),
             do_not_evict: annotation(keys::DO_NOT_EVICT) == Some("true"),
-            deletion_cost: annotation(DELETION_COST).and_then(|cost| cost.parse().ok()).unwrap_or(0),
             grace_period: duration::from_seconds(grace_seconds),
             refuses_surge: annotation(keys::SURGE) == Some("false"),
             detached_from: annotation(keys::RELEASED_FROM)

@@ -16,6 +16,9 @@ use super::karpenter::{name_label, syntax};
 use super::{Error, GENERATIONS, Within, decode, ensure, json, keys, meta};
 use crate::model::{ClassRef, Generation, Pool, PoolId};
 
+/// At this percentage, next to no pod is worth evicting.
+const MOST_EVICTION_COST: u32 = 10_000;
+
 pub fn resource(generation: Generation) -> ApiResource {
     match generation {
         Generation::V1Alpha5 => ApiResource::erase::<Provisioner>(&()),
@@ -48,14 +51,25 @@ pub fn read(generation: Generation, object: &DynamicObject) -> Result<Pool, Erro
     pool.id = PoolId { name, generation };
     pool.uid = meta::uid(&object.metadata);
     pool.deleting = object.metadata.deletion_timestamp.is_some();
-    let switch = |key| {
+    let switch = |key, default| {
         meta::annotation(&object.metadata, key)
-            .map_or(Ok(false), str::parse)
+            .map_or(Ok(default), str::parse)
             .map_err(|_| Error::new(format!("metadata.annotations[{key}]"), "must be \"true\" or \"false\""))
     };
-    pool.disruption.expires_gracefully = switch(keys::GRACEFUL_EXPIRY)?;
-    pool.disruption.terminates_first = switch(keys::TERMINATE_FIRST)?;
+    pool.disruption.expires_gracefully = switch(keys::GRACEFUL_EXPIRY, false)?;
+    pool.disruption.terminates_first = switch(keys::TERMINATE_FIRST, false)?;
+    pool.disruption.leaves_scale_down_alone = !switch(keys::STEER_SCALE_DOWN, true)?;
+    pool.disruption.eviction_cost =
+        meta::annotation(&object.metadata, keys::EVICTION_COST).map(eviction_cost).transpose()?;
     Ok(pool)
+}
+
+fn eviction_cost(text: &str) -> Result<u32, Error> {
+    let percent = text.trim().strip_suffix('%').and_then(|number| number.trim_end().parse().ok());
+    percent.filter(|percent| *percent <= MOST_EVICTION_COST).ok_or_else(|| {
+        let cause = format!("must be a whole percentage from \"0%\" to \"{MOST_EVICTION_COST}%\"");
+        Error::new(format!("metadata.annotations[{}]", keys::EVICTION_COST), cause)
+    })
 }
 
 /// The class of a NodePool, whatever else is wrong with it.

@@ -184,3 +184,19 @@ fn two_late_registrations_make_a_node_pool_unhealthy_and_leave_it_ready() {
         assert_eq!([truth("NodeRegistrationHealthy"), truth("Ready")], [expected, "True"]);
     }
 }
+
+#[test]
+fn the_eviction_cost_is_a_whole_percentage() {
+    let read_with = |text: &str| {
+        let mut object = bare(Generation::V1Alpha5, Value::Null);
+        object.metadata.annotations = Some([(keys::EVICTION_COST.to_owned(), text.to_owned())].into());
+        read(Generation::V1Alpha5, &object).map(|pool| pool.disruption.eviction_cost).map_err(|it| it.to_string())
+    };
+    for (text, percent) in [("0%", 0), ("40%", 40), (" 40 %\n", 40), ("10000%", 10_000)] {
+        assert_eq!(read_with(text), Ok(Some(percent)), "{text:?}");
+    }
+    for text in ["", "40", "0.4", "2.5%", "-1%", "10001%"] {
+        let refusal = read_with(text).unwrap_err();
+        assert!(refusal.contains("tenon.sh/eviction-cost") && refusal.contains("whole percentage"), "{refusal}");
+    }
+}

@@ -1,5 +1,6 @@
 //! `tenon uninstall`: stops Tenon, and leaves nothing behind that only Tenon could finish. It may be repeated.
 
+mod deletion_costs;
 mod nodes;
 mod objects;
 mod stop;
@@ -64,6 +65,7 @@ pub async fn run(Args { provider, nodes, yes }: Args) -> anyhow::Result<ExitCode
     }
     stop::everything(&client).await?;
     nodes::release(&client, provider).await?;
+    deletion_costs::take_back(&client).await?;
     println!("Done. Now delete the chart or the manifests.");
     if own.foreign.is_empty() {
         println!("The CRDs can go too: no node goes with them.");

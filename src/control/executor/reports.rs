@@ -69,7 +69,8 @@ impl Reporter {
             Report::RemovingOrphanedInstance(instance) => info!(%instance, "removing an instance that has no claim"),
             Report::RemovingOrphanedNode(node) => info!(%node, "removing a node that has neither claim nor instance"),
 
-            Report::Searched { pool, stays, has_changed, took } => {
+            Report::Searched { pool, stays, reasoning, has_changed, took } => {
+                context.state.journal().reasoning.insert(pool.id.clone(), reasoning);
                 metrics.decision_seconds.observe(took.as_secs_f64());
                 report_stays(context, &pool, stays, has_changed);
             }

@@ -8,7 +8,7 @@ use kube::{Api, Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::api::node::NodeObject;
-use crate::api::{self, availability, learned, node_edit};
+use crate::api::{self, availability, deletion_cost, learned, node_edit};
 use crate::cloud::Provider;
 use crate::control::Context;
 use crate::control::kube_calls::{KubeCalls, edit, has_code, only_uid};
@@ -57,6 +57,10 @@ pub(super) async fn perform(
         Write::LabelPod(pod, labels) => {
             let labels = BTreeMap::from_iter(labels.clone());
             patch_pod(pod, Some(json!({"metadata": {"uid": pod.uid, "labels": labels}}))).await?;
+        }
+        Write::SetDeletionCost(pod, cost) => {
+            let (params, patch) = deletion_cost::patch(&pod.name, &pod.uid, *cost);
+            kube.call(pods_beside(pod).patch_metadata(&pod.name, &params, &patch)).await?;
         }
         Write::BindPod(pod, node) => {
             // The kind makes the API server copy the node's zone and region to the pod, as it does for the scheduler.

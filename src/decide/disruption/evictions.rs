@@ -6,6 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
+use super::moved_pods::MovedPods;
 use super::surges::{self, Surges};
 use crate::decide::Inputs;
 use crate::model::{CopyOnWrite, CreationFailure, Name, Phase, Pod, PodBudget, Scheduling, TerminationPolicy};
@@ -22,6 +23,7 @@ pub struct Evictions {
     /// drains cannot each leave the other's pod to serve.
     sent: CopyOnWrite<HashMap<Name, Timestamp>>,
     pub surges: Surges,
+    pub(super) moved: MovedPods,
 }
 
 impl Evictions {
@@ -42,6 +44,7 @@ impl Evictions {
             self.sent.retain(|_, at| now.duration_since(*at) < ECHO);
         }
         self.surges.forget_old(now);
+        self.moved.forget_old(now);
     }
 
     /// Takes in a pod's creation, change or deletion, which the Store has already.
@@ -49,8 +52,10 @@ impl Evictions {
         let Some(pod) = old.or(new) else { return };
         self.surges.note_pod(old, new, now);
         let is_departure = old.is_some_and(|old| old.departs_with(new));
-        if is_departure {
-            self.sent.forget(&pod.uid);
+        if is_departure && self.sent.forget(&pod.uid).is_some() {
+            self.moved.note_evicted(pod, now);
+        } else if old.is_none() {
+            self.moved.note_created(pod, now);
         }
 
         let Some(owner) = pod.shape.owner.as_ref().map(|owner| &owner.uid) else { return };

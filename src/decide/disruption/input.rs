@@ -6,7 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::evictions::Workloads;
-use super::{budgets, health};
+use super::{budgets, health, moved_pods};
 use crate::decide::Inputs;
 use crate::decide::planning::{costs, snapshot};
 use crate::model::{DisruptionReason, HostId, Pool};
@@ -55,6 +55,7 @@ pub fn input(inputs: Inputs, pool: &Arc<Pool>) -> Option<DisruptionInput> {
         pool: pool.clone(),
         is_in_flux: snapshot::why_idle(inputs, pool).is_some() || is_in_flux(store, pool),
         why_irreplaceable: snapshot::why_irreplaceable(inputs, pool),
+        outlook: memory.loads.outlook(&pool.id, now),
         snapshot,
         now,
     })
@@ -87,7 +88,11 @@ fn candidate(inputs: Inputs, it: &ClaimWithNode, workloads: &mut Workloads) -> O
         awaited: reservations.is_awaited(&host(it)) || store.pods.has_nominee(&node.name),
         quiet_since: health::quiet_since(it)?,
         outdated: health::outdated(inputs, it),
-        why_futile: inputs.memory.repeats.why_node_is_futile(&it.claim.id, inputs.now),
+        why_futile: inputs
+            .memory
+            .repeats
+            .why_node_is_futile(&it.claim.id, inputs.now)
+            .or_else(|| moved_pods::objection(inputs, it.claim.pool.as_ref()?, &node)),
         node,
     })
 }

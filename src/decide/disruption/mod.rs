@@ -7,6 +7,7 @@ pub mod daemon_room;
 pub mod evictions;
 pub mod health;
 mod input;
+mod moved_pods;
 pub(super) mod moves;
 pub(super) mod repeats;
 pub(super) mod search;

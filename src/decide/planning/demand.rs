@@ -1,12 +1,12 @@
 //! Everything that nodes are launched for, and how each is put to the planner.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{snapshot, static_nodes};
 use crate::decide::disruption::repeats::Baseline;
 use crate::decide::{Inputs, disruption};
-use crate::model::{Name, Plan, PodSet, Pool, Snapshot};
+use crate::model::{Name, Outlook, Plan, PodSet, Pool, PoolId, Snapshot};
 use crate::plan::disrupt::{self, Command, DisruptionInput};
 use crate::plan::{self, WorkLimit};
 
@@ -30,7 +30,8 @@ impl Demand {
 
 /// A demand with all that the planner needs to know of the cluster.
 pub enum Problem {
-    Pods(Snapshot),
+    /// With the outlooks of the pools in which to buy ahead.
+    Pods(Snapshot, BTreeMap<PoolId, Outlook>),
     /// `why_idle` says why the pool can launch nothing, if that is known without planning.
     Nodes {
         snapshot: Snapshot,
@@ -63,12 +64,12 @@ impl Problem {
                 let mut snapshot = snapshot::snapshot(inputs);
                 // Real pods may take the room of headroom.
                 snapshot.hosts.iter_mut().for_each(|host| host.pods.retain(|pods| !pods.shape.is_headroom()));
-                Self::Pods(snapshot)
+                Self::Pods(snapshot, inputs.memory.loads.outlooks(inputs.now).collect())
             }
             Demand::Headroom { pods, may_launch } => {
                 let mut snapshot = snapshot::snapshot_for(inputs, pods);
                 snapshot.pools.retain(|_| may_launch);
-                Self::Pods(snapshot)
+                Self::Pods(snapshot, BTreeMap::new())
             }
             Demand::StaticNodes(pool) => {
                 let count =
@@ -86,8 +87,8 @@ impl Problem {
     /// `None` if a move no longer stands.
     pub fn solve(self) -> Option<Planned> {
         let (snapshot, planned) = match self {
-            Self::Pods(snapshot) => {
-                let plan = plan::provision(&snapshot, WorkLimit::default());
+            Self::Pods(snapshot, outlooks) => {
+                let plan = plan::provision_ahead(&snapshot, &outlooks, WorkLimit::default());
                 (snapshot, Planned { plan, ..Planned::default() })
             }
             Self::Nodes { snapshot, pool, count, why_idle } => {

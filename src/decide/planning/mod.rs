@@ -144,6 +144,9 @@ fn enter(
                 summary,
             });
             pass.memory.repeats.note_move(pass.store, pool, &command, planned.baseline, pass.now);
+            if command.saving.0 > 0 {
+                pass.memory.loads.note_consolidation(&pool.id, command.saving, pass.now);
+            }
             pass.memory.moves.begin(pool, command, claims.clone(), pass.now);
             pass.wake(Task::Moves);
         }

@@ -3,15 +3,15 @@
 //! Nodes are ranked by the money that they waste per pod. The removal of ever more nodes from the top of the ranking is
 //! planned, and the best such set is then improved one node at a time. The nodes that are left out are good enough.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
 use super::cost_model::{CostModel, Gain, cost_of, disruption_cost};
 use super::fair_price::FairPrices;
 use super::trial::{Trials, Unschedulable};
-use super::{Candidate, Cause, Command, DisruptionInput};
-use crate::model::{ClaimId, DisruptionReason, Price};
+use super::{Candidate, Cause, Command, Decision, DisruptionInput};
+use crate::model::{DisruptionReason, Price};
 use crate::plan::WorkLimit;
 
 /// Replacements are paid for from the start, so a command removes at most this many times what the disruption budget
@@ -25,22 +25,25 @@ const MOST_TRIAL_STEPS: u64 = 3_000_000;
 const SEARCH_WORK: usize = 40_000;
 const MOST_TRIALS: usize = 200;
 
-pub(super) fn choose(
-    input: &DisruptionInput,
-    mut ranked: Vec<&Candidate>,
-    stays: &mut BTreeMap<ClaimId, String>,
-) -> Option<Command> {
+pub(super) const NOT_WORTH_IT: &str = "no cheaper fleet saves enough to be worth the evictions";
+
+/// Notes in `decision` why each of the other nodes stays.
+pub(super) fn choose(input: &DisruptionInput, mut ranked: Vec<&Candidate>, decision: &mut Decision) -> Option<Command> {
     let allowed = *input.allowed.get(&DisruptionReason::Underutilized).filter(|_| !ranked.is_empty())? as usize;
     let fair = FairPrices::new(input);
     ranked.sort_by_cached_key(|candidate| {
         let waste = candidate.cost().0 as f64 - fair.of(candidate);
         (-(waste / disruption_cost(&[candidate]).max(0.1)) as i64, &candidate.claim.id)
     });
-    let not_worth_it = "no cheaper fleet saves enough to be worth the evictions";
-    stays.extend(ranked.iter().map(|candidate| (candidate.claim.id.clone(), not_worth_it.to_owned())));
-
     let mut search = Search::new(input);
-    let target = search.run(ranked, stays);
+    for candidate in &ranked {
+        decision.stays.insert(candidate.claim.id.clone(), NOT_WORTH_IT.to_owned());
+        decision
+            .reasoning
+            .insert(candidate.claim.id.clone(), search.cost_model.payback.reasoning(candidate, None, false));
+    }
+    ranked.retain(|candidate| !search.cost_model.payback.rules_out(candidate));
+    let target = search.run(ranked, decision);
     // A scheduler that does not follow the plan might put a pod on a node of a later round.
     let mut reschedulable_pods = target.iter().flat_map(|candidate| candidate.reschedulable_pods());
     let may_stray =
@@ -51,7 +54,7 @@ pub(super) fn choose(
         return finish(&search.trials, &target);
     }
     let (now, later) = target.split_at(most);
-    stays.extend(later.iter().map(|candidate| (candidate.claim.id.clone(), "it is next in line".to_owned())));
+    decision.stays.extend(later.iter().map(|candidate| (candidate.claim.id.clone(), "it is next in line".to_owned())));
     // If the first part saves nothing by itself, its pods may use the nodes that are next in line after all.
     finish(&Trials::new(input, later.iter().map(|candidate| candidate.host()).collect()), now)
         .or_else(|| finish(&search.trials, now))
@@ -59,7 +62,7 @@ pub(super) fn choose(
 
 /// Plans the removal of these nodes with full effort, and returns the command if it saves enough.
 pub(super) fn finish(trials: &Trials, victims: &[&Candidate]) -> Option<Command> {
-    let cost_model = CostModel::new(trials.input);
+    let cost_model = (!victims.is_empty()).then(|| CostModel::new(trials.input))?;
     let outcomes = [trial_work_limit(victims), WorkLimit::default()]
         .map(|work_limit| cost_model.gain(trials, victims, work_limit).ok());
     // The search has charged for the blast radius of the whole set, of which these nodes may be only the first part.
@@ -77,6 +80,7 @@ pub(super) fn finish(trials: &Trials, victims: &[&Candidate]) -> Option<Command>
         victims: victims.iter().map(|candidate| candidate.claim.id.clone()).collect(),
         deferred: trials.deferred.clone(),
         goes_first: false,
+        saving,
         plan,
     })
 }
@@ -102,16 +106,18 @@ impl<'a> Search<'a> {
     }
 
     /// Finds the best set of nodes to remove, in the order of `ranked`.
-    fn run(&mut self, mut ranked: Vec<&'a Candidate>, stays: &mut BTreeMap<ClaimId, String>) -> Vec<&'a Candidate> {
+    fn run(&mut self, mut ranked: Vec<&'a Candidate>, decision: &mut Decision) -> Vec<&'a Candidate> {
         let mut settled = 0;
         while settled < ranked.len() && self.trials_left > 0 {
             let length = ranked.len().min(settled + 1 + settled / 3);
-            match self.consider(ranked[..length].to_vec(), stays) {
+            match self.consider(ranked[..length].to_vec(), decision) {
                 Ok(()) => settled = length,
                 // The shorter prefix had room for all its pods, so the fault lies with a node that was added.
                 Err(unschedulable) => {
                     let added = (settled..length).find(|index| ranked[*index].holds_any(&unschedulable.shapes));
-                    stays.insert(ranked.remove(added.unwrap_or(settled)).claim.id.clone(), unschedulable.reason);
+                    decision
+                        .stays
+                        .insert(ranked.remove(added.unwrap_or(settled)).claim.id.clone(), unschedulable.reason);
                 }
             }
         }
@@ -120,25 +126,26 @@ impl<'a> Search<'a> {
             let is_chosen = |candidate: &Candidate| self.best.iter().any(|chosen| std::ptr::eq(*chosen, candidate));
             let toggled =
                 ranked.iter().enumerate().filter(|(other, candidate)| is_chosen(candidate) != (*other == index));
-            self.consider(toggled.map(|(_, candidate)| *candidate).collect(), stays).ok();
+            self.consider(toggled.map(|(_, candidate)| *candidate).collect(), decision).ok();
         }
         std::mem::take(&mut self.best)
     }
 
-    fn consider(
-        &mut self,
-        victims: Vec<&'a Candidate>,
-        stays: &mut BTreeMap<ClaimId, String>,
-    ) -> Result<(), Unschedulable> {
+    fn consider(&mut self, victims: Vec<&'a Candidate>, decision: &mut Decision) -> Result<(), Unschedulable> {
         self.trials_left = self.trials_left.saturating_sub(1);
-        let (gain, _) = self.cost_model.gain(&self.trials, &victims, trial_work_limit(&victims))?;
+        let (gain, plan) = self.cost_model.gain(&self.trials, &victims, trial_work_limit(&victims))?;
+        if let [victim] = victims.as_slice() {
+            let saving = Price(victim.cost().0.saturating_sub(self.trials.cost(&plan).0));
+            let reasoning = self.cost_model.payback.reasoning(victim, Some(saving), !plan.launches.is_empty());
+            decision.reasoning.insert(victim.claim.id.clone(), reasoning);
+        }
         if let ([victim], Gain { before_spread, crowded: Some((workload, _)) }) = (victims.as_slice(), &gain)
             && *before_spread > 0.0
             && gain.net() <= 0.0
         {
             let saving = Price(*before_spread as u64);
             let why = format!("it keeps the replicas of {workload} apart, which costs {saving} of the spread premium");
-            stays.insert(victim.claim.id.clone(), why);
+            decision.stays.insert(victim.claim.id.clone(), why);
         }
         if gain.net() > self.best_gain {
             (self.best, self.best_gain) = (victims, gain.net());

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
 
-use super::fair_price::FairPrices;
+use super::payback::Payback;
 use super::trial::{Trials, Unschedulable};
 use super::{Candidate, CandidatePod, DisruptionInput, Exit};
 use crate::model::{HostId, InstanceType, Launch, Name, Offering, Plan, PodSet, Price, Split, WorkloadId, keys};
@@ -12,8 +12,6 @@ use crate::plan::WorkLimit;
 use crate::plan::blast_radius::{self, ByWorkload, ReplicaCounts};
 use crate::plan::provision::SPOT_TYPES;
 
-/// Evicting an ordinary pod is worth this share of what the pool's average pod costs to run.
-const EVICTION_SHARE: f64 = 0.2;
 /// A new node must save this share of its own cost, so that like is never swapped for like.
 const LAUNCH_SHARE: f64 = 0.03;
 /// A pod whose workload goes down while it moves counts as this many.
@@ -21,7 +19,7 @@ const DOWNTIME_WEIGHT: f64 = 4.0;
 
 /// All amounts are in the unit of [`Price`].
 pub(super) struct Gain {
-    /// The saving, less the charges for evictions and new nodes.
+    /// The saving, less the charges for evictions, for the overlap and for new nodes.
     pub before_spread: f64,
     /// If replicas would be more crowded on the whole: one workload that would be, and the charge for all.
     pub crowded: Option<(String, f64)>,
@@ -35,7 +33,7 @@ impl Gain {
 
 /// Puts savings and evictions in the same unit, that of [`Price`].
 pub(super) struct CostModel<'a> {
-    eviction: f64,
+    pub payback: Payback,
     /// What the pool may spend on a smaller blast radius.
     spread_budget: f64,
     replicas: ByWorkload<'a>,
@@ -45,17 +43,9 @@ pub(super) struct CostModel<'a> {
 impl<'a> CostModel<'a> {
     pub fn new(input: &'a DisruptionInput) -> Self {
         let candidates = input.candidates.iter().collect_vec();
-        let pods = candidates.iter().flat_map(|candidate| candidate.reschedulable_pods()).count().max(1) as f64;
-        let fair = FairPrices::new(input);
-        let usual = EVICTION_SHARE * candidates.iter().map(|candidate| fair.of(candidate)).sum::<f64>() / pods;
-        // `Balanced` asks that a command's share of the pool's price be at least half its share of the pool's
-        // disruption cost.
-        let is_balanced = input.pool.disruption.consolidation.is_some_and(|it| it.balanced);
-        let balanced =
-            if is_balanced { 0.5 * cost_of(&candidates).0 as f64 / disruption_cost(&candidates).max(1.0) } else { 0.0 };
         let (hosts, pods) = (&input.snapshot.hosts, input.candidates.iter().flat_map(Candidate::reschedulable_pods));
         Self {
-            eviction: usual.max(balanced),
+            payback: Payback::new(input),
             spread_budget: input.snapshot.policy.objective.spread_budget(cost_of(&candidates)).0 as f64,
             replicas: blast_radius::count(pods.map(|it| &*it.pod.shape), hosts, |_| true),
             host_indexes: hosts.iter().enumerate().map(|(index, host)| (&host.id, index)).collect(),
@@ -70,9 +60,10 @@ impl<'a> CostModel<'a> {
         work_limit: WorkLimit,
     ) -> Result<(Gain, Plan), Unschedulable> {
         let before = cost_of(victims).0 as f64;
-        let most_saved = before - self.eviction * disruption_cost(victims);
+        let most_saved = self.payback.of_removing(victims, true);
         let mut plan = trials.plan(victims, work_limit, Some(Price((most_saved / (1.0 + LAUNCH_SHARE)) as u64)))?;
-        let margin = most_saved - trials.cost(&plan).0 as f64 * (1.0 + LAUNCH_SHARE);
+        let margin = self.payback.of_removing(victims, !plan.launches.is_empty())
+            - trials.cost(&plan).0 as f64 * (1.0 + LAUNCH_SHARE);
         // Whichever offerings the provider picks, the command must still be worth it.
         let leeway = 1.0 + margin.max(0.0) / (plan.cost().0 as f64).max(1.0);
         let swaps_spot = plan.launches.len() >= victims.len()
@@ -145,8 +136,8 @@ pub(super) fn cost_of(candidates: &[&Candidate]) -> Price {
 /// The disruption cost of evicting these nodes' pods, where an ordinary pod counts as one.
 pub(super) fn disruption_cost(candidates: &[&Candidate]) -> f64 {
     let of = |CandidatePod { pod, exit, .. }: &CandidatePod| {
-        let stated =
-            f64::from(pod.eviction.deletion_cost) / 2f64.powi(27) + f64::from(pod.shape.priority) / 2f64.powi(25);
+        let stated = f64::from(pod.deletion_cost.users().unwrap_or(0)) / 2f64.powi(27)
+            + f64::from(pod.shape.priority) / 2f64.powi(25);
         (1.0 + stated).clamp(0.0, 10.0) * if *exit == Exit::Downtime { DOWNTIME_WEIGHT } else { 1.0 }
     };
     candidates.iter().flat_map(|candidate| candidate.reschedulable_pods()).map(of).sum()

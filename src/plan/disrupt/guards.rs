@@ -135,12 +135,16 @@ fn timing(input: &DisruptionInput, candidate: &Candidate, cause: Cause) -> Optio
     let is_served = |shape| own().any(|state| serving_pool(shape, std::slice::from_ref(state)).is_some());
     let has_waiting_pods = || input.snapshot.pending.iter().any(|pods| is_served(&pods.shape));
     let goes_first = input.pool.disruption.terminates_first && cause.is_outdated() && !cause.asks_nobody();
+    let filling = input.outlook.and_then(|it| it.fills_room_in).zip(candidate.claim.status.initialized.done_at());
+    let is_being_filled = || filling.is_some_and(|(takes, since)| input.now.duration_since(since) < takes);
     if candidate.awaited {
         Some("room on it is reserved for pods")
     } else if goes_first && (input.is_in_flux || has_waiting_pods()) {
         Some("it would go before its replacement comes, and its pool is short of nodes already")
     } else if consolidation.is_some_and(|it| input.now.duration_since(candidate.quiet_since) < it.after) {
         Some("its pods changed less than consolidateAfter ago")
+    } else if consolidation.is_some() && is_being_filled() {
+        Some("it is new, and the rising load is about to fill it")
     } else if consolidation.is_some() && !candidate.node.ready {
         Some("it is not Ready")
     } else if consolidation.is_some() && candidate.price.is_none() {

@@ -8,6 +8,7 @@ mod cost_model;
 mod fair_price;
 mod guards;
 mod pace;
+mod payback;
 mod replace;
 #[cfg(test)]
 mod tests;
@@ -25,7 +26,7 @@ pub use self::guards::{annotated, kept_from_consolidation, objection, overrides_
 pub use self::pace::{Availability, Exit, Pace, Shortfall, Step, Undoing};
 use self::trial::Trials;
 use crate::model::{
-    Claim, ClaimId, DisruptionReason, HostId, Node, Plan, Pod, PodSet, Pool, Price, ShapeKey, Snapshot,
+    Claim, ClaimId, DisruptionReason, HostId, Node, Outlook, Plan, Pod, PodSet, Pool, Price, ShapeKey, Snapshot,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -46,6 +47,8 @@ pub struct DisruptionInput {
     pub is_in_flux: bool,
     /// Why the pool can launch no node at all, as the end of a sentence.
     pub why_irreplaceable: Option<String>,
+    /// `None` while the pool's load stands still.
+    pub outlook: Option<Outlook>,
 }
 
 /// A node that might be disrupted.
@@ -68,7 +71,7 @@ pub struct Candidate {
     pub quiet_since: Timestamp,
     /// Why the node is to be replaced whatever that costs, if it is.
     pub outdated: Option<Cause>,
-    /// Why consolidating the node would repeat a move that did not help, if it would.
+    /// Why consolidating the node would repeat a move, if it would: one that did not help, or one of the same pod.
     pub why_futile: Option<String>,
 }
 
@@ -108,6 +111,8 @@ pub struct Command {
     /// Whether the victims go before their replacements come. The plan is then empty.
     pub goes_first: bool,
     pub plan: Plan,
+    /// What a consolidation saves.
+    pub saving: Price,
     /// What the command is for, in words, with the saving.
     pub summary: String,
 }
@@ -117,6 +122,8 @@ pub struct Decision {
     pub next: Option<Command>,
     /// Why each node stays that the pool's policy would remove, or might.
     pub stays: BTreeMap<ClaimId, String>,
+    /// The figures by which a node is not worth consolidating. They change with every search, so no event has them.
+    pub reasoning: BTreeMap<ClaimId, String>,
 }
 
 impl Cause {
@@ -207,11 +214,15 @@ pub fn decide(input: &DisruptionInput) -> Decision {
     let others = candidates(&|candidate| {
         (consolidates && candidate.outdated.is_none() && has_work(candidate)).then_some(Cause::Underutilized)
     });
-    let next = replace::choose(input, outdated, &mut stays).or_else(|| consolidate::choose(input, others, &mut stays));
-    for victim in next.iter().flat_map(|next| &next.victims) {
-        stays.remove(victim);
+    let mut decision = Decision { next: replace::choose(input, outdated, &mut stays), stays, ..Decision::default() };
+    if decision.next.is_none() {
+        decision.next = consolidate::choose(input, others, &mut decision);
     }
-    Decision { next, stays }
+    for victim in decision.next.iter().flat_map(|next| &next.victims) {
+        decision.stays.remove(victim);
+    }
+    decision.reasoning.retain(|id, _| decision.stays.get(id).is_some_and(|why| why == consolidate::NOT_WORTH_IT));
+    decision
 }
 
 /// Plans a command again on newer input, and returns the result if the command still stands.

@@ -183,6 +183,7 @@ fn describe(cause: Cause, victims: &[&Candidate], plan: Option<Plan>) -> Command
         deferred: Default::default(),
         cause,
         goes_first,
+        saving: Default::default(),
         plan,
     }
 }

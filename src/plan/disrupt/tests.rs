@@ -3,8 +3,8 @@ use jiff::SignedDuration;
 use super::*;
 use crate::model::fixtures::{instance_type, pod, replica};
 use crate::model::{
-    Catalog, Consolidation, Host, InstanceType, Labels, PoolState, Protection, Scheduling, Shape, Spec, Toleration,
-    TrueCondition, keys,
+    Catalog, Condition, Consolidation, DeletionCost, Host, InstanceType, Labels, PoolState, Protection, Scheduling,
+    Shape, Spec, Toleration, TrueCondition, keys,
 };
 
 fn types() -> Vec<InstanceType> {
@@ -75,6 +75,7 @@ fn host_of(candidate: &Candidate, labels: Labels, listed: &InstanceType) -> Host
         pods: candidate.pods.iter().map(|it| PodSet { shape: it.pod.shape.clone(), count: 1 }).collect(),
         leaving: Vec::new(),
         open: true,
+        is_deletion_candidate: false,
         barred: BTreeSet::new(),
     }
 }
@@ -170,13 +171,71 @@ fn dear_evictions_outweigh_a_saving() {
     assert_eq!(outcome(&input()), "0 -> medium");
 
     let mut costly = input();
-    costly.candidates[0].pods.iter_mut().for_each(|it| Arc::make_mut(&mut it.pod).eviction.deletion_cost = i32::MAX);
+    costly.candidates[0]
+        .pods
+        .iter_mut()
+        .for_each(|it| Arc::make_mut(&mut it.pod).deletion_cost = DeletionCost::Users(i32::MAX));
     assert_eq!(outcome(&costly), "stay");
+    costly.candidates[0]
+        .pods
+        .iter_mut()
+        .for_each(|it| Arc::make_mut(&mut it.pod).deletion_cost = DeletionCost::Tenons(i32::MAX));
+    assert_eq!(outcome(&costly), "0 -> medium");
+
+    for (percent, expected) in [(0, "0 -> medium"), (80, "0 -> medium"), (100, "stay")] {
+        let mut input = input();
+        Arc::make_mut(&mut input.pool).disruption.eviction_cost = Some(percent);
+        assert_eq!(outcome(&input), expected, "{percent}%");
+    }
 
     let mut balanced = input();
     Arc::make_mut(&mut balanced.pool).disruption.consolidation =
         Some(Consolidation { balanced: true, ..Default::default() });
     assert_eq!(outcome(&balanced), "stay");
+}
+
+/// A half-empty node among full ones, so that the pool wastes an eighth of what its pods need.
+fn moving(turnover: SignedDuration, boot: SignedDuration) -> DisruptionInput {
+    let mut input = fleet(types(), &[("large", &[(4000, 512)]), ("huge", &[CPU; 16]), ("huge", &[CPU; 16])]);
+    for candidate in &mut input.candidates {
+        let claim = Arc::make_mut(&mut candidate.claim);
+        claim.status.initialized = Condition::Done(claim.created_at + boot);
+    }
+    DisruptionInput {
+        outlook: Some(Outlook { turnover, ..Outlook::default() }),
+        now: Timestamp::UNIX_EPOCH + boot,
+        ..input
+    }
+}
+
+#[test]
+fn a_move_must_repay_its_evictions_and_its_overlap_while_the_saving_lasts() {
+    let (minute, hour) = (SignedDuration::from_mins(1), SignedDuration::from_hours(1));
+    let with = |change: &dyn Fn(&mut Outlook)| {
+        let mut input = moving(hour * 8, minute);
+        input.outlook.iter_mut().for_each(change);
+        input
+    };
+    let cases = [
+        ("a load that stands still", DisruptionInput { outlook: None, ..moving(hour, hour) }, "0 -> medium"),
+        ("a slow load", moving(hour * 8, minute), "0 -> medium"),
+        ("a fast load", moving(hour, minute), "stay"),
+        ("a slow boot", moving(hour * 8, minute * 15), "stay"),
+        ("a slow drain", with(&|it| it.drain_time = minute * 15), "stay"),
+        ("savings that did not hold", with(&|it| it.savings_held_for = Some(minute)), "stay"),
+        ("a new node under a rising load", with(&|it| it.fills_room_in = Some(minute)), "stay"),
+    ];
+    for (name, input, expected) in cases {
+        assert_eq!(outcome(&input), expected, "{name}");
+    }
+}
+
+#[test]
+fn a_move_that_is_not_made_has_its_reasoning() {
+    let reasoning = decide(&moving(SignedDuration::from_hours(8), SignedDuration::from_mins(15))).reasoning;
+    let why = &reasoning[&ClaimId { name: "0".into(), ..ClaimId::default() }];
+    assert!(why.starts_with("removing it would save $0.170/h for about 28m as the load moves, less 15m"), "{why}");
+    assert!(why.contains("its 1 eviction(s) are charged $0.06"), "{why}");
 }
 
 #[test]
@@ -236,7 +295,7 @@ fn each_guard_keeps_the_node_and_is_named() {
         let mut input = fleet(types(), &[("large", &[CPU])]);
         let chosen = decide(&input).next.unwrap();
         guard(&mut input);
-        let Decision { next, stays } = decide(&input);
+        let Decision { next, stays, .. } = decide(&input);
         assert_eq!((next, confirm(&input, &chosen)), (None, None), "{expected}");
         assert!(stays.values().exactly_one().unwrap().contains(expected), "{stays:?} lacks {expected}");
     }

@@ -63,8 +63,11 @@ impl<'a> Trials<'a> {
                 state.spread_budget_left = state.spread_budget_left.min(0);
             }
         }
+        // A pod that is moved beside a Job would keep that node from running empty, or would soon be moved again.
+        let spares_transient =
+            self.input.outlook.is_some() && victims.iter().all(|candidate| candidate.outdated.is_none());
         snapshot.hosts.retain_mut(|host| {
-            host.open &= !self.deferred.contains(&host.id);
+            host.open &= !self.deferred.contains(&host.id) && !(spares_transient && host.is_mostly_transient());
             !going.contains(&host.id) || host.vacate(|shape| surging.contains(&shape.key))
         });
         snapshot

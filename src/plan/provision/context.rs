@@ -61,12 +61,13 @@ impl<'a> Context<'a> {
             Self { snapshot, dimensions, topology, offers, pending, unschedulable, open_hosts, wanting, cpu_credits };
 
         // Room on a burstable node costs credits, so such nodes come last. Nodes that have registered come before those
-        // in flight, and fuller ones first, so that emptier ones can go.
+        // in flight. Deletion candidates come after other nodes, and emptier nodes after fuller ones, so that they can go.
         let open = snapshot.hosts.iter().enumerate().filter(|(_, host)| host.open);
         let open_hosts =
             open.map(|(index, host)| (index, dimensions.room_on(host))).sorted_by_cached_key(|(index, room)| {
                 let host = &snapshot.hosts[*index];
-                (context.cpu_credits(host).is_some(), host.node_name.is_none(), room.clone(), &host.id)
+                let is_burstable = context.cpu_credits(host).is_some();
+                (is_burstable, host.node_name.is_none(), host.is_deletion_candidate, room.clone(), &host.id)
             });
         context.open_hosts = open_hosts.collect();
         context

@@ -9,8 +9,9 @@
 //!
 //! Around these, `split` and `pod_groups` add what workloads ask for beyond the scheduler's rules, and
 //! `exclusive_volumes` leaves out pods that cannot run together. `limits` packs tighter where a limit would
-//! leave pods out. `pools` reuses stages 1 and 5 where there are no pods to place.
+//! leave pods out. `ahead` plans again for a load that moves. `pools` reuses stages 1 and 5 where there are no pods to place.
 
+mod ahead;
 mod context;
 mod draft;
 mod exclusive_volumes;
@@ -27,6 +28,7 @@ mod spread;
 
 use std::collections::BTreeMap;
 
+pub use self::ahead::provision_ahead;
 use self::context::Context;
 use self::draft::Draft;
 pub(super) use self::launch::SPOT_TYPES;

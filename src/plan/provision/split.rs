@@ -68,7 +68,8 @@ fn may_be_spot(host: &Host) -> bool {
 }
 
 fn without_spot(shape: &Shape) -> Shape {
-    let mut spec = Spec { stated_node_terms: Some(shape.node_terms.clone()), ..shape.spec().clone() };
+    let stated_node_terms = shape.stated_node_terms.clone().or_else(|| Some(shape.node_terms.clone()));
+    let mut spec = Spec { stated_node_terms, ..shape.spec().clone() };
     if spec.node_terms.is_empty() {
         spec.node_terms.push(Default::default());
     }

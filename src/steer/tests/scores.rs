@@ -80,3 +80,42 @@ fn an_idle_node_of_a_pool_is_not_kept_just_to_part_two_replicas() {
     fixture.bind(&first, "sibling", 0);
     assert_eq!(prioritize(&fixture.reservations, &Objective::default(), &second, &["sibling", "idle"]), [1, 0]);
 }
+
+fn select<'a>(fixture: &mut Fixture, pod: &Pod, offered: &[&'a str]) -> Vec<&'a str> {
+    let pod = &Pod { scheduling: Scheduling::Queued, ..pod.clone() };
+    let mut verdict = fixture.ask(pod, offered, 0);
+    Extender::select(&mut fixture.reservations, &Objective::default(), pod, &mut verdict);
+    verdict.passed
+}
+
+#[test]
+fn a_deletion_candidate_gets_a_pod_only_if_no_other_node_is_offered() {
+    let mut fixture =
+        Fixture::with([node("empty", 8), ExpectedNode { is_deletion_candidate: true, ..node("going", 8) }]);
+    let (resident, pod) = (fixture.pending(&shape("other", 6)), fixture.pending(&shape("web", 1)));
+    fixture.bind(&resident, "going", 0);
+    assert_eq!(select(&mut fixture, &pod, &["going", "empty"]), ["empty"]);
+    assert_eq!(select(&mut fixture, &pod, &["going"]), ["going"]);
+}
+
+#[test]
+fn select_spreads_a_burst_before_any_binding_shows_and_leaves_preferences_to_the_scheduler() {
+    let (offered, web) = (["a", "b", "c"], shape("web", 1));
+    for is_deletion_candidate in [false, true] {
+        let mut fixture = Fixture::with(offered.map(|name| ExpectedNode { is_deletion_candidate, ..node(name, 8) }));
+        let burst = [(); 6].map(|()| fixture.pending(&web));
+        let chosen = burst.each_ref().map(|pod| select(&mut fixture, pod, &offered)).concat();
+        assert_eq!(chosen, ["c", "c", "b", "b", "a", "a"]);
+        let choosy = fixture.pending(&spread_over_zones("choosy"));
+        assert_eq!(select(&mut fixture, &choosy, &offered), offered);
+    }
+}
+
+#[test]
+fn a_pod_that_another_extender_may_have_refused_keeps_all_of_its_nodes() {
+    let mut fixture = Fixture::with([node("a", 8), node("b", 8)]);
+    let unschedulable = fixture.pending(&shape("web", 1));
+    let mut verdict = fixture.ask(&unschedulable, &["a", "b"], 0);
+    Extender::select(&mut fixture.reservations, &Objective::default(), &unschedulable, &mut verdict);
+    assert_eq!(verdict.passed, ["a", "b"]);
+}

@@ -72,6 +72,11 @@ pub fn check_write(world: &World, write: &Write) -> Kept {
             broken(4, "a foreign node is touched".into(), [FOREIGN])
         }
         Write::DeleteInstance(id) if id == FOREIGN => broken(4, "a foreign instance is terminated".into(), [FOREIGN]),
+        Write::SetDeletionCost(pod, Some(_))
+            if pod.deletion_cost.users().is_some() || pod.node().is_some_and(|it| it == FOREIGN) =>
+        {
+            broken(4, format!("{} gets a deletion cost that is not Tenon's to set", pod.name), [pod.name.clone()])
+        }
         Write::DeleteNode(node) => check_claim_is_deleted(world, &node.name),
         Write::DeleteInstance(id) => check_claim_is_deleted(world, id).and_then(|()| check_is_drained(world, id)),
         Write::DeleteClaim(claim) => check_is_replaceable(world, claim),
@@ -165,7 +170,7 @@ fn check_is_replaceable(world: &World, claim: &Claim) -> Kept {
     let requested = |node| {
         workload_pods_on(world, node).filter(|pod| pod.is_live()).map(|pod| world.apps[pod.app].millicpus).sum::<i64>()
     };
-    let others = world.api.nodes.iter().filter(|(name, other)| *name != node && nodes::taints(other).is_empty());
+    let others = world.api.nodes.iter().filter(|(name, other)| *name != node && nodes::is_open(other));
     let room = || {
         others
             .filter_map(|(name, _)| Some(world.cloud.machines.get(name)?.allocatable.cpu - requested(name)))

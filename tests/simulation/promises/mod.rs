@@ -14,7 +14,7 @@ use tenon::model::Name;
 use self::waits::Waits;
 use crate::replica::{LONGEST_LAG, Replica};
 use crate::secs;
-use crate::world::{HAND_WRITTEN, World};
+use crate::world::{HAND_WRITTEN, World, nodes};
 
 /// More decisions than this at one instant are a busy loop.
 const MOST_JOBS_AT_AN_INSTANT: u32 = 2000;
@@ -93,8 +93,18 @@ impl Promises {
     /// The faults have stopped long ago. From now on nothing may be written.
     pub fn expect_stillness(&mut self, world: &World) -> Kept {
         self.must_stand_still = true;
+        if let Some(name) = marked(world) {
+            return broken(8, format!("{name} is still marked for a scale-down in the end"), [name.clone()]);
+        }
         waits::check_is_settled(world)
     }
+}
+
+/// A node that is a deletion candidate, or a pod with a deletion cost of Tenon's.
+pub fn marked(world: &World) -> Option<&Name> {
+    let mut pods = world.api.pods.values().map(|pod| &pod.seen);
+    let node = world.api.nodes.iter().find(|(_, node)| nodes::has_soft_taint(node)).map(|(name, _)| name);
+    node.or_else(|| pods.find(|pod| pod.deletion_cost.tenons().is_some()).map(|pod| &pod.name))
 }
 
 /// Whether the pool's limit may be what keeps a node from being launched.

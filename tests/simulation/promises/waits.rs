@@ -153,9 +153,7 @@ fn of_nodes(world: &World) -> Vec<Wait> {
                 wait(6, &format!("is drained to save money, with {} pods left", pods.len()), STALL_LIMIT);
             }
             Some(_) => {
-                if node
-                    .is_some_and(|node| nodes::taints(node).iter().any(|taint| taint.key == "karpenter.sh/disrupted"))
-                {
+                if node.is_some_and(|node| nodes::has_taint(node, "karpenter.sh/disrupted")) {
                     wait(1, "is closed, and not being drained", CLOSED_LIMIT);
                 }
                 if pods.is_empty() && node.is_some_and(nodes::is_ready) && !has_unready {

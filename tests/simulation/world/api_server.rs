@@ -65,9 +65,10 @@ impl ApiServer {
         self.latest.get(&kind)?.get(key)
     }
 
-    pub fn apply_pool(&mut self, spec: Value) {
+    pub fn apply_pool(&mut self, annotations: &[(&str, &str)], spec: Value) {
+        let annotations = BTreeMap::from_iter(annotations.iter().copied());
         self.pool["spec"] = spec;
-        self.patch_pool(&json!({"metadata": {"name": "default", "uid": "pool"}}));
+        self.patch_pool(&json!({"metadata": {"name": "default", "uid": "pool", "annotations": annotations}}));
     }
 
     pub fn patch_pool(&mut self, patch: &Value) {

@@ -1,6 +1,6 @@
 //! The API server's `pods/binding`, with the webhook in front of it and the kubelet behind it.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tenon::cluster::Cluster;
 use tenon::decide::binding::Verdict;
 use tenon::decide::{Failure, Reply};
@@ -14,6 +14,8 @@ pub struct Bindings {
     pub unreviewed_at: Timestamp,
     /// Each pod that was bound to a node that had no room for it, with that node and whether the leader had its say.
     pub overfilled: Vec<(Name, Name, bool)>,
+    /// How long each pod of a workload has waited for its binding.
+    pub waits: Vec<SignedDuration>,
     pub by_tenon: u64,
     pub redirected: u64,
     pub denied: u64,

@@ -1,4 +1,4 @@
-//! A provider with a dozen instance types in three zones.
+//! A provider with three zones.
 
 use std::collections::BTreeMap;
 
@@ -8,6 +8,7 @@ use tenon::cloud::{Error, LaunchRequest};
 use tenon::model::{
     Catalog, Instance, InstanceState, InstanceType, Labels, Name, Offering, OfferingId, Price, Resources, Taint,
 };
+use tenon::sim::catalog;
 
 use super::volumes::{DRIVER, LISTED_ATTACH_LIMIT};
 use super::{FOREIGN, Fault, World, ZONES};
@@ -16,6 +17,15 @@ use crate::{mins, secs};
 
 /// Each with its GiB and its price for one CPU.
 const FAMILIES: [(&str, i64, f64); 4] = [("c", 2, 0.042), ("g", 3, 0.046), ("m", 4, 0.048), ("r", 8, 0.063)];
+
+/// Which instance types the provider has.
+#[derive(Clone, Copy, Debug)]
+pub enum Types {
+    /// A dozen of up to 8 CPUs, so that a few pods need many nodes.
+    Small,
+    /// EC2's types with these names, at their on-demand prices.
+    Ec2(fn(&str) -> bool),
+}
 
 pub struct Cloud {
     /// By instance ID, which is also the name of the node.
@@ -32,6 +42,7 @@ pub struct Machine {
     pub labels: Labels,
     pub taints: Vec<Taint>,
     pub zone: usize,
+    pub price: Price,
     pub capacity: Resources,
     pub allocatable: Resources,
     /// When its kubelet registers the node. `None` once it has, or if it never will.
@@ -56,36 +67,56 @@ impl Machine {
     }
 }
 
-impl Default for Cloud {
-    fn default() -> Self {
-        let instance_type = |((family, gib, price), cpus): ((&str, i64, f64), i64)| {
-            let offering = |((index, zone), (capacity_type, share)): ((usize, &str), (&str, f64))| Offering {
-                zone: zone.into(),
-                capacity_type: capacity_type.into(),
-                price: Price::from_hourly((price * cpus as f64 + 0.004) * (share + 0.01 * index as f64)).unwrap(),
-                available: true,
-                ..Offering::default()
-            };
-            let amounts = |less_cpu, less_mib: i64| {
-                [("cpu", 1000 * cpus - less_cpu), ("memory", ((cpus * gib) << 30) - (less_mib << 20)), ("pods", 30)]
-            };
-            InstanceType {
-                name: format!("{family}{cpus}").into(),
-                capacity: amounts(0, 0).into_iter().collect(),
-                allocatable: amounts(80, 400).into_iter().collect(),
-                attach_limits: [(DRIVER.into(), LISTED_ATTACH_LIMIT)].into(),
-                offerings: iproduct!(ZONES.into_iter().enumerate(), [("on-demand", 1.0), ("spot", 0.4)])
-                    .map(offering)
-                    .collect(),
-                ..InstanceType::default()
-            }
+fn small_types() -> Vec<InstanceType> {
+    let instance_type = |((family, gib, price), cpus): ((&str, i64, f64), i64)| {
+        let offering = |((index, zone), (capacity_type, share)): ((usize, &str), (&str, f64))| Offering {
+            zone: zone.into(),
+            capacity_type: capacity_type.into(),
+            price: Price::from_hourly((price * cpus as f64 + 0.004) * (share + 0.01 * index as f64)).unwrap(),
+            available: true,
+            ..Offering::default()
         };
-        let catalog = Catalog::from(iproduct!(FAMILIES, [2, 4, 8]).map(instance_type).collect::<Vec<_>>());
-        Self { machines: BTreeMap::new(), duds: None, catalog, launches: 0 }
-    }
+        let amounts = |less_cpu, less_mib: i64| {
+            [("cpu", 1000 * cpus - less_cpu), ("memory", ((cpus * gib) << 30) - (less_mib << 20)), ("pods", 30)]
+        };
+        InstanceType {
+            name: format!("{family}{cpus}").into(),
+            capacity: amounts(0, 0).into_iter().collect(),
+            allocatable: amounts(80, 400).into_iter().collect(),
+            attach_limits: [(DRIVER.into(), LISTED_ATTACH_LIMIT)].into(),
+            offerings: iproduct!(ZONES.into_iter().enumerate(), [("on-demand", 1.0), ("spot", 0.4)])
+                .map(offering)
+                .collect(),
+            ..InstanceType::default()
+        }
+    };
+    iproduct!(FAMILIES, [2, 4, 8]).map(instance_type).collect()
+}
+
+fn ec2_types(is_listed: fn(&str) -> bool) -> Vec<InstanceType> {
+    let instance_type = |InstanceType { name, capacity, allocatable, offerings, .. }| {
+        let price = Vec::into_iter(offerings).map(|it: Offering| it.price).max().unwrap();
+        let offering = |zone: &str| Offering {
+            zone: zone.into(),
+            capacity_type: "on-demand".into(),
+            price,
+            available: true,
+            ..Offering::default()
+        };
+        InstanceType { name, capacity, allocatable, offerings: ZONES.map(offering).into(), ..InstanceType::default() }
+    };
+    catalog::load(None).unwrap().types.into_iter().filter(|it| is_listed(&it.name)).map(instance_type).collect()
 }
 
 impl Cloud {
+    pub fn new(types: Types) -> Self {
+        let types = match types {
+            Types::Small => small_types(),
+            Types::Ec2(is_listed) => ec2_types(is_listed),
+        };
+        Self { machines: BTreeMap::new(), duds: None, catalog: Catalog::from(types), launches: 0 }
+    }
+
     pub fn note_dud(&mut self, now: Timestamp) {
         let first = self.duds.filter(|(_, last)| now < *last + mins(120)).map_or(now, |(first, _)| first);
         self.duds = Some((first, now));
@@ -146,7 +177,7 @@ pub fn launch(world: &mut World, request: &LaunchRequest) -> Result<Instance, Er
 }
 
 pub fn terminate(world: &mut World, id: &str) {
-    let (now, takes) = (world.now, secs(world.rng.i64(3..40)));
+    let (now, takes) = (world.now, secs(world.rng.i64(world.setup.delays.termination.clone())));
     if let Some(machine) = world.cloud.machines.get_mut(id).filter(|it| it.instance.state != InstanceState::Terminating)
     {
         (machine.instance.state, machine.ends_at, machine.registers_at) =
@@ -162,7 +193,7 @@ pub fn add_foreign_instance(world: &mut World) {
 }
 
 fn machine(world: &mut World, id: Name, offering: &OfferingId) -> Machine {
-    let (listed, _) = world.cloud.catalog.find(offering).unwrap();
+    let (listed, &Offering { price, .. }) = world.cloud.catalog.find(offering).unwrap();
     let mut labels = offering.labels();
     labels.insert("kubernetes.io/hostname".into(), id.clone());
     let mut allocatable = listed.allocatable.clone();
@@ -183,9 +214,10 @@ fn machine(world: &mut World, id: Name, offering: &OfferingId) -> Machine {
         labels,
         taints: Vec::new(),
         zone: zone_of(offering),
+        price,
         capacity: listed.capacity.clone(),
         allocatable,
-        registers_at: Some(world.now + secs(world.rng.i64(30..90))),
+        registers_at: Some(world.now + secs(world.rng.i64(world.setup.delays.boot.clone()))),
         down: None,
         ends_at: None,
         is_doomed: false,

@@ -22,7 +22,7 @@ pub fn step(world: &mut World) {
         }
         let is_late = controller == Controller::LateDaemonSet;
         let is_wanted_on = |name: &Name| {
-            let is_open = world.api.nodes.get(name).is_some_and(|it| nodes::taints(it).is_empty() && !is_deleted(it));
+            let is_open = world.api.nodes.get(name).is_some_and(|it| nodes::is_open(it) && !is_deleted(it));
             is_open && !(is_late && name == FOREIGN)
         };
         let own = || world.api.pods.values().filter(|pod| pod.app == index);

@@ -101,7 +101,8 @@ impl Faults {
 
 impl World {
     pub fn new(setup: Setup, apps: Vec<App>, rng: Rng) -> Self {
-        let (api, cloud, claims, scheduler, bindings, faults, trace) = Default::default();
+        let (api, claims, scheduler, bindings, faults, trace) = Default::default();
+        let cloud = Cloud::new(setup.types);
         let mut world = Self {
             now: MIDNIGHT,
             rng,
@@ -117,8 +118,15 @@ impl World {
             pool_edited_at: MIDNIGHT,
         };
         world.apply_pool();
-        cloud::add_foreign_instance(&mut world);
         volumes::add_classes(&mut world);
+        if world.setup.has_strangers {
+            world.add_strangers();
+        }
+        world
+    }
+
+    fn add_strangers(&mut self) {
+        cloud::add_foreign_instance(self);
         let spec = json!({
             "nodeClassRef": class(),
             "requirements": [{"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["on-demand"]}],
@@ -126,8 +134,7 @@ impl World {
             "expireAfter": "5h",
         });
         let claim = json!({"metadata": {"name": HAND_WRITTEN}, "spec": spec});
-        world.api.create_claim(serde_json::from_value(claim).unwrap(), MIDNIGHT);
-        world
+        self.api.create_claim(serde_json::from_value(claim).unwrap(), MIDNIGHT);
     }
 
     pub fn has(&self, fault: Fault) -> bool {
@@ -215,7 +222,7 @@ impl World {
     pub fn apply_pool(&mut self) {
         let setup = &self.setup;
         self.pool_edited_at = self.now;
-        self.api.apply_pool(json!({
+        self.api.apply_pool(setup.pool_annotations, json!({
             "template": {
                 "metadata": {"labels": {"image": self.now.as_second().to_string()}},
                 "spec": {

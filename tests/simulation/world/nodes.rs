@@ -14,9 +14,9 @@ use super::cloud::Machine;
 use super::volumes::DRIVER;
 use crate::secs;
 
-const READY_AFTER: SignedDuration = secs(8);
 /// How long the node controller waits for a kubelet's heartbeat.
 const MONITOR_GRACE: SignedDuration = secs(45);
+const PREFER_NO_SCHEDULE: &str = "PreferNoSchedule";
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
 const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 
@@ -34,7 +34,9 @@ pub fn step(world: &mut World) {
     for (name, node) in &world.api.nodes {
         let machine = world.cloud.machines.get(name);
         let status = match machine {
-            Some(machine) if machine.is_up(now) && node.creation_timestamp().unwrap().0 + READY_AFTER <= now => {
+            Some(machine)
+                if machine.is_up(now) && node.creation_timestamp().unwrap().0 + world.setup.delays.ready <= now =>
+            {
                 Some("True")
             }
             Some(machine) if machine.is_up(now) || now < machine.down.unwrap().0 + MONITOR_GRACE => None,
@@ -65,8 +67,21 @@ pub fn unreachable_since(node: &Node) -> Option<Timestamp> {
     Some(ready(node)).filter(|it| it.status == "Unknown").map(|it| it.last_transition_time.as_ref().unwrap().0)
 }
 
-pub fn taints(node: &Node) -> &[Taint] {
+fn taints(node: &Node) -> &[Taint] {
     node.spec.as_ref().and_then(|spec| spec.taints.as_deref()).unwrap_or_default()
+}
+
+pub fn has_taint(node: &Node, key: &str) -> bool {
+    taints(node).iter().any(|taint| taint.key == key)
+}
+
+/// Whether no taint keeps pods off the node.
+pub fn is_open(node: &Node) -> bool {
+    taints(node).iter().all(|taint| taint.effect == PREFER_NO_SCHEDULE)
+}
+
+pub fn has_soft_taint(node: &Node) -> bool {
+    taints(node).iter().any(|taint| taint.effect == PREFER_NO_SCHEDULE)
 }
 
 fn set_ready(node: &mut Node, status: &str, now: Timestamp) {

@@ -36,6 +36,10 @@ impl Pod {
         if let Scheduling::Bound(node) = &self.seen.scheduling { Some(node) } else { None }
     }
 
+    pub fn deletion_cost(&self) -> i32 {
+        self.seen.deletion_cost.users().or(self.seen.deletion_cost.tenons()).unwrap_or(0)
+    }
+
     pub fn is_live(&self) -> bool {
         self.seen.deleted_at.is_none()
     }
@@ -48,12 +52,16 @@ impl Pod {
 pub fn bind(world: &mut World, uid: &str, node: &Name) {
     volumes::provide(world, uid, world.cloud.machines.get(node).map(|machine| machine.zone));
     let (app, now) = (world.api.pods[uid].app, world.now);
+    if !world.apps[app].controller.is_per_node() {
+        world.bindings.waits.push(now.duration_since(world.api.pods[uid].created_at));
+    }
     let takes =
         if world.has(Fault::SlowStart(app)) { secs(world.rng.i64(100..400)) } else { world.apps[app].starts_in };
     let never_ready_until = world.faults.end_of(|fault| fault == Fault::NeverReady(app));
     // A pod that never turns ready either crashes, or has an image that cannot be pulled.
     let phase = if never_ready_until > now && world.rng.bool() { Phase::Pending } else { Phase::Running };
-    let runs_for = (world.apps[app].controller == Controller::Job).then(|| mins(world.rng.i64(5..50)));
+    let runs_for =
+        (world.apps[app].controller == Controller::Job).then(|| secs(world.rng.i64(world.apps[app].runs_for.clone())));
     world.api.edit_pod(uid, |pod| {
         (pod.seen.scheduling, pod.seen.phase, pod.seen.awaited_node) = (Scheduling::Bound(node.clone()), phase, None);
         (pod.started_at, pod.exits_at) = (Some(never_ready_until.max(now + takes)), runs_for.map(|time| now + time));
@@ -66,7 +74,11 @@ pub fn delete(world: &mut World, uid: &Name) {
     if pod.node().is_none() {
         world.api.remove_pod(uid);
     } else if pod.is_live() {
-        let takes = if world.has(Fault::SlowStop(pod.app)) { GRACE_PERIOD } else { secs(world.rng.i64(1..10)) };
+        let takes = if world.has(Fault::SlowStop(pod.app)) {
+            GRACE_PERIOD
+        } else {
+            secs(world.rng.i64(world.setup.delays.pod_stop.clone()))
+        };
         world
             .api
             .edit_pod(uid, |pod| (pod.seen.deleted_at, pod.exits_at) = (Some(now + GRACE_PERIOD), Some(now + takes)));

@@ -7,7 +7,6 @@ use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use tenon::cluster::Cluster;
 use tenon::model::{Name, Scheduling};
-use tenon::steer;
 use tenon::store::{Event, Kind};
 
 use super::pods::{self, Pod};
@@ -94,30 +93,20 @@ pub fn bind(world: &mut World, mut leader: Option<&mut Cluster>) {
 
 fn schedule(world: &mut World, pod: &Pod, mut extender: Option<&mut Cluster>) {
     let (uid, now, by_node) = (&pod.seen.uid, world.now, pods_by_node(world, pod));
+    let zones = zones_within_skew(world, pod, &by_node);
     let fitting = by_node
         .iter()
+        .filter(|(node, _)| world.cloud.machines.get(*node).is_some_and(|machine| zones.contains(&machine.zone)))
         .filter_map(|(node, others)| Some((node.clone(), free_share(world, pod, node, others)?)))
         .collect_vec();
     let mut passed = fitting.iter().map(|(node, _)| node.as_str()).collect_vec();
-    let mut scores = vec![0; passed.len()];
     if let Some(cluster) = extender.as_mut().filter(|_| !passed.is_empty()) {
-        passed = cluster.filter(&pod.seen, passed, now).passed;
-        if cluster.view().may_steer(now) {
-            scores = steer::prioritize(
-                &cluster.view().reservations,
-                &cluster.view().config.policy.objective,
-                &pod.seen,
-                &passed,
-            );
-        }
+        passed = cluster.select(&pod.seen, passed, now).passed;
     }
-    // The scheduler's own score prefers the emptiest node, and the extender's weight outvotes it.
-    let own_score = |node: &str| fitting.iter().find(|(name, _)| name == node).unwrap().1;
-    let best = passed
-        .iter()
-        .zip(scores)
-        .max_by_key(|(node, score)| (*score, own_score(node)))
-        .map(|(node, _)| Name::from(*node));
+    // The scheduler's own scores prefer a node without a soft taint, and then the emptiest.
+    let passed = fitting.iter().filter(|(node, _)| passed.contains(&node.as_str()));
+    let best = passed.max_by_key(|(node, free)| (!nodes::has_soft_taint(&world.api.nodes[node]), free));
+    let best = best.map(|(node, _)| node.clone());
     if let Some(node) = best {
         let after = world.scheduler.binding.back().map_or(now, |(.., at)| now.max(*at));
         let at = if world.has(Fault::SlowScheduler) { after + SLOW_BINDING } else { after };
@@ -140,7 +129,7 @@ fn schedule(world: &mut World, pod: &Pod, mut extender: Option<&mut Cluster>) {
     let nominated = if is_vetoed || pod.meant_for.is_some() { None } else { preempt(world, pod) };
     let scheduling = nominated.map_or(Scheduling::Unschedulable, Scheduling::Nominated);
     // The scheduler's message counts the nodes that each of its reasons applies to.
-    let open = world.api.nodes.values().filter(|node| nodes::taints(node).is_empty()).count();
+    let open = world.api.nodes.values().filter(|node| nodes::is_open(node)).count();
     let verdict = (world.api.nodes.len() << 16 | open << 8 | fitting.len()) as u32;
     if pod.seen.scheduling != scheduling {
         world.note(format!("{} is {scheduling:?}", pod.seen.name));
@@ -151,6 +140,22 @@ fn schedule(world: &mut World, pod: &Pod, mut extender: Option<&mut Cluster>) {
     if let Some(machine) = pod.meant_for.as_ref().and_then(|node| world.cloud.machines.get_mut(node)) {
         machine.has_lacked_room = true;
     }
+}
+
+/// The zones in which the pod would keep its app's spread. A zone without a node does not count.
+fn zones_within_skew(world: &World, pod: &Pod, by_node: &BTreeMap<Name, Vec<&Pod>>) -> Vec<usize> {
+    let is_counted = |other: &&&Pod| world.apps[pod.app].is_spread && other.app == pod.app && other.is_live();
+    let counts = by_node.iter().filter_map(|(node, others)| {
+        Some((world.cloud.machines.get(node)?.zone, others.iter().filter(is_counted).count()))
+    });
+    counts
+        .into_grouping_map()
+        .sum()
+        .into_iter()
+        .min_set_by_key(|(_, count)| *count)
+        .into_iter()
+        .map(|it| it.0)
+        .collect()
 }
 
 /// Deletes the fewest pods of lower priority that make room, and returns their node.
@@ -204,7 +209,7 @@ pub fn overfills(world: &World, pod: &Pod, node: &Name) -> bool {
 
 /// The percentage of the node's CPU that is left with the pod on it. `None` if the pod cannot go there.
 fn free_share(world: &World, pod: &Pod, node: &str, others: &[&Pod]) -> Option<i64> {
-    room_left(world, pod, node, others).filter(|_| nodes::taints(&world.api.nodes[node]).is_empty())
+    room_left(world, pod, node, others).filter(|_| nodes::is_open(&world.api.nodes[node]))
 }
 
 /// The same without regard to taints, which may come at any moment.

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
@@ -50,11 +51,17 @@ pub struct App {
     pub millicpus: i64,
     pub mib: i64,
     pub starts_in: SignedDuration,
+    /// How many seconds the pods of a Job take.
+    pub runs_for: Range<i64>,
     pub priority: i32,
     pub zone: Option<usize>,
     pub volume: Option<Volume>,
     pub is_one_per_node: bool,
+    /// A hard topology spread over the zones, with a `maxSkew` of 1.
+    pub is_spread: bool,
     pub is_protected: bool,
+    /// Whether its owner gives every other pod a deletion cost.
+    pub sets_deletion_costs: bool,
     /// A PodDisruptionBudget with `maxUnavailable: 1`.
     pub has_budget: bool,
     /// Whether the requests come from a LimitRange, and so are not in the template.
@@ -114,6 +121,9 @@ impl App {
             is_one_per_node,
             is_protected,
             has_budget,
+            runs_for: 300..3000,
+            is_spread: false,
+            sets_deletion_costs: false,
             has_default_requests: false,
             volume: None,
             wanted,
@@ -179,6 +189,12 @@ impl App {
             pod["spec"]["affinity"] =
                 json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
         }
+        if self.is_spread {
+            pod["spec"]["topologySpreadConstraints"] = json!([{
+                "maxSkew": 1, "topologyKey": keys::ZONE, "whenUnsatisfiable": "DoNotSchedule",
+                "labelSelector": {"matchLabels": {"app": self.name}},
+            }]);
+        }
         if self.is_protected {
             pod["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"] = json!("true");
         }
@@ -234,6 +250,9 @@ pub fn create(world: &mut World, index: usize, revision: u32, ordinal: Option<us
         let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}});
         manifest["spec"]["affinity"] = json!({"nodeAffinity": required});
     }
+    if app.sets_deletion_costs && serial % 2 == 0 {
+        manifest["metadata"]["annotations"]["controller.kubernetes.io/pod-deletion-cost"] = json!("7");
+    }
     let seen = decode::<PodObject>(&manifest).unwrap().to_model().unwrap();
     let uid = seen.uid.clone();
     world.api.put_pod(Pod {
@@ -252,13 +271,17 @@ pub fn create(world: &mut World, index: usize, revision: u32, ordinal: Option<us
     uid
 }
 
-/// As a ReplicaSet does, which scales away the pods first that have come least far.
+/// As a ReplicaSet does. It scales away the pods first that have come least far, then those with the lowest deletion
+/// cost, those with the most replicas beside them, and the newest.
 fn keep(replicas: usize, revision: u32, pods: &[&Pod]) -> Orders {
     let live = || pods.iter().filter(|pod| pod.is_live() && pod.revision == revision && pod.detached_at.is_none());
     let count = live().count();
     let surplus = live()
         .take_while(|_| count > replicas)
-        .sorted_by_key(|pod| Reverse((pod.seen.ready, pod.node().is_some())))
+        .sorted_by_cached_key(|pod| {
+            let beside = pods.iter().filter(|other| other.is_live() && other.node() == pod.node()).count();
+            (Reverse((pod.seen.ready, pod.node().is_some(), pod.deletion_cost())), beside, pod.created_at)
+        })
         .skip(replicas);
     Orders {
         create: vec![(revision, None); replicas.saturating_sub(count)],
