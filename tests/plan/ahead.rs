@@ -43,7 +43,7 @@ fn a_rising_load_gets_a_node_with_room_for_its_next_pods() {
 
 #[test]
 fn no_device_is_bought_ahead_for_pods_that_want_none() {
-    let mut with_gpu = instance_type("gpu", 4, 16, 0.20);
+    let mut with_gpu = instance_type("gpu", 4, 16, 0.26);
     with_gpu.allocatable.set(GPU, 1);
     let mut snapshot =
         running(pool("default").types([instance_type("small", 2, 8, 0.10), with_gpu]), 100, [pods("api", 1, 2000)]);

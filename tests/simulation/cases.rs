@@ -69,7 +69,7 @@ fn a_consolidated_node_waits_for_a_job_that_a_slow_scheduler_has_sent_to_it() {
     let apps = vec![
         one_per_node(app("ballast", Controller::Deployment, 2, 5000)),
         one_per_node(app("web", Controller::Deployment, 2, 2000)),
-        App { wanted: 0, ..App::new("ahead", Controller::Deployment, 1, 1, 1, secs(10)) },
+        App { wanted: 0, priority: 1, ..App::new("ahead", Controller::Deployment, 1, 1, 1, secs(10)) },
         one_per_node(App { wanted: 0, ..app("job", Controller::Job, 2, 2000) }),
     ];
     let events = [

@@ -18,6 +18,8 @@ use crate::{calls, mins, secs};
 const SETTLES_IN: SignedDuration = mins(5 * 60);
 /// The longest that Tenon takes to see that a load has stopped moving.
 const STANDS_STILL_IN: SignedDuration = mins(19 * 60);
+/// A move, the hour for which its pods are left alone, and another move.
+const LAST_MOVES_TAKE: SignedDuration = mins(150);
 const STILL_FOR: SignedDuration = mins(60);
 /// While nothing changes, the world's controllers are run only this often.
 const QUIET_STEP: SignedDuration = secs(5);
@@ -58,7 +60,7 @@ impl Day {
             settled_by = settled_by.max(self.after_forced_expiry(next));
             // The last moves come once Tenon has seen that the load stands still, and has taken its marks back.
             if promises::marked(&self.world).is_some() && next <= self.end + STANDS_STILL_IN {
-                settled_by = settled_by.max(next + SETTLES_IN);
+                settled_by = settled_by.max(next + LAST_MOVES_TAKE);
             }
             self.run_until(next)?;
         }

@@ -140,6 +140,7 @@ impl Leader {
                 patches.iter().flatten().for_each(|patch| json_patch::merge(object, patch));
             }),
             Write::BindPod(..) | Write::AnnounceBinding(..) => panic!("the released roles allow no binding"),
+            Write::SetDeletionCost(..) => panic!("the load of a recording does not move"),
             Write::AddClaimFinalizer(claim) => panic!("the finalizer of {} is not recognized", claim.id),
             Write::DeleteClaim(claim) => {
                 self.steps.push(Step::DeleteClaim(claim.id.to_string()));

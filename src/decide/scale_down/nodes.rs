@@ -22,7 +22,7 @@ const FIXED_POD: f64 = 3.0;
 const PINNING_POD: f64 = 1000.0;
 /// Newer nodes go first, since the load that came last tends to go first. This bounds how much a node's age counts.
 const LEAST_AGE: f64 = 0.05;
-/// What has been chosen stays so until another choice takes less than this share of the effort. That keeps the writes few.
+/// To keep the writes few, a choice stands until another takes less than this share of its effort.
 pub(super) const CLEARLY_LESS: f64 = 0.5;
 /// The share of a pool that is made to run empty beyond the room that it has spare, so that nodes get a head start.
 const HEAD_START: f64 = 0.15;
@@ -59,7 +59,7 @@ pub(super) fn rank<'a>(
     let place =
         |node: &Node, effort: f64| (effort * if node.is_deletion_candidate { CLEARLY_LESS } else { 1.0 }).to_bits();
     let (mut queue, mut ranked) = (BTreeSet::from_iter((0..removable.len()).map(|index| (0, index))), Vec::new());
-    // An effort only grows as other nodes are chosen, so it is enough to look again at the node whose turn it seems to be.
+    // An effort only grows as other nodes are chosen, so only the node whose turn it seems to be needs another look.
     while let Some((last_place, index)) = queue.pop_first() {
         let (node, info, for_each_pod) = removable[index];
         let effort = for_each_pod * weight_of_pods(info, &going);

@@ -1,10 +1,10 @@
 //! The order in which a ReplicaSet should delete its pods: from the nodes that are to go first.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::Efforts;
 use super::balance::Balance;
 use super::nodes::CLEARLY_LESS;
 use crate::decide::Inputs;
@@ -22,7 +22,7 @@ struct Replica<'a> {
     effort: f64,
 }
 
-/// The pods that the ReplicaSet should delete first, in that order. `efforts` has those of the nodes, by their names.
+/// The pods that the ReplicaSet should delete first, in that order.
 ///
 /// `shrinks_by` is the share of its pods that the ReplicaSet may give up at once. If it is `None`, no scale-down is
 /// near, and the pods that have a turn keep it unless that does harm.
@@ -30,7 +30,7 @@ pub(super) fn deletion_order<'a>(
     Inputs { config, store, .. }: Inputs<'a>,
     replica_set: &Name,
     shrinks_by: Option<f64>,
-    efforts: &HashMap<&Name, f64>,
+    efforts: &Efforts,
 ) -> Vec<&'a Arc<Pod>> {
     let pods = || store.pods.of_owner(replica_set).filter(|pod| pod.is_live_workload());
     // Any cost of Tenon's would change the order that the workload's owner has asked for.

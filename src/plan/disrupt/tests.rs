@@ -235,7 +235,7 @@ fn a_move_that_is_not_made_has_its_reasoning() {
     let reasoning = decide(&moving(SignedDuration::from_hours(8), SignedDuration::from_mins(15))).reasoning;
     let why = &reasoning[&ClaimId { name: "0".into(), ..ClaimId::default() }];
     assert!(why.starts_with("removing it would save $0.170/h for about 28m as the load moves, less 15m"), "{why}");
-    assert!(why.contains("its 1 eviction(s) are charged $0.06"), "{why}");
+    assert!(why.contains("its 1 eviction(s) are charged $0.051/h"), "{why}");
 }
 
 #[test]

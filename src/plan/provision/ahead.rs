@@ -22,7 +22,7 @@ const LASTING: &str = "lasting";
 const TRANSIENT: &str = "transient";
 /// In a large pool, a share of the pool would be far more than the next few steps of the load.
 const MOST_TIMES_LAUNCHED: f64 = 8.0;
-/// Keeping pods apart, and the mix of the expected ones, may make a plan this much dearer.
+/// How many times as much a plan may cost for what it holds, to keep pods apart or for the mix of the expected ones.
 const MOST_COST_FACTOR: f64 = 1.5;
 /// Transient pods that are less than this share of their pool leave a gap that is cheaper than a node of their own.
 const LEAST_SHARE_APART: f64 = 0.05;

@@ -61,7 +61,8 @@ impl<'a> Context<'a> {
             Self { snapshot, dimensions, topology, offers, pending, unschedulable, open_hosts, wanting, cpu_credits };
 
         // Room on a burstable node costs credits, so such nodes come last. Nodes that have registered come before those
-        // in flight. Deletion candidates come after other nodes, and emptier nodes after fuller ones, so that they can go.
+        // in flight. Deletion candidates come after other nodes, and emptier nodes after fuller ones, so that
+        // they can go.
         let open = snapshot.hosts.iter().enumerate().filter(|(_, host)| host.open);
         let open_hosts =
             open.map(|(index, host)| (index, dimensions.room_on(host))).sorted_by_cached_key(|(index, room)| {

@@ -9,7 +9,8 @@
 //!
 //! Around these, `split` and `pod_groups` add what workloads ask for beyond the scheduler's rules, and
 //! `exclusive_volumes` leaves out pods that cannot run together. `limits` packs tighter where a limit would
-//! leave pods out. `ahead` plans again for a load that moves. `pools` reuses stages 1 and 5 where there are no pods to place.
+//! leave pods out. `ahead` plans again for a load that moves.
+//! `pools` reuses stages 1 and 5 where there are no pods to place.
 
 mod ahead;
 mod context;

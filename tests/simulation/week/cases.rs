@@ -43,7 +43,8 @@ fn a_falling_load_empties_its_nodes_by_itself_and_the_marks_go_once_it_stands_st
         assert!(tally.marks < 60, "{tally:?}");
         let while_falling = tally.evictions - before;
         let (world, _) = day.until(mins(45));
-        assert_eq!((promises::marked(world), world.api.nodes.len()), (None, 4));
+        let cpus: i64 = world.cloud.machines.values().map(|machine| machine.capacity.cpu / 1000).sum();
+        assert_eq!((promises::marked(world), cpus), (None, 32));
         while_falling
     });
     assert!(evictions[0] * 2 < evictions[1], "{evictions:?}");
