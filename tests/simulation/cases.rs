@@ -83,7 +83,8 @@ fn a_consolidated_node_waits_for_a_job_that_a_slow_scheduler_has_sent_to_it() {
     assert!(tally.evictions > 0 && serving(world, 3) == 0, "a node is drained before the Job's pods are bound");
     assert_eq!(fleet(world), ["c4", "c4", "c8", "c8"]);
     let (world, _) = day.until(mins(15));
-    assert_eq!((fleet(world), serving(world, 3)), (vec!["c8", "c8"], 2));
+    // The small node has a pod that has just been moved.
+    assert_eq!((fleet(world), serving(world, 3)), (vec!["c4", "c8", "c8"], 2));
 }
 
 #[test]

@@ -39,7 +39,7 @@ pub enum Problem {
         count: u32,
         why_idle: Option<String>,
     },
-    Move(DisruptionInput, Box<Command>, Option<Baseline>),
+    Move(Box<DisruptionInput>, Box<Command>, Option<Baseline>),
 }
 
 #[derive(Debug, Default)]
@@ -79,7 +79,7 @@ impl Problem {
             }
             Demand::Move { pool, command } => {
                 let unchanged = inputs.store.pools.get(&pool.id).filter(|current| **current == pool)?;
-                Self::Move(disruption::input(inputs, unchanged)?, command, Baseline::of(inputs, unchanged))
+                Self::Move(disruption::input(inputs, unchanged)?.into(), command, Baseline::of(inputs, unchanged))
             }
         })
     }

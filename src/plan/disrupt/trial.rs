@@ -67,7 +67,8 @@ impl<'a> Trials<'a> {
         let spares_transient =
             self.input.outlook.is_some() && victims.iter().all(|candidate| candidate.outdated.is_none());
         snapshot.hosts.retain_mut(|host| {
-            host.open &= !self.deferred.contains(&host.id) && !(spares_transient && host.is_mostly_transient());
+            let is_spared = spares_transient && host.is_mostly_transient();
+            host.open &= !is_spared && !self.deferred.contains(&host.id);
             !going.contains(&host.id) || host.vacate(|shape| surging.contains(&shape.key))
         });
         snapshot
