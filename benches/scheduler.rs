@@ -1,9 +1,11 @@
 //! What the extender and the binding webhook cost kube-scheduler: `cargo bench --bench scheduler`.
+//! Arguments name the cases to run by their numbers.
 //!
 //! On a real control plane, each scheduler starts with a full queue, and is timed from its first binding to its last.
 
 use std::time::{Duration, Instant};
 
+use anyhow::Context;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::{DeleteParams, ListParams};
@@ -57,7 +59,9 @@ async fn main() -> anyhow::Result<()> {
     println!("{NODES} nodes; pods a second in {ROUNDS} rounds");
     let extenders = sandbox.scheduler_config().await?["extenders"].take();
     let webhooks = sandbox.registration("webhooks").await?;
-    for (index, (label, limit, percentage, has_extender, has_webhook)) in CASES.into_iter().enumerate() {
+    let asked: Vec<usize> = std::env::args().filter_map(|argument| argument.parse().ok()).collect();
+    for index in if asked.is_empty() { (0..CASES.len()).collect() } else { asked } {
+        let (label, limit, percentage, has_extender, has_webhook) = *CASES.get(index).context("no such case")?;
         if has_webhook {
             sandbox.control_plane.apply(&webhooks).await?;
         } else {
@@ -73,7 +77,7 @@ async fn main() -> anyhow::Result<()> {
         for _ in 0..ROUNDS {
             rates.push(timeout(PATIENCE, pods_per_second(&sandbox, &name, config.clone(), limit.pods)).await??);
         }
-        println!("  {:>4} calls a second, {label:<40}{rates:.1?}", limit.qps);
+        println!("  {index}: {:>4} calls a second, {label:<40}{rates:.1?}", limit.qps);
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! The timings that depend on one another. One that stands alone is beside the code that uses it.
 
+use itertools::Itertools;
 use jiff::SignedDuration;
 
 use super::Backoff;
@@ -48,3 +49,9 @@ pub const LEASE_RENEW_DEADLINE: SignedDuration = LEASE_DURATION.saturating_sub(S
 /// For a call to the API server or the provider that has failed.
 pub const CALL_BACKOFF: Backoff =
     Backoff { first: SignedDuration::from_millis(250), longest: SignedDuration::from_secs(10) };
+
+/// Of an even number of times, the lower of the two middle ones.
+pub fn median(times: impl Iterator<Item = SignedDuration>) -> Option<SignedDuration> {
+    let sorted = times.sorted().collect_vec();
+    sorted.get(sorted.len().checked_sub(1)? / 2).copied()
+}

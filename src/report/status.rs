@@ -100,7 +100,7 @@ impl<'a> Row<'a> {
     /// Without its price.
     fn to_node(&self) -> report::Node {
         let Self { asset, allocatable, bound, reserved } = self;
-        let requested: Resources = bound.iter().map(|pods| pods.shape.requests.times(pods.count)).sum();
+        let requested = PodSet::requests(bound.iter());
         let label = |key| asset.node.as_ref()?.labels.label(key).map(Name::from);
         let (instance_type, zone, capacity_type) = match asset.offering() {
             Some(it) => (Some(it.instance_type), Some(it.zone), Some(it.capacity_type)),

@@ -8,14 +8,14 @@ use super::node_info::BoundPods;
 use super::replicas::ReplicasByNode;
 use super::summary::{NodeKey, NodeSummary, Summaries};
 use super::{ExpectedNode, NodeInfo, PodCounts};
-use crate::model::{CopyOnWrite, Host, HostId, Name, Pod, Shape, ShapeKey};
+use crate::model::{CopyOnWrite, Host, HostId, Name, Pod, Shape, ShapeKey, ShardedMap};
 
 /// The hash maps serve lookups alone. Whatever is iterated is ordered, so that decisions do not depend on hashing.
 #[derive(Clone, Debug, Default)]
 pub struct Nodes {
-    infos: CopyOnWrite<HashMap<HostId, CopyOnWrite<NodeInfo>>>,
+    infos: ShardedMap<HostId, CopyOnWrite<NodeInfo>>,
     ids: CopyOnWrite<BTreeSet<HostId>>,
-    by_name: CopyOnWrite<HashMap<Name, HostId>>,
+    by_name: ShardedMap<Name, HostId>,
     summaries: CopyOnWrite<Summaries>,
     /// Pods on nodes that are not known, since the watches run apart.
     on_unknown_nodes: CopyOnWrite<HashMap<Name, BoundPods>>,
@@ -24,8 +24,8 @@ pub struct Nodes {
     with_headroom: CopyOnWrite<BTreeSet<HostId>>,
     disrupting: CopyOnWrite<BTreeSet<HostId>>,
     /// How many pods of each shape are bound, and not terminating.
-    pods_per_shape: CopyOnWrite<HashMap<ShapeKey, u32>>,
-    replicas: CopyOnWrite<ReplicasByNode>,
+    pods_per_shape: ShardedMap<ShapeKey, u32>,
+    replicas: ReplicasByNode,
     /// Where the pods that keep a share off spot are bound, so that no call has to search every node for them.
     with_spot_share: CopyOnWrite<BTreeMap<ShapeKey, PodsByNode>>,
 }
@@ -155,9 +155,9 @@ impl Nodes {
     /// Counts a bound pod in the indexes by shape. Returns its host, whose [`BoundPods`] must count it too.
     pub(super) fn count_bound(&mut self, pod: &Pod, node: &Name, is_present: bool) -> Option<HostId> {
         if pod.deleted_at.is_none() {
-            let before = self.pods_per_shape.remove(&pod.shape.key).unwrap_or(0);
+            let before = self.pods_per_shape.get(&pod.shape.key).copied().unwrap_or(0);
             let pods = before.saturating_add_signed(if is_present { 1 } else { -1 });
-            self.pods_per_shape.extend((pods > 0).then_some((pod.shape.key, pods)));
+            self.pods_per_shape.put(&pod.shape.key, (pods > 0).then_some(pods));
             self.replicas.count(&pod.shape, NodeKey::of(node), is_present);
             if pod.shape.split.is_some() {
                 self.count_spot_share(&pod.shape, node, is_present);

@@ -1,16 +1,15 @@
 //! Where each workload's bound pods are, for the scores that keep its replicas apart.
 
-use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::NodeKey;
-use crate::model::{BlastRadius, CopyOnWrite, Shape, WorkloadId};
+use crate::model::{BlastRadius, CopyOnWrite, Shape, ShardedMap, WorkloadId};
 
 /// By a hash of the workload, how many of its pods each node has, sorted by node.
 #[derive(Clone, Debug, Default)]
-pub(super) struct ReplicasByNode(HashMap<u64, CopyOnWrite<Vec<(NodeKey, u32)>>>);
+pub(super) struct ReplicasByNode(ShardedMap<u64, CopyOnWrite<Vec<(NodeKey, u32)>>>);
 
 impl ReplicasByNode {
     /// Counts one more pod, or one less.

@@ -12,6 +12,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
+use tokio::io::BufReader;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
 use tokio::time::timeout;
@@ -25,6 +26,8 @@ use crate::certs::{Current, Identity};
 const STREAMS_PER_CONNECTION: u32 = 250;
 /// What an HTTP/1 connection may hold of a request's head, or ahead of its handler. hyper's default is 400 KiB.
 const HTTP1_BUFFER_BYTES: usize = 64 << 10;
+/// rustls alone reads 4 KiB at a time, which takes dozens of system calls for the names of 5,000 nodes.
+const READ_BUFFER_BYTES: usize = 32 << 10;
 /// Accepting fails while the process is out of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -91,6 +94,7 @@ async fn converse(
     stop: CancellationToken,
 ) -> Result<(), axum::BoxError> {
     stream.set_nodelay(true)?;
+    let stream = BufReader::with_capacity(READ_BUFFER_BYTES, stream);
     let stream = timeout(limits.greeting, TlsAcceptor::from(identity.config.clone()).accept(stream)).await??;
     let client_auth = ClientAuth(identity.admit(stream.get_ref().1.peer_certificates().unwrap_or_default()));
     let (routes, called) = (TowerToHyperService::new(routes), Notify::new());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::{Itertools, chain};
 use jiff::Timestamp;
 
-use super::{Change, Event, Kind, Learned, Store, StoredBuffer, WatchState, is_young, put};
+use super::{Change, Event, Kind, Learned, Store, StoredBuffer, WatchState, is_young};
 use crate::api::{GENERATIONS, lease};
 use crate::model::{ClaimId, HostId, Name, Pod, PoolId, Role, Shape};
 
@@ -59,20 +59,13 @@ impl Store {
                     Arc::make_mut(&mut self.namespaces).insert(name, labels);
                 }
             }
-            Event::VolumeClaim(key, claim) => note(put(&mut self.storage.claims, &key, Some(claim)), Change::Supply),
-            Event::Volume(name, volume) => note(put(&mut self.storage.volumes, &name, Some(volume)), Change::Supply),
-            Event::StorageClass(name, class) => {
-                note(put(&mut self.storage.classes, &name, Some(class)), Change::Supply)
-            }
+            Event::VolumeClaim(key, claim) => note(self.storage.claims.put(&key, Some(claim)), Change::Supply),
+            Event::Volume(name, volume) => note(self.storage.volumes.put(&name, Some(volume)), Change::Supply),
+            Event::StorageClass(name, class) => note(self.storage.classes.put(&name, Some(class)), Change::Supply),
             Event::CsiNode(node, limits) => {
-                note(
-                    put(&mut self.storage.attach_limits, &node, Some(limits)),
-                    Change::Host(self.fleet.host_of(&node)),
-                );
+                note(self.storage.attach_limits.put(&node, Some(limits)), Change::Host(self.fleet.host_of(&node)));
             }
-            Event::VolumeAttachment(name, attachment) => {
-                _ = put(&mut self.storage.attachments, &name, Some(attachment))
-            }
+            Event::VolumeAttachment(name, attachment) => _ = self.storage.attachments.put(&name, Some(attachment)),
             Event::KarpenterLease(namespace, lease) => {
                 self.karpenter_leases.set(&namespace, Some(&lease), self.watches.are_current(), now);
             }
@@ -108,13 +101,11 @@ impl Store {
             }
             Kind::PodBudget => note(self.workloads.set_budget(key, None), Change::Guards),
             Kind::Namespace => drop(Arc::make_mut(&mut self.namespaces).remove(key)),
-            Kind::VolumeClaim => note(put(&mut self.storage.claims, key, None), Change::Supply),
-            Kind::Volume => note(put(&mut self.storage.volumes, key, None), Change::Supply),
-            Kind::StorageClass => note(put(&mut self.storage.classes, key, None), Change::Supply),
-            Kind::CsiNode => {
-                note(put(&mut self.storage.attach_limits, key, None), Change::Host(self.fleet.host_of(key)))
-            }
-            Kind::VolumeAttachment => _ = put(&mut self.storage.attachments, key, None),
+            Kind::VolumeClaim => note(self.storage.claims.put(key, None), Change::Supply),
+            Kind::Volume => note(self.storage.volumes.put(key, None), Change::Supply),
+            Kind::StorageClass => note(self.storage.classes.put(key, None), Change::Supply),
+            Kind::CsiNode => note(self.storage.attach_limits.put(key, None), Change::Host(self.fleet.host_of(key))),
+            Kind::VolumeAttachment => _ = self.storage.attachments.put(key, None),
             Kind::KarpenterLease => self.karpenter_leases.set(key, None, self.watches.are_current(), now),
             Kind::SchedulerLease => self.second_scheduler_until = None,
             Kind::SteeringLease => self.take_in(Event::SteeringLease(Default::default()), changes, now),

@@ -7,7 +7,7 @@ use itertools::{Itertools, chain};
 use jiff::Timestamp;
 
 use super::{Change, Kind, Seen};
-use crate::model::{Claim, ClaimId, CopyOnWrite, HostId, Labels, Name, Node, PoolId};
+use crate::model::{Claim, ClaimId, CopyOnWrite, HostId, Labels, Name, Node, PoolId, ShardedMap};
 
 #[derive(Clone, Debug, Default)]
 pub struct Fleet {
@@ -15,7 +15,7 @@ pub struct Fleet {
     claims: CopyOnWrite<BTreeMap<ClaimId, Arc<Claim>>>,
     node_by_provider_id: CopyOnWrite<HashMap<Name, Name>>,
     claim_by_provider_id: CopyOnWrite<HashMap<Name, ClaimId>>,
-    pods_changed_at: CopyOnWrite<HashMap<ClaimId, Timestamp>>,
+    pods_changed_at: ShardedMap<ClaimId, Timestamp>,
     /// The newest resource version that has been seen of each claim and node.
     versions: CopyOnWrite<HashMap<HostId, u64>>,
 }

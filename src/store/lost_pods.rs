@@ -3,12 +3,10 @@
 //! A controller of a kind that Tenon does not watch never says how many pods it wants. The pods that it has, with those
 //! that it has lost, are the best evidence. Every replica counts them, so that a new leader knows of earlier losses.
 
-use std::collections::HashMap;
-
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Pods, put};
-use crate::model::{CopyOnWrite, Name, Pod};
+use super::Pods;
+use crate::model::{Name, Pod, ShardedMap};
 
 /// A controller may have replaced a pod before it went, or want no replacement. That must not hold up drains for good.
 const COUNTED_FOR: SignedDuration = SignedDuration::from_hours(24);
@@ -16,7 +14,7 @@ const COUNTED_FOR: SignedDuration = SignedDuration::from_hours(24);
 #[derive(Clone, Debug, Default)]
 pub struct LostPods {
     /// By the controller's UID: how many pods it lacks, and when it last lost one. Those that lack none are left out.
-    by_owner: CopyOnWrite<HashMap<Name, (u32, Timestamp)>>,
+    by_owner: ShardedMap<Name, (u32, Timestamp)>,
 }
 
 impl LostPods {
@@ -36,7 +34,7 @@ impl LostPods {
             // A new pod makes up for one. A pod that is deleted in the ordinary way shows that fewer are wanted.
             self.by_owner.get(owner).map(|(count, at)| (count - u32::from(old.is_none() || has_left), *at))
         };
-        put(&mut self.by_owner, owner, lost.filter(|(count, _)| *count > 0));
+        self.by_owner.put(owner, lost.filter(|(count, _)| *count > 0));
     }
 }
 

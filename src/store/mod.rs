@@ -21,7 +21,7 @@ mod unready;
 mod watches;
 mod workloads;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
@@ -43,7 +43,8 @@ pub use self::workloads::{PodOwner, Workloads};
 use crate::api;
 pub use crate::api::learned::Learned;
 use crate::model::{
-    Buffer, Catalog, Claim, ClaimId, CopyOnWrite, ExtraCosts, Generation, Name, Namespaces, Node, Pool, Price, Settings,
+    Buffer, Catalog, Claim, ClaimId, CopyOnWrite, ExtraCosts, Generation, Name, Namespaces, Node, Pool, Price,
+    Settings, ShardedMap,
 };
 use crate::plan::afresh;
 
@@ -167,7 +168,7 @@ impl Store {
 
     /// The keys of the objects of this kind. Those that a new list lacks were deleted while nobody watched.
     pub fn keys(&self, kind: Kind) -> HashSet<Name> {
-        fn of<V>(map: &HashMap<Name, V>) -> HashSet<Name> {
+        fn of<V: Clone>(map: &ShardedMap<Name, V>) -> HashSet<Name> {
             map.keys().cloned().collect()
         }
         match kind {
@@ -198,15 +199,4 @@ impl Store {
             Kind::SteeringLease => HashSet::new(),
         }
     }
-}
-
-/// Stores the value under the key, or with `None` removes it. Returns whether that changed anything.
-fn put<V: Clone + PartialEq>(map: &mut CopyOnWrite<HashMap<Name, V>>, key: &Name, value: Option<V>) -> bool {
-    let is_change = map.get(key) != value.as_ref();
-    match value {
-        _ if !is_change => {}
-        Some(value) => drop(map.insert(key.clone(), value)),
-        None => drop(map.remove(key)),
-    }
-    is_change
 }

@@ -1,41 +1,31 @@
 //! Every pod, with each shape stored once.
 
 use std::borrow::Borrow;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use xxhash_rust::xxh3::xxh3_64;
-
-use crate::model::{CopyOnWrite, Name, Pod, Scheduling, Shape, ShapeKey};
-
-/// One map of all the pods would take milliseconds to copy or to grow, while the scheduler waits. A persistent map would
-/// spare the copy too, but its nodes take more memory for each pod than these tables, and pods are most of the memory.
-const SHARDS: usize = 32;
+use crate::model::{CopyOnWrite, Name, Pod, Scheduling, Shape, ShapeKey, ShardedMap};
 
 #[derive(Clone, Debug, Default)]
 pub struct Pods {
-    by_uid: [CopyOnWrite<HashSet<ByUid>>; SHARDS],
+    by_uid: ShardedMap<ByUid, ()>,
     by_node: Index,
     by_owner: Index,
     /// DaemonSet pods that are not bound yet, by the node that they are meant for.
     by_awaited_node: Index,
     nominated: CopyOnWrite<BTreeSet<Name>>,
     /// Each shape, with how many pods have it.
-    shapes: CopyOnWrite<HashMap<ShapeKey, (Arc<Shape>, u32)>>,
-}
-
-fn shard(uid: &str) -> usize {
-    xxh3_64(uid.as_bytes()) as usize % SHARDS
+    shapes: ShardedMap<ShapeKey, (Arc<Shape>, u32)>,
 }
 
 impl Pods {
     pub fn get(&self, uid: &str) -> Option<&Pod> {
-        self.by_uid[shard(uid)].get(uid).map(|ByUid(pod)| &**pod)
+        self.by_uid.get_key_value(uid).map(|(ByUid(pod), ())| &**pod)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.by_uid.iter().flat_map(|shard| shard.iter()).map(|ByUid(pod)| pod)
+        self.by_uid.keys().map(|ByUid(pod)| pod)
     }
 
     /// Each shape that some pod has.
@@ -95,12 +85,13 @@ impl Pods {
         if let Some(owner) = pod.shape.owner.as_ref().filter(|_| pod.shape.is_recreated()) {
             self.by_owner.insert(&owner.uid, &pod);
         }
-        self.by_uid[shard(&pod.uid)].insert(ByUid(pod.clone()));
+        self.by_uid.insert(ByUid(pod.clone()), ());
         pod
     }
 
     pub(super) fn remove(&mut self, uid: &str) -> Option<Arc<Pod>> {
-        let ByUid(pod) = self.by_uid[shard(uid)].take(uid)?;
+        let ByUid(pod) = self.by_uid.get_key_value(uid)?.0.clone();
+        self.by_uid.remove(uid);
         pod.awaited_node.as_ref().inspect(|node| self.by_awaited_node.remove(node, uid));
         match &pod.scheduling {
             Scheduling::Bound(node) => self.by_node.remove(node, uid),
@@ -146,7 +137,7 @@ impl Eq for ByUid {}
 
 /// Lists of pods, each in the order of their UIDs.
 #[derive(Clone, Debug, Default)]
-struct Index(CopyOnWrite<HashMap<Name, CopyOnWrite<Vec<Arc<Pod>>>>>);
+struct Index(ShardedMap<Name, CopyOnWrite<Vec<Arc<Pod>>>>);
 
 impl Index {
     fn get<'a>(&'a self, key: &str) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {

@@ -6,18 +6,18 @@ use itertools::{Itertools, chain};
 
 use super::Pods;
 use crate::api::volume::{self, ClaimSummary, ClassSummary, VolumeSummary};
-use crate::model::{Access, CopyOnWrite, Name, Node, Shape, Volume, Volumes, keys};
+use crate::model::{Access, Name, Node, Shape, ShardedMap, Volume, Volumes, keys};
 use crate::rules;
 
 #[derive(Clone, Debug, Default)]
 pub struct Storage {
     /// By [`namespaced`].
-    pub claims: CopyOnWrite<HashMap<Name, ClaimSummary>>,
-    pub volumes: CopyOnWrite<HashMap<Name, VolumeSummary>>,
-    pub classes: CopyOnWrite<HashMap<Name, ClassSummary>>,
+    pub claims: ShardedMap<Name, ClaimSummary>,
+    pub volumes: ShardedMap<Name, VolumeSummary>,
+    pub classes: ShardedMap<Name, ClassSummary>,
     /// By node, then by driver.
-    pub attach_limits: CopyOnWrite<HashMap<Name, BTreeMap<Name, u32>>>,
-    pub attachments: CopyOnWrite<HashMap<Name, Attachment>>,
+    pub attach_limits: ShardedMap<Name, BTreeMap<Name, u32>>,
+    pub attachments: ShardedMap<Name, Attachment>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use itertools::Either;
 
-use super::{Kind, namespaced, put};
+use super::{Kind, namespaced};
 use crate::api::availability;
-use crate::model::{CopyOnWrite, Name, Pod, PodBudget, Replicas, Shape};
+use crate::model::{CopyOnWrite, Name, Pod, PodBudget, Replicas, Shape, ShardedMap};
 
 #[derive(Clone, Debug, Default)]
 pub struct Workloads {
     /// By [`namespaced`] name.
-    deployments: CopyOnWrite<HashMap<Name, Replicas>>,
+    deployments: ShardedMap<Name, Replicas>,
     /// The controllers that own pods, by UID. Those that neither have nor want any are left out.
-    pod_owners: CopyOnWrite<HashMap<Name, PodOwner>>,
+    pod_owners: ShardedMap<Name, PodOwner>,
     /// The UIDs of ReplicaSets, by the UID of the Deployment or other controller that rolls them out.
     revisions: CopyOnWrite<HashMap<Name, BTreeSet<Name>>>,
     /// By namespace, then by name.
@@ -75,7 +75,7 @@ impl Workloads {
 
     /// Returns whether that changed anything, as do the next two methods.
     pub(super) fn set_deployment(&mut self, key: &Name, replicas: Option<Replicas>) -> bool {
-        put(&mut self.deployments, key, replicas)
+        self.deployments.put(key, replicas)
     }
 
     pub(super) fn set_pod_owner(&mut self, uid: &Name, new: Option<PodOwner>) -> bool {
@@ -90,7 +90,7 @@ impl Workloads {
         if let Some(top) = new.as_ref().and_then(|new| new.revision_of.clone()) {
             self.revisions.entry(top).or_default().insert(uid.clone());
         }
-        put(&mut self.pod_owners, uid, new)
+        self.pod_owners.put(uid, new)
     }
 
     pub(super) fn set_budget(&mut self, key: &Name, budget: Option<PodBudget>) -> bool {

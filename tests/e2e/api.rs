@@ -173,10 +173,20 @@ async fn what_tenon_writes_is_stored_whole_and_shows_in_the_columns() {
         for stage in [&mut new.status.launched, &mut new.status.registered, &mut new.status.initialized] {
             *stage = Condition::Done(Timestamp::now());
         }
-        let (metadata, status) = (api::claim::metadata_patch(&old, &new), api::claim::status_patch(&old, &new));
-        claims.patch("default-x", &strict, &Patch::Merge(metadata.unwrap())).await.unwrap();
-        let stored = claims.patch_status("default-x", &strict, &Patch::Merge(status.unwrap())).await.unwrap();
-        assert_eq!(api::claim::read(generation, &stored).unwrap(), new);
+        let patch_metadata = async |old: &Claim, new: &Claim| {
+            claims.patch("default-x", &strict, &Patch::Merge(api::claim::metadata_patch(old, new).unwrap())).await
+        };
+        let patch_status = async |old: &Claim, new: &Claim| {
+            let patch = Patch::Json::<()>(api::claim::status_patch(old, new).unwrap());
+            claims.patch_status("default-x", &strict, &patch).await.map(|it| api::claim::read(generation, &it).unwrap())
+        };
+        let namesake = Claim { uid: "of-an-earlier-claim".into(), ..old.clone() };
+        assert!(patch_metadata(&namesake, &new).await.is_err() && patch_status(&namesake, &new).await.is_err());
+        patch_metadata(&old, &new).await.unwrap();
+        assert_eq!(patch_status(&old, &new).await.unwrap(), new);
+        let mut with_less = new.clone();
+        with_less.status.capacity = Default::default();
+        assert_eq!(patch_status(&new, &with_less).await.unwrap(), with_less);
         assert_eq!(server.row(&claim_kind.plural).await[..4], ["default-x", "large", "node-1", "True"]);
     }
     assert_eq!(server.row("provisioners").await, ["default", "default", "10"]);

@@ -88,10 +88,10 @@ fn write_to_api_server(world: &mut World, write: &Write) -> Reply<Option<Event>>
             return Ok(world.api.get(CLAIMS, &claim.id.name).map(in_answer));
         }
         Write::UpdateClaim { old, new } => {
-            let patches = [api::claim::metadata_patch(old, new), api::claim::status_patch(old, new)];
             return Ok(edit_claim(world, old, |claim| {
                 let mut object = json!(claim);
-                patches.iter().flatten().for_each(|patch| json_patch::merge(&mut object, patch));
+                api::claim::metadata_patch(old, new).inspect(|patch| json_patch::merge(&mut object, patch));
+                api::claim::status_patch(old, new).inspect(|patch| json_patch::patch(&mut object, patch).unwrap());
                 *claim = serde_json::from_value(object).unwrap();
             }));
         }

@@ -136,8 +136,8 @@ impl Leader {
                 return Outcome::NotWritten(Some(Answer::ClaimRefused(claim.id, "a recording has no cloud".into())));
             }
             Write::UpdateClaim { old, new } => self.edit(&old.uid, |object| {
-                let patches = [api::claim::metadata_patch(&old, &new), api::claim::status_patch(&old, &new)];
-                patches.iter().flatten().for_each(|patch| json_patch::merge(object, patch));
+                api::claim::metadata_patch(&old, &new).inspect(|patch| json_patch::merge(object, patch));
+                api::claim::status_patch(&old, &new).inspect(|patch| json_patch::patch(object, patch).unwrap());
             }),
             Write::BindPod(..) | Write::AnnounceBinding(..) => panic!("the released roles allow no binding"),
             Write::SetDeletionCost(..) => panic!("the load of a recording does not move"),

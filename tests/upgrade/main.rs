@@ -49,7 +49,8 @@ fn every_object_reads_and_a_claim_is_written_again_as_it_was_stored() {
             let mut written = json!(api::claim::create(&claim, leader.store().pools.of(&claim).unwrap()));
             let mut blank = claim.clone();
             blank.status = Default::default();
-            json_patch::merge(&mut written, &api::claim::status_patch(&blank, &claim).unwrap());
+            written["metadata"]["uid"] = json!(claim.uid);
+            json_patch::patch(&mut written, &api::claim::status_patch(&blank, &claim).unwrap()).unwrap();
 
             let subject = format!("{} in {name}", claim.id);
             for field in ["annotations", "labels", "finalizers", "ownerReferences"] {

@@ -1,9 +1,11 @@
-//! Machines and NodeClaims, as claims. Every patch is a merge patch for the whole object.
+//! Machines and NodeClaims, as claims.
 
 mod annotations;
 #[cfg(test)]
 mod tests;
 
+use json_patch::jsonptr::PointerBuf;
+use json_patch::{AddOperation, Patch, PatchOperation, TestOperation};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{ApiResource, DynamicObject, ObjectMeta};
 use serde_json::{Value, json};
@@ -92,16 +94,31 @@ pub fn create(claim: &Claim, pool: &Pool) -> DynamicObject {
     object
 }
 
-/// Covers labels and annotations, with all of Tenon's bookkeeping.
+/// A merge patch of the labels and annotations, with all of Tenon's bookkeeping. The API server refuses it for another
+/// claim of the same name.
 pub fn metadata_patch(old: &Claim, new: &Claim) -> Option<Value> {
     let written = |claim: &Claim| json!({"labels": claim.template.labels, "annotations": annotations::write(claim)});
-    json::merge_patch(&written(old), &written(new)).map(|metadata| json!({"metadata": metadata}))
+    let mut metadata = json::merge_patch(&written(old), &written(new))?;
+    metadata["uid"] = json!(old.uid);
+    Some(json!({"metadata": metadata}))
 }
 
-/// To be sent to the status subresource.
-pub fn status_patch(old: &Claim, new: &Claim) -> Option<Value> {
-    let written = |claim| json::encode(&ClaimStatus::from_model(claim));
-    json::merge_patch(&written(old), &written(new)).map(|status| json!({"status": status}))
+/// For the status subresource. That ignores the metadata in a merge patch, so only a JSON patch can make sure that it
+/// does not land on another claim of the same name.
+pub fn status_patch(old: &Claim, new: &Claim) -> Option<Patch> {
+    let [before, after] = [old, new].map(|claim| json::encode(&ClaimStatus::from_model(claim)));
+    let changed = json::merge_patch(&before, &after)?;
+    let set = |path: PointerBuf, value: Value| PatchOperation::Add(AddOperation { path, value });
+    let path = PointerBuf::from_tokens(["metadata", "uid"]);
+    let mut operations = vec![PatchOperation::Test(TestOperation { path, value: json!(old.uid) })];
+    if before == json!({}) {
+        operations.push(set(PointerBuf::from_tokens(["status"]), after));
+    } else {
+        // The API server drops a field that is set to null.
+        let fields = changed.as_object()?.keys();
+        operations.extend(fields.map(|field| set(PointerBuf::from_tokens(["status", field]), after[field].clone())));
+    }
+    Some(Patch(operations))
 }
 
 /// The reason of the drift condition, if the pool's spec no longer gives such a node.

@@ -77,7 +77,7 @@ fn a_claim_reads_back_as_written_at_every_step() {
         assert_eq!(read_back(&stored), first);
         for (old, new) in [(&first, &second), (&second, &third), (&third, &second)] {
             json_patch::merge(&mut stored, &metadata_patch(old, new).unwrap());
-            json_patch::merge(&mut stored, &status_patch(old, new).unwrap());
+            json_patch::patch(&mut stored, &status_patch(old, new).unwrap()).unwrap();
             assert_eq!(read_back(&stored), *new);
             assert_eq!((metadata_patch(new, new), status_patch(new, new)), (None, None));
         }
@@ -104,10 +104,9 @@ fn a_waiting_stage_is_false_or_unknown_as_each_generation_has_it() {
         (Generation::V1, NO_CAPACITY, "Launched", "False"),
     ];
     for (generation, message, name, truth) in cases {
-        let old = planned(&pool_with(generation, json!({})));
-        let mut new = old.clone();
+        let mut new = planned(&pool_with(generation, json!({})));
         new.status.launched = waiting("LaunchFailed", message);
-        let conditions = status_patch(&old, &new).unwrap()["status"]["conditions"].take();
+        let conditions = json!(ClaimStatus::from_model(&new))["conditions"].take();
         let summary = |index: usize| json!(["type", "status", "message"].map(|field| &conditions[index][field]));
         assert_eq!([summary(0), summary(1)], [json!([name, truth, message]), json!(["Ready", truth, message])]);
     }

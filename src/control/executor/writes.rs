@@ -106,16 +106,12 @@ async fn create_claim(kube: &KubeCalls, claim: &Claim, pool: &Pool) -> Reply<Opt
 
 async fn update_claim(kube: &KubeCalls, old: &Claim, new: &Claim) -> Reply<Option<Event>> {
     let (claims, params, name) = (kube.claims(old.id.generation), PatchParams::default(), &old.id.name);
-    let of_this_claim = |mut patch: Value| {
-        patch["metadata"]["uid"] = json!(old.uid);
-        Patch::Merge(patch)
-    };
     let mut answer = None;
-    if let Some(patch) = api::claim::metadata_patch(old, new).map(of_this_claim) {
-        answer = Some(kube.call_opt(claims.patch(name, &params, &patch)).await?);
+    if let Some(patch) = api::claim::metadata_patch(old, new) {
+        answer = Some(kube.call_opt(claims.patch(name, &params, &Patch::Merge(patch))).await?);
     }
-    if let Some(patch) = api::claim::status_patch(old, new).map(of_this_claim) {
-        answer = Some(kube.call_opt(claims.patch_status(name, &params, &patch)).await?);
+    if let Some(patch) = api::claim::status_patch(old, new) {
+        answer = Some(kube.call_opt(claims.patch_status(name, &params, &Patch::Json::<()>(patch))).await?);
     }
     answer.map_or(Ok(None), |stored| claim_answered(old, stored))
 }

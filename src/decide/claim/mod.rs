@@ -170,7 +170,7 @@ fn save(pass: &mut Pass, claim: &Arc<Claim>, change: impl FnOnce(&mut Claim)) {
     change(&mut new);
     // Not every field is stored in both APIs.
     if *new != **claim
-        && api::claim::metadata_patch(claim, &new).or_else(|| api::claim::status_patch(claim, &new)).is_some()
+        && (api::claim::metadata_patch(claim, &new).is_some() || api::claim::status_patch(claim, &new).is_some())
     {
         pass.write(Write::UpdateClaim { old: claim.clone(), new });
     }

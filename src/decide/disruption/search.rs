@@ -77,17 +77,16 @@ impl Search {
 }
 
 pub fn decide(pass: &mut Pass) -> Flow {
-    let longest_wait = sooner_if_load_is_fast(pass, LONGEST_WAIT);
-    let (search, now) = (&mut pass.memory.search, pass.now);
+    let (search, now) = (&pass.memory.search, pass.now);
     match &search.phase {
         Phase::Idle { until } if !search.has_changed && now < *until => return Ok(Requeue::by(*until)),
-        Phase::Idle { .. } => search.phase = Phase::Settling { since: now },
+        Phase::Idle { .. } => pass.memory.search.phase = Phase::Settling { since: now },
         Phase::Settling { since } => {
-            let due = (search.changed_at.max(*since) + QUIET).min(*since + longest_wait);
+            let due = (search.changed_at.max(*since) + QUIET).min(*since + sooner_if_load_is_fast(pass, LONGEST_WAIT));
             if now < due {
                 return Ok(Requeue::at(due));
             }
-            search.phase = Phase::Sampling;
+            pass.memory.search.phase = Phase::Sampling;
         }
         Phase::Sampling => {
             let Some(Computed::Loads(samples)) = pass.take_computed() else { return pass.compute(Work::Loads) };

@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
-use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::model::Price;
+use crate::model::timing::median;
 
 const REMEMBERED: usize = 5;
 /// One saving that was bought back may have been bad luck.
@@ -62,10 +62,4 @@ impl Savings {
         let recent = self.drains.iter().filter(|(_, ended)| now.duration_since(*ended) < period);
         median(recent.map(|(began, ended)| ended.duration_since(*began))).unwrap_or_default()
     }
-}
-
-/// The lower of the two middle ones.
-fn median(times: impl Iterator<Item = SignedDuration>) -> Option<SignedDuration> {
-    let sorted = times.sorted().collect_vec();
-    sorted.get(sorted.len().checked_sub(1)? / 2).copied()
 }

@@ -134,12 +134,20 @@ mod tests {
         let cases = [
             ("no rule", plain.clone(), NO_PREMIUM, "001122334"),
             ("a hard spread", spread_over_zones(), NO_PREMIUM, "012012345"),
-            ("an on-demand share", Spec { split: Some(Split::Count(4)), ..plain.clone() }, NO_PREMIUM, "003344551"),
-            ("the blast radius", plain, Objective::default(), "001122334"),
+            ("an on-demand share", Spec { split: Some(Split::Count(4)), ..plain }, NO_PREMIUM, "003344551"),
         ];
         for (name, spec, objective, expected) in cases {
             assert_eq!(on_nodes(&ordered(&pods(spec), efforts, Some(0.5), &objective)), expected, "{name}");
         }
+    }
+
+    #[test]
+    fn a_workload_is_not_left_in_one_zone_unless_nothing_is_spent_on_spread() {
+        // Nodes `2` and `5`, which are to go last, are both in the third zone.
+        let (pods, efforts) = (pods(replica("web", 1, 1, 1)), [1.0, 2.0, 5.0, 3.0, 4.0, 6.0]);
+        let first_eight = |objective| on_nodes(&ordered(&pods, efforts, Some(0.5), &objective)[..8]);
+        assert_eq!(first_eight(NO_PREMIUM), "00113344");
+        assert!(first_eight(Objective::default()).contains('2'));
     }
 
     #[test]

@@ -8,7 +8,6 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::cost_model::{CostModel, Gain, cost_of, disruption_cost};
-use super::fair_price::FairPrices;
 use super::trial::{Trials, Unschedulable};
 use super::{Candidate, Cause, Command, Decision, DisruptionInput};
 use crate::model::{DisruptionReason, Price};
@@ -30,12 +29,11 @@ pub(super) const NOT_WORTH_IT: &str = "no cheaper fleet saves enough to be worth
 /// Notes in `decision` why each of the other nodes stays.
 pub(super) fn choose(input: &DisruptionInput, mut ranked: Vec<&Candidate>, decision: &mut Decision) -> Option<Command> {
     let allowed = *input.allowed.get(&DisruptionReason::Underutilized).filter(|_| !ranked.is_empty())? as usize;
-    let fair = FairPrices::new(input);
+    let mut search = Search::new(input);
     ranked.sort_by_cached_key(|candidate| {
-        let waste = candidate.cost().0 as f64 - fair.of(candidate);
+        let waste = candidate.cost().0 as f64 - search.cost_model.fair_prices.of(candidate);
         (-(waste / disruption_cost(&[candidate]).max(0.1)) as i64, &candidate.claim.id)
     });
-    let mut search = Search::new(input);
     for candidate in &ranked {
         decision.stays.insert(candidate.claim.id.clone(), NOT_WORTH_IT.to_owned());
         decision
@@ -51,18 +49,24 @@ pub(super) fn choose(input: &DisruptionInput, mut ranked: Vec<&Candidate>, decis
     let rounds = if may_stray { 1 } else { MOST_ROUNDS };
     let most = allowed.saturating_mul(rounds).min(MOST_VICTIMS);
     if target.len() <= most {
-        return finish(&search.trials, &target);
+        return finish(&search.cost_model, &search.trials, &target);
     }
     let (now, later) = target.split_at(most);
     decision.stays.extend(later.iter().map(|candidate| (candidate.claim.id.clone(), "it is next in line".to_owned())));
     // If the first part saves nothing by itself, its pods may use the nodes that are next in line after all.
-    finish(&Trials::new(input, later.iter().map(|candidate| candidate.host()).collect()), now)
-        .or_else(|| finish(&search.trials, now))
+    finish(&search.cost_model, &Trials::new(input, later.iter().map(|candidate| candidate.host()).collect()), now)
+        .or_else(|| finish(&search.cost_model, &search.trials, now))
 }
 
 /// Plans the removal of these nodes with full effort, and returns the command if it saves enough.
-pub(super) fn finish(trials: &Trials, victims: &[&Candidate]) -> Option<Command> {
-    let cost_model = (!victims.is_empty()).then(|| CostModel::new(trials.input))?;
+pub(super) fn finish<'a>(
+    cost_model: &CostModel<'a>,
+    trials: &Trials<'a>,
+    victims: &[&'a Candidate],
+) -> Option<Command> {
+    if victims.is_empty() {
+        return None;
+    }
     let outcomes = [trial_work_limit(victims), WorkLimit::default()]
         .map(|work_limit| cost_model.gain(trials, victims, work_limit).ok());
     // The search has charged for the blast radius of the whole set, of which these nodes may be only the first part.

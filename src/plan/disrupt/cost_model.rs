@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
 
+use super::fair_price::FairPrices;
 use super::payback::Payback;
 use super::trial::{Trials, Unschedulable};
 use super::{Candidate, CandidatePod, DisruptionInput, Exit};
@@ -33,6 +34,7 @@ impl Gain {
 
 /// Puts savings and evictions in the same unit, that of [`Price`].
 pub(super) struct CostModel<'a> {
+    pub fair_prices: FairPrices<'a>,
     pub payback: Payback,
     /// What the pool may spend on a smaller blast radius.
     spread_budget: f64,
@@ -44,8 +46,10 @@ impl<'a> CostModel<'a> {
     pub fn new(input: &'a DisruptionInput) -> Self {
         let candidates = input.candidates.iter().collect_vec();
         let (hosts, pods) = (&input.snapshot.hosts, input.candidates.iter().flat_map(Candidate::reschedulable_pods));
+        let fair_prices = FairPrices::new(input);
         Self {
-            payback: Payback::new(input),
+            payback: Payback::new(input, &fair_prices),
+            fair_prices,
             spread_budget: input.snapshot.policy.objective.spread_budget(cost_of(&candidates)).0 as f64,
             replicas: blast_radius::count(pods.map(|it| &*it.pod.shape), hosts, |_| true),
             host_indexes: hosts.iter().enumerate().map(|(index, host)| (&host.id, index)).collect(),

@@ -22,6 +22,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 pub use self::budgets::{BUDGET_IS_SPENT, allowance, may_repair};
+use self::cost_model::CostModel;
 pub use self::guards::{annotated, kept_from_consolidation, objection, overrides_pods, protection};
 pub use self::pace::{Availability, Exit, Pace, Shortfall, Step, Undoing};
 use self::trial::Trials;
@@ -235,6 +236,6 @@ pub fn confirm(input: &DisruptionInput, chosen: &Command) -> Option<Command> {
     if chosen.cause.is_outdated() {
         replace::choose(input, victims, &mut BTreeMap::new())
     } else {
-        consolidate::finish(&Trials::new(input, chosen.deferred.clone()), &victims)
+        consolidate::finish(&CostModel::new(input), &Trials::new(input, chosen.deferred.clone()), &victims)
     }
 }

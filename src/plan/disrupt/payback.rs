@@ -10,7 +10,7 @@ use jiff::SignedDuration;
 use super::cost_model::{cost_of, disruption_cost};
 use super::fair_price::FairPrices;
 use super::{Candidate, DisruptionInput};
-use crate::model::Price;
+use crate::model::{Price, timing};
 
 /// In percent of what the pool's average pod costs.
 const DEFAULT_EVICTION_COST: u32 = 20;
@@ -28,8 +28,8 @@ pub(super) struct Payback {
 }
 
 impl Payback {
-    pub fn new(input: &DisruptionInput) -> Self {
-        let (candidates, fair) = (input.candidates.iter().collect_vec(), FairPrices::new(input));
+    pub fn new(input: &DisruptionInput, fair: &FairPrices) -> Self {
+        let candidates = input.candidates.iter().collect_vec();
         let pods = candidates.iter().flat_map(|candidate| candidate.reschedulable_pods()).count().max(1) as f64;
         let (cost, needed) = (cost_of(&candidates).0 as f64, candidates.iter().map(|it| fair.of(it)).sum::<f64>());
         let share = f64::from(input.pool.disruption.eviction_cost.unwrap_or(DEFAULT_EVICTION_COST)) / 100.0;
@@ -85,7 +85,7 @@ fn boot_time(candidates: &[&Candidate]) -> SignedDuration {
     let times = candidates
         .iter()
         .filter_map(|it| Some(it.claim.status.initialized.done_at()?.duration_since(it.claim.created_at)));
-    times.sorted().nth(candidates.len() / 2).unwrap_or_default().max(SignedDuration::ZERO)
+    timing::median(times).unwrap_or_default().max(SignedDuration::ZERO)
 }
 
 fn rounded(time: SignedDuration) -> SignedDuration {

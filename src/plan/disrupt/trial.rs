@@ -11,6 +11,9 @@ pub(super) struct Trials<'a> {
     pub input: &'a DisruptionInput,
     /// Hosts that take no pods, beyond those that the input's snapshot has closed.
     pub deferred: BTreeSet<HostId>,
+    /// The hosts that mostly run Jobs, while the pool's load moves. A pod that is moved beside a Job would keep that
+    /// node from running empty, or would soon be moved again.
+    transient: BTreeSet<&'a HostId>,
 }
 
 /// The shapes whose pods would have nowhere to go, and why.
@@ -21,7 +24,9 @@ pub(super) struct Unschedulable {
 
 impl<'a> Trials<'a> {
     pub fn new(input: &'a DisruptionInput, deferred: BTreeSet<HostId>) -> Self {
-        Self { input, deferred }
+        let transient =
+            input.snapshot.hosts.iter().filter(|host| input.outlook.is_some() && host.is_mostly_transient());
+        Self { input, deferred, transient: transient.map(|host| &host.id).collect() }
     }
 
     pub fn plan(
@@ -51,6 +56,7 @@ impl<'a> Trials<'a> {
             reschedulable_pods().filter(|it| it.exit == Exit::Surge).map(|it| it.pod.shape.key).collect();
         let headroom = victims.iter().flat_map(|candidate| candidate.headroom.iter().cloned());
         let going: BTreeSet<_> = victims.iter().map(|candidate| candidate.host()).collect();
+        let is_to_save_money = victims.iter().all(|candidate| candidate.outdated.is_none());
         let mut snapshot = self.input.snapshot.clone();
         snapshot.pending = PodSet::merged(reschedulable_pods().map(|it| PodSet::one(&it.pod.shape)).chain(headroom));
         for state in snapshot.pools.iter_mut().filter(|state| state.pool.id == self.input.pool.id) {
@@ -59,15 +65,12 @@ impl<'a> Trials<'a> {
             };
             state.spread_budget_left -= victims.iter().map(budget).sum::<i64>();
             // A move that is to save money spends no more than its new nodes' own share on spread.
-            if victims.iter().all(|candidate| candidate.outdated.is_none()) {
+            if is_to_save_money {
                 state.spread_budget_left = state.spread_budget_left.min(0);
             }
         }
-        // A pod that is moved beside a Job would keep that node from running empty, or would soon be moved again.
-        let spares_transient =
-            self.input.outlook.is_some() && victims.iter().all(|candidate| candidate.outdated.is_none());
         snapshot.hosts.retain_mut(|host| {
-            let is_spared = spares_transient && host.is_mostly_transient();
+            let is_spared = is_to_save_money && self.transient.contains(&host.id);
             host.open &= !is_spared && !self.deferred.contains(&host.id);
             !going.contains(&host.id) || host.vacate(|shape| surging.contains(&shape.key))
         });

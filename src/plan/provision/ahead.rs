@@ -10,9 +10,9 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::provision;
+use super::stand_in::{requiring, stand_in};
 use crate::model::{
-    Host, Launch, NodeTerm, Outlook, Owner, Plan, PodSet, Pool, PoolId, Requirement, Resources, Shape, ShapeKey,
-    Snapshot, Spec,
+    Host, Launch, Outlook, Owner, Plan, PodSet, Pool, PoolId, Requirement, Resources, Shape, ShapeKey, Snapshot, Spec,
 };
 use crate::plan::WorkLimit;
 
@@ -122,16 +122,7 @@ fn more_like<'a>(running: impl Iterator<Item = &'a PodSet>, share: f64, pool: &P
 /// The shape, with a rule against new nodes that are for pods of the other lifetime. Any other node meets that rule.
 fn kept_apart(shape: &Shape) -> Shape {
     let other = if shape.is_transient() { LASTING } else { TRANSIENT };
-    let spec = Spec { stated_node_terms: Some(shape.node_terms.clone()), ..shape.spec().clone() };
-    Shape::new(requiring(spec, LIFETIME, Requirement::none_of([other])))
-}
-
-fn requiring(mut spec: Spec, key: &str, requirement: Requirement) -> Spec {
-    if spec.node_terms.is_empty() {
-        spec.node_terms.push(NodeTerm::default());
-    }
-    spec.node_terms.iter_mut().for_each(|term| term.labels.add(key, requirement.clone()));
-    spec
+    stand_in(shape, LIFETIME, Requirement::none_of([other]))
 }
 
 /// Puts the real shapes back, and drops the expected pods and the nodes that were for them alone.

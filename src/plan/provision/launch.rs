@@ -104,8 +104,7 @@ fn holding(node: &NewNode, offers: &Offers) -> impl Iterator<Item = usize> {
 
 pub fn of(snapshot: &Snapshot, offers: &Offers, candidates: &[&Offer], pods: Vec<PodSet>) -> Launch {
     let (first, nodes) = (candidates[0], candidates.iter().map(|offer| offer.node).collect_vec());
-    let requests = pods.iter().map(|pods| pods.shape.requests.times(pods.count));
-    let requests: Resources = requests.chain([offers.daemon_requests(first)]).sum();
+    let requests: Resources = [PodSet::requests(&pods), offers.daemon_requests(first)].into_iter().sum();
     Launch {
         pool: snapshot.pools[first.pool].pool.id.clone(),
         candidates: nodes.iter().map(CandidateNode::id).collect(),

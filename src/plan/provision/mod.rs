@@ -26,6 +26,7 @@ pub mod pools;
 mod repack;
 mod split;
 mod spread;
+mod stand_in;
 
 use std::collections::BTreeMap;
 

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::stand_in::stand_in;
 use crate::model::{
-    Host, Plan, PodSet, Requirement, Shape, ShapeKey, Snapshot, Spec, Split, SpotShare, Unplaced, WorkloadId, keys,
+    Host, Plan, PodSet, Requirement, Shape, ShapeKey, Snapshot, Split, SpotShare, Unplaced, WorkloadId, keys,
 };
 
 /// The real shape behind each copy that was made to rule spot out, by the key of the copy.
@@ -26,7 +27,7 @@ pub fn divide(snapshot: &Snapshot) -> (Cow<'_, Snapshot>, OnDemandShapes) {
         if let Some(owed) = owed.get_mut(&WorkloadId::of(shape)).filter(|_| shape.split.is_some()) {
             pinned = (*owed).min(*count);
             *owed -= pinned;
-            let on_demand_shape = Arc::new(without_spot(shape));
+            let on_demand_shape = Arc::new(stand_in(shape, keys::CAPACITY_TYPE, Requirement::none_of([keys::SPOT])));
             on_demand_shapes.0.insert(on_demand_shape.key, shape.clone());
             pending.push(PodSet { shape: on_demand_shape, count: pinned });
         }
@@ -65,18 +66,6 @@ fn owed_to_on_demand(snapshot: &Snapshot) -> BTreeMap<WorkloadId<'_>, u32> {
 fn may_be_spot(host: &Host) -> bool {
     let is_undecided = host.node_name.is_none() && !host.labels.contains_key(keys::CAPACITY_TYPE);
     is_undecided || Split::is_spot(&host.labels)
-}
-
-fn without_spot(shape: &Shape) -> Shape {
-    let stated_node_terms = shape.stated_node_terms.clone().or_else(|| Some(shape.node_terms.clone()));
-    let mut spec = Spec { stated_node_terms, ..shape.spec().clone() };
-    if spec.node_terms.is_empty() {
-        spec.node_terms.push(Default::default());
-    }
-    for term in &mut spec.node_terms {
-        term.labels.add(keys::CAPACITY_TYPE, Requirement::none_of([keys::SPOT]));
-    }
-    Shape::new(spec)
 }
 
 impl OnDemandShapes {
