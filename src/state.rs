@@ -1,5 +1,7 @@
 //! What the watches, the server and the loops of one process share.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
@@ -10,6 +12,7 @@ use crate::report::{Journal, Metrics};
 use crate::store::{Change, Event};
 
 pub struct State {
+    pub config: Arc<Config>,
     cluster: Mutex<Cluster>,
     journal: Mutex<Journal>,
     pub metrics: Metrics,
@@ -22,7 +25,15 @@ pub struct State {
 impl State {
     pub fn new(config: Config) -> Self {
         let (journal, metrics, task_due, catalog_wanted) = Default::default();
-        Self { cluster: Mutex::new(Cluster::new(config)), journal, metrics, task_due, catalog_wanted }
+        let cluster = Cluster::new(config);
+        Self {
+            config: cluster.view().config.clone(),
+            cluster: Mutex::new(cluster),
+            journal,
+            metrics,
+            task_due,
+            catalog_wanted,
+        }
     }
 
     pub fn apply(&self, event: Event) {

@@ -1,4 +1,4 @@
-# A NodePool must name a class. The AKS provider reads none, so the class need not exist.
+# A NodePool must name a class. A KaitoNodeClass sets nothing and need not exist; an AKSNodeClass can set the image and the disk.
 apiVersion: karpenter.sh/v1
 kind: NodePool
 metadata:
@@ -13,6 +13,8 @@ spec:
         - {key: kubernetes.io/arch, operator: In, values: [amd64]}
         - {key: karpenter.azure.com/sku-family, operator: In, values: [D, E]}
         - {key: karpenter.azure.com/sku-version, operator: Gt, values: ["4"]}
+        # In a region with availability zones, this keeps the nodes in them:
+        # - {key: karpenter.azure.com/placement-scope, operator: In, values: [zonal]}
   disruption:
     # An agent pool takes minutes to come and to go.
     consolidateAfter: 10m

@@ -60,6 +60,11 @@ pub fn each<T, U>(items: &Option<Vec<T>>, mut convert: impl FnMut(&T) -> Result<
     items.iter().flatten().enumerate().map(|(index, item)| convert(item).within(format_args!("[{index}]"))).collect()
 }
 
+/// Why a node class with these fields is not ready.
+pub fn cannot_honour(fields: &[String]) -> String {
+    format!("Tenon cannot honour {}", fields.join(", "))
+}
+
 /// Deserializes, naming the field that does not fit.
 pub fn decode<'a, T: Deserialize<'a>>(value: &'a Value) -> Result<T, Error> {
     serde_path_to_error::deserialize(value).map_err(|error| match error.path().iter().next() {

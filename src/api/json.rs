@@ -71,6 +71,15 @@ pub fn refuse_unknown(written: &Value, understood: &Value) -> Result<(), Error> 
     }))
 }
 
+/// The paths of the fields that were written and are not understood.
+pub fn unknown_fields(written: &Value, understood: &Value) -> Vec<String> {
+    let removed = differences(written, understood).filter_map(|change| match change {
+        PatchOperation::Remove(unknown) => Some(unknown.path),
+        _ => None,
+    });
+    removed.map(|path| path.as_str().trim_start_matches('/').replace('/', ".")).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

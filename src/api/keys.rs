@@ -17,6 +17,10 @@ pub const MIN_ON_DEMAND: &str = "tenon.sh/min-on-demand";
 pub const RESERVATIONS: &str = "tenon.sh/reservations";
 /// On claims, until launch: the offerings that the plan allows, best first.
 pub const CANDIDATES: &str = "tenon.sh/candidates";
+/// On claims: the capacity reservation that the instance runs in.
+pub const CAPACITY_RESERVATION: &str = "tenon.sh/capacity-reservation";
+/// On adopted claims: a hash of the node class as it was when the claim was adopted.
+pub const CLASS_REVISION: &str = "tenon.sh/class-revision";
 /// On claims: a hash of the pool as it was when the claim was planned.
 pub const FINGERPRINT: &str = "tenon.sh/fingerprint";
 /// On claims and nodes: what the node was launched for, in words.
@@ -55,7 +59,7 @@ pub const DRAIN_STALL: &str = "tenon.sh/drain-stall";
 pub const SURGE: &str = "tenon.sh/surge";
 /// On pools: `"true"` makes `expireAfter` respect budgets and launch first.
 pub const GRACEFUL_EXPIRY: &str = "tenon.sh/graceful-expiry";
-/// On pools: `"true"` removes an outdated node before its replacement is launched.
+/// On pools: `"true"` removes an outdated node before its replacement is launched. On claims: this node goes so.
 pub const TERMINATE_FIRST: &str = "tenon.sh/terminate-first";
 /// On pools: what consolidation charges for an eviction, as a percentage of what the pool's average pod costs.
 pub const EVICTION_COST: &str = "tenon.sh/eviction-cost";
@@ -68,6 +72,8 @@ pub const OWN_DELETION_COST: &str = "tenon.sh/pod-deletion-cost";
 
 /// On pods and nodes: keeps the node out of voluntary disruption. On a pod it may be a duration from the pod's start.
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+/// On pods: what evicting the pod costs. It counts in the place of the pod's deletion cost.
+pub const DISRUPTION_COST: &str = "karpenter.sh/disruption-cost";
 /// On pods: the older form of [`DO_NOT_DISRUPT`].
 pub const DO_NOT_EVICT: &str = "karpenter.sh/do-not-evict";
 /// On nodes: keeps the node out of consolidation only.

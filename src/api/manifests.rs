@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::admission::binding;
 use super::karpenter::{v1, v1alpha5};
-use super::{GENERATIONS, buffer, claim, ec2, json, keys, overlay, pool};
+use super::{GENERATIONS, aks, buffer, claim, ec2, json, keys, overlay, pool};
 use crate::certs::Pair;
 
 /// The name of the mutating configuration, and of the validating one.
@@ -45,6 +45,11 @@ pub fn crds() -> Vec<Value> {
 /// The node classes of the EC2 provider.
 pub fn ec2_crds() -> Vec<Value> {
     adapted(ec2::crds())
+}
+
+/// The node class of the AKS provider.
+pub fn aks_crds() -> Vec<Value> {
+    adapted(vec![aks::crd()])
 }
 
 /// Whether a stored CRD came from some release of Tenon, however it was installed. `own` is this release's.

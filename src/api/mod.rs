@@ -3,6 +3,7 @@
 #![expect(clippy::duplicated_attributes, reason = "printer columns repeat their arguments, which is no mistake")]
 
 pub mod admission;
+pub mod aks;
 pub mod availability;
 pub mod bounded;
 pub mod buffer;
@@ -32,11 +33,12 @@ pub mod pool;
 pub mod quantity;
 pub mod replicas;
 pub mod report;
+pub mod scheduler_config;
 mod selector;
 pub mod taint;
 pub mod unknown_fields;
 pub mod volume;
 
-pub use error::{Error, Within, decode, each, ensure};
+pub use error::{Error, Within, cannot_honour, decode, each, ensure};
 use karpenter::generation_of;
 pub use karpenter::{GENERATIONS, convert};

@@ -98,6 +98,10 @@ pub fn set_labels(node: &mut Node, labels: &Labels) {
     node.labels_mut().extend(labels.iter().map(|(key, value)| (key.to_string(), value.to_string())));
 }
 
+pub fn remove_labels(node: &mut Node, keys: &[&str]) {
+    node.labels_mut().retain(|key, _| !keys.contains(&key.as_str()));
+}
+
 pub fn set_empty_since(node: &mut Node, since: Option<Timestamp>) {
     match since {
         Some(since) => node.annotations_mut().insert(keys::EMPTINESS_TIMESTAMP.into(), format!("{since:.3}")),

@@ -21,6 +21,10 @@ pub struct AwsArgs {
     /// The instance profile of node templates that name none
     #[arg(long, env = "TENON_DEFAULT_INSTANCE_PROFILE", value_name = "NAME")]
     default_instance_profile: Option<String>,
+
+    /// How many of each instance's network interfaces give no addresses to pods, as under the CNI's custom networking
+    #[arg(long, env = super::settings::variable("TENON_RESERVED_ENIS"), value_name = "COUNT", default_value = "0")]
+    reserved_enis: u8,
 }
 
 impl AwsArgs {
@@ -30,6 +34,7 @@ impl AwsArgs {
             endpoint: self.cluster_endpoint.clone(),
             interruption_queue: stated(&self.interruption_queue).map(str::to_owned),
             default_instance_profile: stated(&self.default_instance_profile).map(str::to_owned),
+            reserved_enis: self.reserved_enis,
         }
     }
 }
@@ -58,8 +63,8 @@ pub async fn print_table() -> anyhow::Result<()> {
     use crate::cloud::aws::{Sdk, table};
 
     let sdk = Sdk::from_environment().await?;
-    let (types, prices) = (sdk.machine_types().await?, sdk.on_demand_prices().await?);
-    let prices = Prices { on_demand: Some(Arc::new(prices)), spot: None };
+    let (types, prices) = (sdk.machine_types().await?, sdk.on_demand_prices(false).await?);
+    let prices = Prices { on_demand: Some(Arc::new(prices)), ..Prices::default() };
     let today = jiff::Timestamp::now().to_zoned(jiff::tz::TimeZone::UTC).date();
     Ok(std::io::stdout().write_all(table::write(&types, &prices, sdk.region(), today)?.as_bytes())?)
 }

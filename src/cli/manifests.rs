@@ -82,7 +82,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 pub fn crds(provider: Option<ProviderKind>) -> Vec<Value> {
     match provider {
         Some(ProviderKind::Aws) => [manifests::crds(), manifests::ec2_crds()].concat(),
-        _ => manifests::crds(),
+        Some(ProviderKind::Aks) => [manifests::crds(), manifests::aks_crds()].concat(),
+        Some(ProviderKind::Http) | None => manifests::crds(),
     }
 }
 

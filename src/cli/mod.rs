@@ -59,7 +59,7 @@ enum Command {
     /// Say why a pod is pending, or why a node exists and is not removed
     Explain(inspect::explain::Args),
     /// Check an installation, and say how to mend what is wrong
-    Doctor(inspect::Options),
+    Doctor(inspect::doctor::Args),
     /// Create the CRDs that are missing and update Tenon's own, leaving Karpenter's as they are
     InstallCrds(install_crds::Args),
     /// Stop Tenon, and release or remove its nodes
@@ -109,7 +109,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
             Command::Serve(args) => serve::run(*args).await?,
             Command::Status(options) => inspect::status::run(options).await?,
             Command::Explain(args) => inspect::explain::run(args).await?,
-            Command::Doctor(options) => return inspect::doctor::run(options).await,
+            Command::Doctor(args) => return inspect::doctor::run(args).await,
             Command::InstallCrds(args) => install_crds::run(args).await?,
             Command::Uninstall(args) => return uninstall::run(args).await,
             Command::Completions { shell } => print_completions(shell)?,

@@ -70,7 +70,7 @@ impl ProviderArgs {
         match self.provider {
             ProviderKind::Aks => {
                 let config = self.aks.config(cluster, &self.provider_url, self.provider_ca_file.clone())?;
-                Ok(Arc::new(AksProvider::new(config)?))
+                Ok(Arc::new(AksProvider::new(config, client.clone())?))
             }
             ProviderKind::Aws => aws::provider(self.aws.config(cluster), client.clone()).await,
             ProviderKind::Http => Ok(Arc::new(HttpProvider::new(http::Config {

@@ -1,7 +1,7 @@
 //! `tenon serve`: the server and the loops, wired together.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -121,13 +121,14 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let provider = args.provider.build(args.cluster_name.as_deref().unwrap_or_default().into(), &client).await?;
     let in_cluster = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
     let own_namespace = in_cluster.then(|| Name::from(client.default_namespace()));
-    let state = Arc::new(State::new(args.to_config(provider.instance_label(), own_namespace.clone())?));
+    let state = Arc::new(State::new(args.to_config(provider.instance_label(), own_namespace)?));
     drop(provider);
+    let provider = Arc::<OnceLock<_>>::default();
     let server = Server {
         state: state.clone(),
         tls: tls.clone(),
         client: client.clone(),
-        own_namespace,
+        provider: provider.clone(),
         leader_client: Default::default(),
         pod_metrics: args.pod_metrics,
     };
@@ -136,7 +137,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let loops = async {
         let Some(cluster) = stop.run_until_cancelled(args.cluster_name(&client)).await else { return Ok(()) };
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let provider = args.provider.build(cluster, &client).await?;
+        let built = args.provider.build(cluster, &client).await?;
+        let provider = provider.get_or_init(|| built).clone();
         let endpoint = control::Endpoint {
             address: reachable_at(address, &api_server).await.unwrap_or(address),
             tls: tls.clone(),

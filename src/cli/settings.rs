@@ -3,7 +3,8 @@
 use anyhow::{Context, ensure};
 
 use crate::api::quantity::Quantity;
-use crate::model::{Name, Objective, Policy, Price, keys};
+use crate::api::scheduler_config::default_spread;
+use crate::model::{Name, Objective, Policy, Price, Spread, keys};
 
 /// Tenon's variable, or Karpenter's if only that is set. Karpenter's has the same name without the prefix.
 pub fn variable(own: &'static str) -> &'static str {
@@ -34,7 +35,14 @@ pub struct PolicyArgs {
     /// Whether plans heed preferred affinity and soft spread
     #[arg(long, env = variable("TENON_PREFERENCE_POLICY"), value_name = "POLICY", default_value = "Respect", ignore_case = true)]
     preference_policy: Preferences,
+
+    /// kube-scheduler's default topology spread, as `podTopologySpread.defaultConstraints` in YAML or JSON
+    #[arg(long, env = variable("TENON_SCHEDULER_CONFIG"), value_name = "CONFIG", value_parser = default_spread)]
+    scheduler_config: Option<DefaultSpread>,
 }
+
+/// Under another name, so that clap takes it for one value and not for many.
+type DefaultSpread = Vec<Spread>;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 #[value(rename_all = "verbatim")]
@@ -56,6 +64,7 @@ impl PolicyArgs {
     pub fn to_model(&self) -> Policy {
         Policy {
             objective: Objective { node_cost: self.node_cost, spread_premium: self.spread_premium },
+            default_spread: self.scheduler_config.clone().unwrap_or_default(),
             most_steps: None,
             limits: self.limits.iter().cloned().collect(),
             relaxes_min_values: self.min_values_policy == MinValues::BestEffort,

@@ -40,7 +40,7 @@ impl<K: Clone + Eq + Hash, V> Cache<K, V> {
         let fetched = fetch.await.map(Arc::new);
         let due = Instant::now() + if fetched.is_ok() { self.lifetime } else { self.retry };
         let answer = match (fetched, slot.take()) {
-            (Err(Error::Unavailable(_)), Some((Ok(last), _))) => Ok(last),
+            (Err(error), Some((Ok(last), _))) if error.is_passing() => Ok(last),
             (fetched, _) => fetched,
         };
         *slot = Some((answer.clone(), due));

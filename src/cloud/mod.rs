@@ -6,6 +6,7 @@ pub mod cache;
 mod connection;
 pub mod http;
 pub mod kubelet;
+mod objects;
 
 use async_trait::async_trait;
 
@@ -42,6 +43,17 @@ pub trait Provider: Send + Sync {
 
     /// Starts the deletion, and succeeds if the instance is gone already. To be repeated unless it shows as terminating.
     async fn delete(&self, id: &str) -> Result<(), Error>;
+
+    /// Checks, without changing anything, that the launch would be allowed and its instance could be deleted. Returns
+    /// what the operator should know besides, such as what could not be checked.
+    async fn dry_run(&self, _request: &LaunchRequest) -> Result<Vec<String>, Error> {
+        Ok(vec!["the provider has no dry run, so the right to launch is not checked".to_owned()])
+    }
+
+    /// Ends when the provider has learned something urgent that the next list will show, such as an interruption.
+    async fn news(&self) {
+        std::future::pending().await
+    }
 
     /// The provider's own chores, which one replica does at a time. Never ends, and is dropped with the leadership.
     async fn lead(&self) {
@@ -81,9 +93,19 @@ pub enum Error {
     /// The call may or may not have taken effect: repeat it later.
     #[error("the provider is unavailable: {0}")]
     Unavailable(String),
+    /// The provider throttles, or is about to show what an earlier call did: repeat the call, and be patient.
+    #[error("the provider is busy: {0}")]
+    Busy(String),
     /// The provider will not do this as asked: tell the user.
     #[error("the provider refused: {0}")]
     Refused(String),
+}
+
+impl Error {
+    /// Whether the same call may work later.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Unavailable(_) | Self::Busy(_))
+    }
 }
 
 fn refusal(error: anyhow::Error) -> Error {

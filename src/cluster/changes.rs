@@ -14,7 +14,10 @@ const DRAINS_GATHER_FOR: SignedDuration = SignedDuration::from_millis(250);
 const NODE_SHOWS_WITHIN: SignedDuration = SignedDuration::from_secs(30);
 
 impl Cluster {
-    pub fn apply(&mut self, event: Event, now: Timestamp) -> Vec<Change> {
+    pub fn apply(&mut self, mut event: Event, now: Timestamp) -> Vec<Change> {
+        if let Event::Pod(pod) = &mut event {
+            self.view.config.policy.add_default_spread(&mut pod.shape);
+        }
         let changes = self.view.store.apply(event, now);
         for change in &changes {
             match change {

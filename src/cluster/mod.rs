@@ -105,6 +105,13 @@ impl Cluster {
         self.refresh_claims(now);
     }
 
+    /// The provider's next list of instances will show something urgent.
+    pub fn note_provider_news(&mut self, now: Timestamp) {
+        if let Some(term) = &mut self.term {
+            term.queue.wake(Task::Collect, now);
+        }
+    }
+
     /// Takes in that time has passed. Returns what has become of reservations meanwhile.
     pub fn tick(&mut self, now: Timestamp) -> Vec<Notice> {
         self.apply(Event::Tick, now);

@@ -147,7 +147,13 @@ async fn lead_in_turns(context: &Arc<Context>, election: &mut Election) -> anyho
 }
 
 async fn provider_chores(context: Arc<Context>) {
-    context.provider.lead().await;
+    let follow_news = async {
+        loop {
+            context.provider.news().await;
+            context.state.change(Cluster::note_provider_news);
+        }
+    };
+    tokio::select! { () = context.provider.lead() => {}, () = follow_news => {} }
 }
 
 /// Returns only if one of these endless loops ends, so that the process does not live on healthy and idle.

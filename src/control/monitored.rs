@@ -12,13 +12,17 @@ use crate::cloud::{Error, LaunchRequest, Provider};
 use crate::model::{Catalog, ClassRef, Instance, Pool, Settings};
 use crate::state::State;
 
+/// Of launches, of lookups and of deletions. Each kind has its own line, and lists wait in none, so that a burst of
+/// launches holds up no interruption.
 const CONCURRENT_CALLS: usize = 32;
 /// A provider that fails now and then is having one outage, not many.
 const RECOVERY: Duration = Duration::from_secs(10);
 
 pub(super) struct Monitored {
     provider: Arc<dyn Provider>,
-    calls: Semaphore,
+    launches: Semaphore,
+    lookups: Semaphore,
+    deletions: Semaphore,
     state: Arc<State>,
     /// While there is an outage.
     last_failure: Mutex<Option<Instant>>,
@@ -26,17 +30,17 @@ pub(super) struct Monitored {
 
 impl Monitored {
     pub fn new(provider: Arc<dyn Provider>, state: Arc<State>) -> Self {
-        Self { provider, calls: Semaphore::new(CONCURRENT_CALLS), state, last_failure: Mutex::default() }
+        let [launches, lookups, deletions] = [CONCURRENT_CALLS; 3].map(Semaphore::new);
+        Self { provider, launches, lookups, deletions, state, last_failure: Mutex::default() }
     }
 
     async fn call<T>(&self, method: &str, call: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-        let _permit = self.calls.acquire().await;
         let outcome = call.await;
         if outcome.is_err() {
             self.state.metrics.provider_errors.get_or_create(&[("method", method.to_owned())]).inc();
         }
         let mut last_failure = self.last_failure.lock();
-        if let Err(error @ Error::Unavailable(_)) = &outcome {
+        if let Some(error) = outcome.as_ref().err().filter(|error| error.is_passing()) {
             if last_failure.replace(Instant::now()).is_none() {
                 warn!("{error}; retrying");
             }
@@ -73,6 +77,7 @@ impl Provider for Monitored {
     }
 
     async fn launch(&self, request: &LaunchRequest) -> Result<Instance, Error> {
+        let _permit = self.launches.acquire().await;
         self.call("Create", self.provider.launch(request)).await
     }
 
@@ -81,11 +86,21 @@ impl Provider for Monitored {
     }
 
     async fn get(&self, id: &str) -> Result<Option<Instance>, Error> {
+        let _permit = self.lookups.acquire().await;
         self.call("Get", self.provider.get(id)).await
     }
 
     async fn delete(&self, id: &str) -> Result<(), Error> {
+        let _permit = self.deletions.acquire().await;
         self.call("Delete", self.provider.delete(id)).await
+    }
+
+    async fn dry_run(&self, request: &LaunchRequest) -> Result<Vec<String>, Error> {
+        self.provider.dry_run(request).await
+    }
+
+    async fn news(&self) {
+        self.provider.news().await;
     }
 
     async fn lead(&self) {

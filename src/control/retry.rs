@@ -63,6 +63,6 @@ pub(super) fn describe(error: &anyhow::Error) -> String {
 
 /// The watches and the provider's monitor each report an outage once, for everyone.
 fn is_outage(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(cloud::Error::Unavailable(_)))
+    error.downcast_ref().is_some_and(cloud::Error::is_passing)
         || matches!(error.downcast_ref(), Some(kube::Error::HyperError(_) | kube::Error::Service(_)))
 }

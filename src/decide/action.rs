@@ -77,6 +77,7 @@ pub enum NodeEdit {
         labels: Labels,
         instance_id: Option<Name>,
     },
+    RemoveLabels(&'static [&'static str]),
     SetEmptySince(Option<Timestamp>),
     SetDeletionCandidate(bool),
     /// Keeps new pods off, in a way that `Reopen` undoes.
@@ -207,6 +208,7 @@ impl NodeEdit {
                 node_edit::set_labels(node, labels);
                 instance_id.iter().for_each(|id| node_edit::take_charge(node, id));
             }
+            Self::RemoveLabels(keys) => node_edit::remove_labels(node, keys),
             Self::SetEmptySince(since) => node_edit::set_empty_since(node, *since),
             Self::SetDeletionCandidate(is_candidate) => node_edit::set_deletion_candidate(node, *is_candidate),
             Self::Close(taint) => node_edit::close_for_removal(node, taint.as_ref()),
@@ -231,6 +233,6 @@ impl Answer {
 impl Failure {
     /// The watches and the provider's monitor each report an outage once, for everyone.
     pub fn is_outage(&self) -> bool {
-        matches!(self, Self::Unreachable(_) | Self::Provider(cloud::Error::Unavailable(_)))
+        matches!(self, Self::Unreachable(_)) || matches!(self, Self::Provider(error) if error.is_passing())
     }
 }

@@ -26,7 +26,7 @@ mod view;
 use std::fmt;
 
 pub use self::action::{Action, Answer, Failure, Milestone, NodeEdit, Outcome, Read, Reply, StatusOf, Write};
-pub use self::collect::ClaimList;
+pub use self::collect::{ClaimList, Survey};
 pub use self::computation::{Computation, Computed};
 pub use self::expected_node::expected_node;
 pub use self::memory::Memory;

@@ -73,6 +73,8 @@ pub enum Report {
     Terminated(Arc<Claim>),
     RemovingOrphanedInstance(Name),
     RemovingOrphanedNode(Name),
+    /// All instances that Tenon did not launch and that no claim accounts for. It leaves them alone.
+    UnclaimedInstances(Vec<Name>),
 
     /// `has_changed` is false if the cluster has stood still since the last search.
     Searched {

@@ -37,6 +37,10 @@ pub struct Offering {
     /// The provider puts these on the node, whatever the pool says.
     pub taints: Vec<Taint>,
     pub available: bool,
+    /// The capacity reservation that it launches into. A type may have several in one zone.
+    pub reservation: Option<Name>,
+    /// How many of the cluster's instances it can have at once, whatever their pools.
+    pub count: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -44,7 +48,11 @@ pub struct OfferingId {
     pub instance_type: Name,
     pub zone: Name,
     pub capacity_type: Name,
+    pub reservation: Option<Name>,
 }
+
+/// How many claims have, or may yet get, an instance of each offering that has a count.
+pub type OfferingUsage = BTreeMap<OfferingId, u32>;
 
 /// Offerings that ran out of capacity a moment ago, each with the provider's words.
 pub type Shortages = BTreeMap<OfferingId, Name>;
@@ -58,9 +66,18 @@ impl From<Vec<InstanceType>> for Catalog {
 impl Catalog {
     pub fn find(&self, id: &OfferingId) -> Option<(&InstanceType, &Offering)> {
         let instance_type = self.types.iter().find(|it| it.name == id.instance_type)?;
-        let offering =
-            instance_type.offerings.iter().find(|o| o.zone == id.zone && o.capacity_type == id.capacity_type);
+        let offering = instance_type
+            .offerings
+            .iter()
+            .find(|it| it.zone == id.zone && it.capacity_type == id.capacity_type && it.reservation == id.reservation);
         Some((instance_type, offering?))
+    }
+
+    /// The offerings that have a count, with that count.
+    pub fn counted(&self) -> impl Iterator<Item = (OfferingId, u32)> {
+        self.types.iter().flat_map(|it| {
+            it.offerings.iter().filter_map(|offering| offering.count.map(|count| (it.offering_id(offering), count)))
+        })
     }
 }
 
@@ -70,7 +87,14 @@ impl InstanceType {
             instance_type: self.name.clone(),
             zone: offering.zone.clone(),
             capacity_type: offering.capacity_type.clone(),
+            reservation: offering.reservation.clone(),
         }
+    }
+
+    /// Whether it is bare metal or has accelerators. Such types are slow to boot or scarce, so they make poor fallbacks.
+    pub fn is_specialized(&self) -> bool {
+        let is_accelerator = |name: &str| ["/gpu", "/neuron", "/gaudi"].iter().any(|end| name.ends_with(end));
+        self.name.contains("metal") || self.capacity.iter().any(|(name, _)| is_accelerator(name))
     }
 
     /// One of [`Self::node_labels`].
@@ -93,6 +117,12 @@ impl InstanceType {
 }
 
 impl OfferingId {
+    /// One that is in no capacity reservation.
+    pub fn new(instance_type: impl Into<Name>, zone: impl Into<Name>, capacity_type: impl Into<Name>) -> Self {
+        let (instance_type, zone, capacity_type) = (instance_type.into(), zone.into(), capacity_type.into());
+        Self { instance_type, zone, capacity_type, reservation: None }
+    }
+
     pub fn labels(&self) -> Labels {
         Labels::from([
             (super::keys::INSTANCE_TYPE.into(), self.instance_type.clone()),
@@ -104,6 +134,7 @@ impl OfferingId {
 
 impl fmt::Display for OfferingId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {} in {}", self.capacity_type, self.instance_type, self.zone)
+        write!(f, "{} {} in {}", self.capacity_type, self.instance_type, self.zone)?;
+        self.reservation.iter().try_for_each(|id| write!(f, " from reservation {id}"))
     }
 }

@@ -40,11 +40,17 @@ pub struct Claim {
     pub candidates: Vec<OfferingId>,
     pub reservations: Option<ReservedPods>,
     pub instance_id: Option<Name>,
+    /// The capacity reservation that its instance runs in.
+    pub capacity_reservation: Option<Name>,
+    /// For an adopted instance: the [revision of its class](super::Instance::class_revision) at the time.
+    pub class_revision: Option<Name>,
     /// When a drain stops waiting for pods and volumes.
     pub drain_deadline: Option<Timestamp>,
     /// Since when consolidation drains the node. The claim is deleted only afterwards, so the node can be given back.
     pub draining_since: Option<Timestamp>,
     pub stall: Option<Stall>,
+    /// Whether the node goes before its replacement can come, so that no successor of its pods can start first.
+    pub terminates_first: bool,
     pub status: ClaimStatus,
 }
 
@@ -79,6 +85,11 @@ impl Claim {
         self.offering().or_else(|| self.candidates.first().cloned())
     }
 
+    /// What was launched for it, or else all that may be.
+    pub fn possible_offerings(&self) -> Vec<OfferingId> {
+        self.offering().map_or_else(|| self.candidates.clone(), |launched| vec![launched])
+    }
+
     /// What was launched for it.
     pub fn offering(&self) -> Option<OfferingId> {
         if self.instance_id.is_none() && !self.status.launched.is_done() {
@@ -89,6 +100,7 @@ impl Claim {
             instance_type: label(super::keys::INSTANCE_TYPE)?,
             zone: label(super::keys::ZONE)?,
             capacity_type: label(super::keys::CAPACITY_TYPE)?,
+            reservation: self.capacity_reservation.clone(),
         })
     }
 }

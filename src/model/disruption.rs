@@ -112,6 +112,8 @@ pub struct Eviction {
     pub runs_once: bool,
     /// cluster-autoscaler's `safe-to-evict` annotation, where `on-completion` counts as false.
     pub safe_to_evict: Option<bool>,
+    /// What evicting it costs, on the scale of a deletion cost, in whose place it counts.
+    pub disruption_cost: Option<i32>,
 }
 
 impl Eviction {

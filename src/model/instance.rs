@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{Claim, Name, OfferingId};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Instance {
     pub id: Name,
     /// What its Node has in `spec.providerID`. May be unknown while the instance is pending, and always is to a
@@ -17,6 +17,11 @@ pub struct Instance {
     /// That claim's name.
     pub claim: Name,
     pub offering: OfferingId,
+    /// The image that it booted from, if the provider says.
+    pub image: Option<Name>,
+    /// For an instance that does not record what it was launched from: a hash of its node class as that is now. Its
+    /// claim stores the first one and drifts when another comes, so a provider must never compute it differently.
+    pub class_revision: Option<Name>,
     /// Why the provider wants it replaced.
     pub drifted: Option<String>,
     /// Why it has failed, if the provider says.
@@ -55,8 +60,9 @@ pub struct Failure {
     pub is_shortage: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum InstanceState {
+    #[default]
     Pending,
     Running,
     /// It will never work: delete it and plan again.

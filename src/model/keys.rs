@@ -18,9 +18,27 @@ pub const GROUP: &str = "tenon.sh/group";
 /// On the pods of a StatefulSet.
 pub const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
 pub const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
+pub const REVISION_HASH: &str = "controller-revision-hash";
 
 pub const ON_DEMAND: &str = "on-demand";
 pub const SPOT: &str = "spot";
+pub const RESERVED: &str = "reserved";
+/// The zone label of a node that is in no availability zone, on Azure.
+pub const NO_ZONE: &str = "0";
+
+/// The labels of a node in an EC2 capacity reservation: its ID, its type, and whether it is interruptible.
+pub const CAPACITY_RESERVATION: [&str; 3] = [
+    "karpenter.k8s.aws/capacity-reservation-id",
+    "karpenter.k8s.aws/capacity-reservation-type",
+    "karpenter.k8s.aws/capacity-reservation-interruptible",
+];
+/// On EC2: whether the instance's hardware is shared with other accounts.
+pub const TENANCY: &str = "karpenter.k8s.aws/instance-tenancy";
+pub const DEFAULT_TENANCY: &str = "default";
+pub const DEDICATED: &str = "dedicated";
+
+/// The reason of the drift condition after an edit of the node class.
+pub const CLASS_DRIFT: &str = "NodeClassDrift";
 
 pub const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 pub const UNREACHABLE_TAINT: &str = "node.kubernetes.io/unreachable";
@@ -75,4 +93,5 @@ pub fn describes_machine(key: &str) -> bool {
 /// The kubelet and the cloud's controller write these node labels. They would fight back, and AKS refuses a change.
 pub fn is_kept_by_kubernetes(key: &str) -> bool {
     [HOSTNAME, ARCH, OS, ZONE, REGION, INSTANCE_TYPE].contains(&canonical(key))
+        || key.starts_with("kubernetes.azure.com/")
 }

@@ -33,7 +33,7 @@ use std::collections::BTreeMap;
 
 pub use backoff::Backoff;
 pub use buffer::{Buffer, BufferSource};
-pub use catalog::{Catalog, InstanceType, Offering, OfferingId, Shortages};
+pub use catalog::{Catalog, InstanceType, Offering, OfferingId, OfferingUsage, Shortages};
 pub use claim::{Claim, ClaimId, ClaimStatus, Condition, ReservedPods, Stall};
 pub use copy_on_write::CopyOnWrite;
 pub use disruption::{

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Labels, Name, Objective, Owner, Shape, ShapeKey, keys};
+use super::{Labels, Name, Objective, Owner, Shape, ShapeKey, Spread, keys};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Policy {
@@ -16,8 +17,19 @@ pub struct Policy {
     pub relaxes_min_values: bool,
     /// Plan as if pods had no preferred affinity and no soft spread.
     pub ignores_preferences: bool,
+    /// The scheduler's default topology spread constraints, without selectors.
+    pub default_spread: Vec<Spread>,
     /// Caps the work that goes into making any one plan cheaper, for a simulation that makes millions.
     pub most_steps: Option<u64>,
+}
+
+impl Policy {
+    /// Gives the shape the scheduler's default spread, if that applies to it.
+    pub fn add_default_spread(&self, shape: &mut Arc<Shape>) {
+        if let Some(with_spread) = shape.with_default_spread(&self.default_spread) {
+            *shape = Arc::new(with_spread);
+        }
+    }
 }
 
 /// How many of a workload's pods must not be on spot nodes.

@@ -6,7 +6,7 @@ use std::fmt;
 use jiff::SignedDuration;
 use serde::Serialize;
 
-use super::{Annotations, Disruption, Labels, Name, Requirements, Taint, TerminationPolicy};
+use super::{Annotations, Disruption, Labels, Name, Requirements, Taint, TerminationPolicy, keys};
 
 /// Which of Karpenter's APIs an object is written in. It tells objects of one name apart and says where to write;
 /// only `api` looks inside it. What the APIs mean differently is in fields.
@@ -66,6 +66,17 @@ pub struct NodeTemplate {
     pub fingerprint: Option<u64>,
 }
 
+impl NodeTemplate {
+    /// As in Karpenter, a template that allows both tenancies gets the default one.
+    pub fn requires_dedicated_tenancy(&self) -> bool {
+        let admits = |value| {
+            self.labels.get(keys::TENANCY).is_none_or(|label| label == value)
+                && self.requirements.get(keys::TENANCY).is_none_or(|it| it.admits(Some(value)))
+        };
+        admits(keys::DEDICATED) && !admits(keys::DEFAULT_TENANCY)
+    }
+}
+
 /// What the provider needs to know, and Tenon passes on unread.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct Settings {
@@ -76,6 +87,9 @@ pub struct Settings {
     /// In the form of a Provisioner's `kubeletConfiguration`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kubelet: Option<serde_json::Value>,
+    /// See [`NodeTemplate::requires_dedicated_tenancy`].
+    #[serde(skip)]
+    pub is_dedicated: bool,
 }
 
 /// The provider's configuration object.

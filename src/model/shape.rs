@@ -131,6 +131,22 @@ impl Shape {
         Self { key: ShapeKey(xxhash_rust::xxh3::xxh3_64(&canonical)), spec }
     }
 
+    /// The shape as a scheduler with these default constraints sees it, or `None` if they do not apply. The key stays,
+    /// since every replica has the same defaults, and stored reservations must outlast a change of them.
+    pub fn with_default_spread(&self, defaults: &[Spread]) -> Option<Self> {
+        let has_defaults =
+            |owner: &Owner| ["ReplicaSet", "ReplicationController", "StatefulSet"].contains(&&*owner.kind);
+        if defaults.is_empty() || !self.spread.is_empty() || !self.owner.as_ref().is_some_and(has_defaults) {
+            return None;
+        }
+        // The scheduler takes the selector of the pod's controller, which spans a StatefulSet's revisions.
+        let mut labels = self.labels.clone();
+        labels.remove(super::keys::REVISION_HASH);
+        let selector = Some(Requirements::from(&labels));
+        let spread = defaults.iter().map(|it| Spread { selector: selector.clone(), ..it.clone() }).collect();
+        Some(Self { key: self.key, spec: Spec { spread, ..self.spec.clone() } })
+    }
+
     /// Whether such a pod comes back elsewhere when its node goes.
     pub fn is_recreated(&self) -> bool {
         self.role == Role::Workload && self.owner.is_some()

@@ -5,7 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{
-    Catalog, ClaimId, Labels, Name, Policy, Pool, Price, Resources, Role, Shape, ShapeKey, Shortages, Taint, Volumes,
+    Catalog, ClaimId, Labels, Name, OfferingId, OfferingUsage, Policy, Pool, Price, Resources, Role, Shape, ShapeKey,
+    Shortages, Taint, Volumes,
 };
 
 /// Each namespace's labels.
@@ -28,8 +29,24 @@ pub struct Snapshot {
     pub policy: Policy,
     /// What all claims together count against the policy's limits and the provider's.
     pub usage: Resources,
+    pub offering_usage: OfferingUsage,
     /// The caller will discard a plan that costs more than this, so no time goes on spreading such a plan's replicas.
     pub most_useful_cost: Option<Price>,
+}
+
+impl Snapshot {
+    /// Takes one instance of the offering to be gone.
+    pub fn release(&mut self, offering: &OfferingId) {
+        if let Some(used) = self.offering_usage.get_mut(offering) {
+            *used = used.saturating_sub(1);
+        }
+    }
+
+    /// How many more instances of the offering the catalog's count allows. `None` if it has no count.
+    pub fn left_of(&self, offering: &OfferingId, catalog: &Catalog) -> Option<u32> {
+        let used = self.offering_usage.get(offering).copied().unwrap_or(0);
+        Some(catalog.find(offering)?.1.count?.saturating_sub(used))
+    }
 }
 
 #[derive(Clone, Debug, Default)]

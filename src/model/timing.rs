@@ -32,6 +32,9 @@ pub const NEW_NODE: SignedDuration = RESERVATION_LIFETIME;
 pub const INSTANCE_VISIBLE_AFTER: SignedDuration = SignedDuration::from_secs(10);
 /// After this long without a clear answer, the provider's list would show the instance of a launch if it had one.
 pub const UNANSWERED_LAUNCH_LIMIT: SignedDuration = INSTANCE_VISIBLE_AFTER.saturating_mul(3);
+/// How long a launch is repeated while the provider throttles it, or waits for its instance to show. EC2 can take five
+/// minutes for the latter, and a new plan would only wait in the same line.
+pub const BUSY_LAUNCH_LIMIT: SignedDuration = SignedDuration::from_mins(10);
 
 /// How long an offering is avoided after the provider had none.
 pub const OFFERING_UNAVAILABLE_FOR: SignedDuration = SignedDuration::from_mins(3);

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{WorkLimit, provision};
-use crate::model::{Catalog, HostId, LabelSource, Node, Plan, PodSet, PoolId, Price, Resources, Role, Snapshot, keys};
+use crate::model::{
+    Catalog, HostId, LabelSource, Node, OfferingId, Plan, PodSet, PoolId, Price, Resources, Role, Snapshot, keys,
+};
 
 /// How managed node groups mark a spot node: on EKS, GKE and AKS.
 const SPOT_LABELS: [(&str, &str); 3] = [
@@ -18,6 +20,7 @@ pub struct Replaceable {
     pub price: Price,
     /// What it counts against a pool's limits.
     pub charge: Option<(PoolId, Resources)>,
+    pub offering: Option<OfferingId>,
 }
 
 /// Which pods a repacking plans.
@@ -72,5 +75,6 @@ fn without(snapshot: &Snapshot, going: &BTreeMap<HostId, Replaceable>, repacked:
         rest.pools.iter_mut().filter(|state| state.pool.id == *pool).for_each(|state| state.usage -= charge);
         rest.usage -= &(charge.clone() + &Resources::from_iter([(keys::COST, price.amount())]));
     }
+    going.values().filter_map(|it| it.offering.as_ref()).for_each(|offering| rest.release(offering));
     rest
 }

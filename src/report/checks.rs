@@ -1,5 +1,7 @@
 //! What a replica can tell from memory about whether it is set up well.
 
+use std::fmt::Display;
+
 use itertools::{Itertools, chain};
 use jiff::{SignedDuration, Timestamp};
 
@@ -10,10 +12,12 @@ use crate::api::{admission, keys, lease};
 use crate::cluster::ClusterCopy;
 use crate::decide::binding::{self, Gap};
 use crate::decide::{Inputs, Steering};
+use crate::model::Name;
 use crate::store::Watches;
 
 /// A call this recent, served or refused, tells how things stand now.
 const RECENT: SignedDuration = SignedDuration::from_mins(10);
+const MOST_NAMED: usize = 20;
 
 pub fn checks(cluster: &ClusterCopy, journal: &Journal) -> Vec<Check> {
     let inputs = cluster.inputs();
@@ -25,12 +29,13 @@ pub fn checks(cluster: &ClusterCopy, journal: &Journal) -> Vec<Check> {
             check_binding(inputs).filter(|_| cluster.is_leading),
             check_strangers(journal, inputs.now),
             check_second_scheduler(inputs),
+            check_unclaimed(&journal.unclaimed).filter(|_| cluster.is_leading),
         ));
     }
     checks
 }
 
-fn check_watches(watches: &Watches) -> Check {
+pub(super) fn check_watches(watches: &Watches) -> Check {
     let behind = watches.behind().join(", ");
     if let Some(doubt) = watches.why_claims_are_in_doubt() {
         return Check::failed("watches", doubt, "install their CRD again, with this version served");
@@ -146,6 +151,18 @@ fn check_provider(journal: &Journal) -> Check {
         }
         None => Check::ok("provider", "it answers"),
     }
+}
+
+pub(super) fn check_unclaimed(ids: &[Name]) -> Option<Check> {
+    let message = format!("{} instance(s) have no claim, and Tenon leaves them running: {}", ids.len(), some_of(ids));
+    let fix = "delete those that nothing uses; a controller that stopped in the middle of a launch leaves one behind";
+    (!ids.is_empty()).then(|| Check::warning("unclaimed instances", message, fix))
+}
+
+/// The first few, and how many more there are.
+pub(super) fn some_of(names: &[impl Display]) -> String {
+    let more = names.len().checked_sub(MOST_NAMED).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
+    names.iter().take(MOST_NAMED).join(", ") + &more.unwrap_or_default()
 }
 
 fn check_strangers(journal: &Journal, now: Timestamp) -> Option<Check> {

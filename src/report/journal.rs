@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::api::report::{Advice, Cost, Decision};
-use crate::model::{ClaimId, PoolId, Price, ShapeKey};
+use crate::model::{ClaimId, Name, PoolId, Price, ShapeKey};
 
 const DECISIONS: usize = 100;
 const COSTS: usize = 1000;
@@ -21,6 +21,8 @@ pub struct Journal {
     pub reasoning: BTreeMap<PoolId, BTreeMap<ClaimId, String>>,
     /// How the provider last answered each of the calls that read.
     pub provider: BTreeMap<&'static str, Result<(), String>>,
+    /// The IDs of the instances that Tenon did not launch, and that no claim accounts for.
+    pub unclaimed: Vec<Name>,
     pub advice: Option<Advice>,
     /// Newest first.
     pub(super) decisions: VecDeque<Decision>,

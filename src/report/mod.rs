@@ -7,6 +7,7 @@ mod journal;
 mod metrics;
 mod nodes;
 mod pods;
+pub mod preflight;
 mod readings;
 mod status;
 

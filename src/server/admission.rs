@@ -40,7 +40,7 @@ impl Server {
 
 impl admission::Cluster for Server {
     fn own_namespace(&self) -> Option<&str> {
-        self.own_namespace.as_deref()
+        self.state.config.own_namespace.as_deref()
     }
 
     fn namespace_labels(&self, namespace: &str) -> Option<Labels> {

@@ -18,8 +18,10 @@ const LIMIT_MIB: usize = 96;
 /// A steered pod's shape is kept after the call. A pod whose shape has more JSON than this may go to any node.
 const MAX_STEERED_SHAPE_BYTES: usize = 1 << 20;
 
-fn read(pod: &PodObject) -> Result<Pod, Rejection> {
-    pod.to_model().within("Pod").map_err(bad_request)
+fn read(server: &Shared, pod: &PodObject) -> Result<Pod, Rejection> {
+    let mut pod = pod.to_model().within("Pod").map_err(bad_request)?;
+    server.state.config.policy.add_default_spread(&mut pod.shape);
+    Ok(pod)
 }
 
 pub(super) async fn filter(server: Shared, body: Limited<LIMIT_MIB>) -> Result<Response, Rejection> {
@@ -36,7 +38,7 @@ fn pass_nodes(
     judge: impl for<'a> FnOnce(&mut Cluster, &Pod, Vec<&'a str>, Timestamp) -> Verdict<'a>,
 ) -> Result<Response, Rejection> {
     let args: Args = body.parse()?;
-    let (pod, offered) = (read(&args.pod)?, args.node_names());
+    let (pod, offered) = (read(server, &args.pod)?, args.node_names());
     let verdict = if bounded::json_len(&**pod.shape) <= MAX_STEERED_SHAPE_BYTES {
         server.state.change(|cluster, now| judge(cluster, &pod, offered, now))
     } else {
@@ -49,7 +51,7 @@ fn pass_nodes(
 
 pub(super) async fn prioritize(server: Shared, body: Limited<LIMIT_MIB>) -> Result<Response, Rejection> {
     let args: Args = body.parse()?;
-    let (pod, offered) = (read(&args.pod)?, args.node_names());
+    let (pod, offered) = (read(&server, &args.pod)?, args.node_names());
     let scores = server.state.read(|cluster| {
         let view = cluster.view();
         if view.may_steer(Timestamp::now()) {
@@ -64,7 +66,7 @@ pub(super) async fn prioritize(server: Shared, body: Limited<LIMIT_MIB>) -> Resu
 
 pub(super) async fn preempt(server: Shared, body: Limited<LIMIT_MIB>) -> Result<Response, Rejection> {
     let args: PreemptionArgs = body.parse()?;
-    let pod = read(&args.pod)?;
+    let pod = read(&server, &args.pod)?;
     let is_vetoed = server.state.change(|cluster, now| cluster.vetoes_preemption(&pod, now));
     body.answer(&if is_vetoed { args.veto() } else { args.allow() })
 }

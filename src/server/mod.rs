@@ -8,7 +8,7 @@ mod extender;
 mod metrics;
 mod status;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use axum::extract::{self, MatchedPath, Request};
@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::binding::LeaderClient;
 use self::connections::ClientAuth;
-use crate::model::Name;
+use crate::cloud::Provider;
 use crate::state::State;
 use crate::{api, certs};
 
@@ -31,8 +31,8 @@ pub struct Server {
     pub tls: Arc<certs::Current>,
     /// Only for asking what Tenon is allowed to do. The HTTPS routes answer from memory.
     pub client: kube::Client,
-    /// Tenon's namespace, if it runs in the cluster.
-    pub own_namespace: Option<Name>,
+    /// For a preflight. It is set once the cluster's name is known.
+    pub provider: Arc<OnceLock<Arc<dyn Provider>>>,
     pub leader_client: LeaderClient,
     /// Whether `/metrics` has a series for every pod.
     pub pod_metrics: bool,

@@ -52,8 +52,7 @@ mod tests {
 
     #[test]
     fn a_type_has_its_shape_price_and_labels() {
-        let id =
-            OfferingId { instance_type: "g4dn.xlarge".into(), zone: "us-east-1b".into(), capacity_type: "spot".into() };
+        let id = OfferingId::new("g4dn.xlarge", "us-east-1b", "spot");
         let catalog = built_in();
         let (instance_type, offering) = catalog.find(&id).unwrap();
         assert_eq!(

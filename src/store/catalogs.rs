@@ -62,6 +62,11 @@ impl Catalogs {
         self.fetched(settings).map(|fetched| &fetched.corrected)
     }
 
+    /// The catalog as the provider gave it.
+    pub fn listed(&self, settings: &Settings) -> Option<&Arc<Catalog>> {
+        self.fetched(settings).map(|fetched| &fetched.listed)
+    }
+
     /// Why the provider has given no catalog for these settings.
     pub fn failure(&self, settings: &Settings) -> Option<&String> {
         self.by_settings.get(settings)?.as_ref().err()
@@ -83,9 +88,7 @@ impl Catalogs {
     /// The catalog entries that the claim may turn out to be. None are needed once its node has initialized.
     pub fn outcomes(&self, claim: &Claim, pools: &Pools) -> Vec<(&InstanceType, &Offering)> {
         let catalog = (!claim.status.initialized.is_done()).then(|| self.of_claim(claim, pools)).flatten();
-        let launched = claim.offering();
-        let offerings = if launched.is_some() { launched.as_slice() } else { &claim.candidates };
-        catalog.into_iter().flat_map(|catalog| offerings.iter().filter_map(|id| catalog.find(id))).collect()
+        catalog.map_or_else(Vec::new, |it| claim.possible_offerings().iter().filter_map(|id| it.find(id)).collect())
     }
 
     /// What the claim counts against limits. Until launch, that is its largest candidate.

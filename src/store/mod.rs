@@ -148,9 +148,7 @@ impl Store {
     /// its dearest candidate.
     pub fn price(&self, claim: &Claim) -> Option<Price> {
         let catalog = self.catalog_of(claim)?;
-        let launched = claim.offering();
-        let offerings = if launched.is_some() { launched.as_slice() } else { &claim.candidates };
-        let listed = offerings.iter().filter_map(|id| Some(catalog.find(id)?.1.price)).max();
+        let listed = claim.possible_offerings().iter().filter_map(|id| Some(catalog.find(id)?.1.price)).max();
         listed.or_else(|| afresh::price(self.fleet.node_of(claim)?, catalog))
     }
 

@@ -39,10 +39,7 @@ async fn a_throttled_pool_is_left_alone_for_as_long_as_azure_asks_and_holds_up_n
         it.mishaps = vec![("PUT", "/slow", Mishap::Throttled(3600)), ("PUT", "/soon", Mishap::Throttled(1))]
     });
     for claim in ["slow", "soon"] {
-        assert_eq!(
-            provider.launch(&request(claim)).await,
-            Err(Error::Unavailable("TooManyRequests: Slow down.".into()))
-        );
+        assert_eq!(provider.launch(&request(claim)).await, Err(Error::Busy("TooManyRequests: Slow down.".into())));
     }
     azure.adjust(|it| it.mishaps.clear());
     provider.launch(&request("other")).await.unwrap();
@@ -59,7 +56,7 @@ async fn a_throttled_subscription_holds_up_every_creation() {
     let provider = azure.provider();
     azure.adjust(|it| it.mishaps = vec![("PUT", "/first", Mishap::SubscriptionThrottled)]);
     for claim in ["first", "second"] {
-        assert!(matches!(provider.launch(&request(claim)).await, Err(Error::Unavailable(_))));
+        assert!(matches!(provider.launch(&request(claim)).await, Err(Error::Busy(_))));
     }
     assert_eq!(azure.calls("PUT", "").len(), 1);
 }

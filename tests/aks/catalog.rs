@@ -23,7 +23,15 @@ async fn sizes_come_with_their_restrictions_prices_and_reservations() {
     let catalog = Azure::start().await.provider().catalog(&Settings::default()).await.unwrap();
     let spot = "kubernetes.azure.com/scalesetpriority=spot:NoSchedule";
     let cases = [
-        ("Standard_NC8as_T4_v3", vec!["on-demand eastus-2 $0.752/h ".into(), format!("spot eastus-2 $0.150/h {spot}")]),
+        (
+            "Standard_NC8as_T4_v3",
+            vec![
+                "on-demand 0 $0.752/h ".into(),
+                "on-demand eastus-2 $0.752/h ".into(),
+                format!("spot 0 $0.150/h {spot}"),
+                format!("spot eastus-2 $0.150/h {spot}"),
+            ],
+        ),
         ("Standard_NC12s_v3", vec!["on-demand 0 $6.120/h ".into(), format!("spot 0 $1.224/h {spot}")]),
         ("Standard_NC4as_T4_v3", vec![]),
         ("Standard_B1s", vec![]),
@@ -38,7 +46,14 @@ async fn sizes_come_with_their_restrictions_prices_and_reservations() {
     assert_eq!([room.cpu, room.memory >> 20, room.pods, room.get("nvidia.com/gpu")], [7820, 50_693, 110, 1]);
     assert_eq!(gpu.attach_limits["disk.csi.azure.com"], 16);
     assert_eq!(gpu.labels["kubernetes.azure.com/cluster"], NODE_GROUP);
-    assert_eq!(gpu.offerings[0].labels["topology.disk.csi.azure.com/zone"], "eastus-2");
+    assert_eq!(
+        ["accelerator", "os-sku"].map(|it| &gpu.labels[&*format!("kubernetes.azure.com/{it}")]),
+        ["nvidia", "Ubuntu"]
+    );
+    let keys =
+        ["topology.disk.csi.azure.com/zone", "karpenter.azure.com/placement-scope", "kubernetes.azure.com/priority"];
+    assert_eq!(keys.map(|key| &gpu.offerings[0].labels[key]), ["", "regional", "regular"]);
+    assert_eq!(keys.map(|key| &gpu.offerings[3].labels[key]), ["eastus-2", "zonal", "spot"]);
     assert_eq!(find(&catalog, "Standard_D2ps_v5").unwrap().labels[keys::ARCH], "arm64");
 }
 
@@ -76,7 +91,7 @@ async fn whoever_may_read_neither_list_is_told_to_give_their_own() {
     let provider = azure.provider_with(|config| config.sizes = Some(sizes.parse().unwrap()));
     let catalog = provider.catalog(&Settings::default()).await.unwrap();
     assert_eq!(offerings(&catalog, "Standard_NC6s_v3"), ["on-demand 0 $3.000/h "]);
-    assert_eq!(offerings(&catalog, "Standard_D2s_v5").len(), 4);
+    assert_eq!(offerings(&catalog, "Standard_D2s_v5").len(), 6);
     assert!(azure.calls("GET", "/skus").is_empty() && azure.calls("GET", "/prices").is_empty());
 }
 

@@ -66,16 +66,47 @@ async fn a_pool_whose_answer_was_lost_is_listed_and_not_asked_for_again() {
 }
 
 #[tokio::test]
-async fn a_quota_rules_out_a_size_in_every_zone_and_is_told_in_azures_words() {
+async fn a_quota_rules_out_the_larger_sizes_of_a_family_in_every_zone_and_is_told_in_azures_words() {
     let azure = Azure::start().await;
     let provider = azure.provider();
     azure.adjust(|it| it.obstacles.push(Obstacle::at_once(SMALL, "QuotaExceeded")));
-    assert_eq!(provider.launch(&small_or_large("a")).await.unwrap().offering, offering(LARGE, "eastus-1"));
-    assert_eq!(azure.sizes_asked("a"), [SMALL, LARGE]);
+    let (mut request_a, other) = (small_or_large("a"), offering("Standard_D2ps_v5", "eastus-1"));
+    request_a.candidates.push(other.clone());
+    assert_eq!(provider.launch(&request_a).await.unwrap().offering, other);
+    assert_eq!(azure.sizes_asked("a"), [SMALL, "Standard_D2ps_v5"]);
 
     let words = format!("{SMALL}: QuotaExceeded: Azure's words on {SMALL}");
     assert_eq!(provider.launch(&request("b")).await, Err(Error::InsufficientCapacity(words)));
     assert!(azure.sizes_asked("b").is_empty());
+}
+
+#[tokio::test]
+async fn one_launch_stays_within_the_writes_that_aks_allows_a_pool() {
+    let azure = Azure::start().await;
+    let candidates = (0..40).map(|index| offering(&format!("Standard_X{index}"), "0")).collect();
+    let outcome = azure.provider().launch(&LaunchRequest { candidates, ..request("a") }).await;
+    assert!(matches!(outcome, Err(Error::InsufficientCapacity(_))) && azure.sizes_asked("a").len() == 15);
+}
+
+#[tokio::test]
+async fn a_pool_gets_the_subnets_of_the_system_pool() {
+    let azure = Azure::start().await;
+    azure.adjust(|it| {
+        it.add_pool("system", json!({"mode": "System", "vnetSubnetID": "/nodes", "podSubnetID": "/pods"}))
+    });
+    azure.provider().launch(&request("a")).await.unwrap();
+    let pool = azure.pool("a").unwrap();
+    assert_eq!([&pool["vnetSubnetID"], &pool["podSubnetID"]], ["/nodes", "/pods"]);
+}
+
+#[tokio::test]
+async fn a_dry_run_names_a_missing_right_and_changes_nothing() {
+    let azure = Azure::start().await;
+    azure.provider().dry_run(&request("a")).await.unwrap();
+    azure.adjust(|it| it.not_actions.push("*/delete"));
+    let outcome = azure.provider().dry_run(&request("a")).await;
+    assert!(matches!(outcome, Err(Error::Refused(why)) if why.ends_with("agentPools/delete")));
+    assert!(azure.adjust(|it| it.calls.iter().all(|call| call.method == "GET")));
 }
 
 #[tokio::test]

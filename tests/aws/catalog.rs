@@ -57,11 +57,14 @@ async fn the_shipped_prices_stand_in_for_those_that_are_denied() {
 }
 
 #[tokio::test]
-async fn a_named_instance_profile_works_while_iam_does_not_answer() {
+async fn a_named_instance_profile_works_while_iam_does_not_answer_or_refuses() {
     let account = Account::new().await;
     account.adjust(|it| it.throttled = [("iam:GetInstanceProfile", usize::MAX)].into());
     let catalog = account.provider().await.catalog(&account.settings(json!({}))).await.unwrap();
     assert!(names(&catalog).contains("m5.large") && !account.calls("iam:").is_empty());
+
+    account.adjust(|it| it.denied = vec!["iam:GetInstanceProfile"]);
+    assert_eq!(account.provider().await.catalog(&account.settings(json!({}))).await, Ok(catalog));
 }
 
 #[tokio::test]
@@ -75,6 +78,7 @@ async fn a_class_that_cannot_work_is_refused_with_the_cause() {
         (json!({"amiSelector": {"aws::name": "standard", "aws::owners": "999999999999"}}), "no image matches"),
         (json!({"amiFamily": null}), "SSM has no parameter /aws/service/eks/optimized-ami/1.34/amazon-linux-2/"),
         (json!({"amiFamily": "Windows2022"}), "amiFamily: \"Windows2022\" is not supported"),
+        (json!({"spaceships": 1}), "Tenon cannot honour spaceships"),
         (json!({"instanceProfile": "missing"}), "there is no instance profile missing"),
         (json!({"amiFamily": "Bottlerocket", "userData": "#!/bin/sh\nreboot now"}), "user data: line 2 is not TOML"),
     ];

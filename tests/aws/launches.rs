@@ -11,7 +11,7 @@ use tenon::model::{InstanceState, OfferingId, Settings, keys};
 use crate::support::{Account, CLUSTER, PROFILE, SoldOut, ZONES, image_id};
 
 fn offering(capacity_type: &str, instance_type: &str, zone: usize) -> OfferingId {
-    OfferingId { instance_type: instance_type.into(), zone: ZONES[zone].into(), capacity_type: capacity_type.into() }
+    OfferingId::new(instance_type, ZONES[zone], capacity_type)
 }
 
 fn request(account: &Account, token: &str, candidates: &[OfferingId]) -> LaunchRequest {
@@ -110,6 +110,7 @@ async fn the_class_reaches_the_template_and_the_tags() {
         "note": tag,
         "tenon.sh/claim-uid": "a",
         "tenon.sh/class-hash": launch.fleet.tags()["instance"]["tenon.sh/class-hash"],
+        "tenon.sh/class-options": launch.fleet.tags()["instance"]["tenon.sh/class-options"],
     });
     assert_eq!(
         json!(launch.fleet.tags()),
@@ -143,7 +144,7 @@ async fn a_launch_template_of_the_users_is_used_as_it_is() {
     let account = Account::new().await;
     let provider = account.provider().await;
     let own = |token| LaunchRequest {
-        settings: account.settings(json!({"launchTemplate": "mine"})),
+        settings: account.settings(json!({"launchTemplate": "mine", "amiFamily": null, "securityGroupSelector": null})),
         ..simple(&account, token)
     };
     assert!(matches!(provider.launch(&own("a")).await, Err(Error::Refused(why)) if why.contains("NotFound")));
@@ -207,7 +208,7 @@ async fn a_crash_during_a_launch_makes_no_second_instance() {
 
     let changed = LaunchRequest { settings: account.settings(json!({"detailedMonitoring": true})), ..first };
     let provider = account.provider().await;
-    assert!(matches!(provider.launch(&changed).await, Err(Error::Unavailable(why)) if why.contains("Mismatch")));
+    assert!(matches!(provider.launch(&changed).await, Err(Error::Busy(why)) if why.contains("Mismatch")));
     account.adjust(|it| it.hides_instances = false);
     assert_eq!(provider.launch(&changed).await.unwrap().id, launched.id);
     assert_eq!(account.running_instances().await, [launched.id]);
@@ -241,11 +242,11 @@ async fn throttling_is_retried_and_is_no_shortage() {
 
     account.adjust(|it| it.throttled = [("ec2:CreateFleet", 100)].into());
     assert!(
-        matches!(provider.launch(&simple(&account, "b")).await, Err(Error::Unavailable(why)) if why.contains("RequestLimit"))
+        matches!(provider.launch(&simple(&account, "b")).await, Err(Error::Busy(why)) if why.contains("RequestLimit"))
     );
     assert_eq!(hidden(&provider, &account).await, []);
     account.adjust(|it| it.throttled = [("ec2:DescribeInstances", 100)].into());
-    assert!(matches!(provider.list().await, Err(Error::Unavailable(_))));
+    assert!(matches!(provider.list().await, Err(Error::Busy(_))));
 }
 
 #[tokio::test]

@@ -3,6 +3,8 @@
 #![allow(clippy::unwrap_used, reason = "a panic fails the test, also in a helper")]
 
 #[cfg(feature = "aws")]
+mod bursts;
+#[cfg(feature = "aws")]
 mod catalog;
 #[cfg(feature = "aws")]
 mod launches;
@@ -12,4 +14,8 @@ mod offline;
 #[cfg(feature = "aws")]
 mod provisioners;
 #[cfg(feature = "aws")]
+mod reservations;
+#[cfg(feature = "aws")]
 mod support;
+#[cfg(feature = "aws")]
+mod takeover;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use serde_json::json;
 
-use crate::support::{CLUSTER, PROFILE, QUEUE, ROLES, SECRET_KEY, World, image_id, policy};
+use crate::support::{PLACEMENT_GROUP, PROFILE, QUEUE, ROLES, SECRET_KEY, World, image_id, policy};
 
 const CLASSES: &str = "/apis/karpenter.k8s.aws/v1/ec2nodeclasses";
 const CLAIMS: &str = "/apis/karpenter.sh/v1/nodeclaims";
@@ -16,12 +16,14 @@ const FLAGS: [&str; 3] = ["--interruption-queue", QUEUE, "--log-level=info,tenon
 #[tokio::test(flavor = "multi_thread")]
 async fn a_node_is_launched_interrupted_replaced_drifted_and_reaped() {
     let mut world = World::new().await;
-    let example = std::fs::read_to_string("manifests/aws/nodepool.yaml").unwrap();
-    world.apply(example.replace("${CLUSTER_NAME}", CLUSTER).replace("${NODE_ROLE}", ROLES[0])).await;
-    let more = json!({"userData": SCRIPT, "kubelet": {"maxPods": 20}, "placementGroupSelector": {"name": "near"}});
-    world.patch(CLASS, json!({"spec": more})).await;
+    let class = json!({
+        "userData": SCRIPT,
+        "kubelet": {"maxPods": 20},
+        "placementGroupSelector": {"name": PLACEMENT_GROUP.0},
+        "capacityReservationSelectorTerms": [{"id": "cr-ended"}],
+    });
     let only_when_empty = json!({"consolidationPolicy": "WhenEmpty", "consolidateAfter": "0s"});
-    world.patch("nodepool/default", json!({"spec": {"disruption": only_when_empty}})).await;
+    world.apply_example(class, json!({"disruption": only_when_empty})).await;
     an_observer_only_reads(&mut world).await;
     world.start_tenon(&FLAGS).await;
 
@@ -43,7 +45,7 @@ async fn a_node_is_launched_interrupted_replaced_drifted_and_reaped() {
 
     let log = world.log();
     let warnings = log.lines().filter(|line| line.contains(" WARN ") || line.contains(" ERROR "));
-    let is_expected = |line: &&str| line.contains("placementGroupSelector") || line.contains("not JSON");
+    let is_expected = |line: &&str| line.contains("not JSON");
     assert_eq!(warnings.filter(|line| !is_expected(line)).collect_vec(), [""; 0]);
     assert!(!log.contains(SECRET_KEY) && !log.contains("join-password"));
 
@@ -71,10 +73,7 @@ async fn the_class_becomes_ready(world: &World) -> String {
     assert_eq!(ids("subnets"), world.account.subnets[..2].iter().sorted().collect_vec());
     assert_eq!(ids("securityGroups"), [&world.account.groups[0]]);
     assert_eq!(ids("amis"), ["standard", "standard-arm", "nvidia"].map(image_id));
-    assert_eq!(
-        world.class_with(CLASSES, "AllFieldsApplied", "False").await.1,
-        "Tenon does not act on placementGroupSelector"
-    );
+    world.class_with(CLASSES, "AllFieldsApplied", "True").await;
 
     let profile = class["status"]["instanceProfile"].as_str().unwrap();
     assert_eq!(
@@ -97,6 +96,7 @@ async fn a_pending_pod_gets_a_node(world: &World, profile: &str) -> String {
         "it has fallbacks"
     );
     assert_eq!([host.data("ImageId"), host.data("IamInstanceProfile.Name")], [&image_id("standard"), profile]);
+    assert_eq!(host.data("Placement.GroupId"), PLACEMENT_GROUP.1);
     let user_data = host.user_data();
     for part in
         [SCRIPT, r#""maxPods":20"#, r#""name":"prod""#, r#""cidr":"172.20.0.0/16""#, "karpenter.sh/unregistered"]
@@ -116,12 +116,9 @@ async fn a_pending_pod_gets_a_node(world: &World, profile: &str) -> String {
 }
 
 async fn an_interrupted_node_is_replaced(world: &World, id: &str) -> String {
-    let warning = |id| {
-        json!({"source": "aws.ec2", "detail-type": "EC2 Spot Instance Interruption Warning", "detail": {"instance-id": id}}).to_string()
-    };
-    for body in ["junk".to_owned(), warning("i-0123456789abcdef0"), warning(id)] {
-        world.account.moto().sqs("SendMessage", json!({"QueueUrl": QUEUE, "MessageBody": body})).await;
-    }
+    world.account.send("junk").await;
+    world.account.interrupt("i-0123456789abcdef0").await;
+    world.account.interrupt(id).await;
     let host = world.host(|host| host.id != id).await;
     let first = world.account.launches().remove(0);
     assert_ne!((&host.instance_type, &host.subnet), (&first.instance_type, &first.subnet), "that offering is avoided");

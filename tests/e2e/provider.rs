@@ -35,11 +35,7 @@ pub fn client(url: &str, cluster: &str) -> HttpProvider {
 }
 
 pub fn request(token: &str, types: &[&str]) -> LaunchRequest {
-    let candidates = types.iter().map(|name| OfferingId {
-        instance_type: (*name).into(),
-        zone: catalog::ZONES[0].into(),
-        capacity_type: keys::ON_DEMAND.into(),
-    });
+    let candidates = types.iter().map(|name| OfferingId::new(*name, catalog::ZONES[0], keys::ON_DEMAND));
     LaunchRequest { token: token.into(), claim: "claim".into(), candidates: candidates.collect(), ..Default::default() }
 }
 
@@ -152,7 +148,7 @@ async fn the_catalog_depends_on_the_settings() {
     let settings = Settings {
         class: Some(ClassRef { name: "no-drivers".into(), ..ClassRef::default() }),
         kubelet: Some(json!({"podsPerCore": 5})),
-        provider: None,
+        ..Settings::default()
     };
     let types = provider.catalog(&settings).await.unwrap().types;
     let pods = types.iter().map(|it| (it.name.as_str(), it.allocatable.pods)).collect_vec();
@@ -188,7 +184,7 @@ async fn a_launch_is_sent_as_documented() {
     let class =
         ClassRef { group: Some("g".into()), version: Some("v1".into()), kind: Some("K".into()), name: "n".into() };
     let launch = LaunchRequest {
-        settings: Settings { class: Some(class), provider: None, kubelet: Some(json!({"maxPods": 9})) },
+        settings: Settings { class: Some(class), kubelet: Some(json!({"maxPods": 9})), ..Settings::default() },
         labels: labels([("team", "a")]),
         taints: vec![Taint::new("dedicated", Effect::NoSchedule)],
         resources: [("cpu", 1500)].into_iter().collect(),
@@ -211,7 +207,7 @@ async fn a_status_says_what_to_do_next() {
         (409, no_capacity, Error::InsufficientCapacity("none left".into())),
         (409, r#"{"code": "Locked"}"#, Error::Refused("409 Conflict: Locked".into())),
         (403, "no quota\n", Error::Refused("403 Forbidden: no quota".into())),
-        (429, "", Error::Unavailable("429 Too Many Requests".into())),
+        (429, "", Error::Busy("429 Too Many Requests".into())),
         (302, "", Error::Unavailable("302 Found".into())),
         (502, no_capacity, Error::Unavailable("502 Bad Gateway: InsufficientCapacity: none left".into())),
     ];

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tenon::model::keys::{CAPACITY_TYPE, CPU, HOSTNAME, NODES, ON_DEMAND, SPOT, ZONE};
-use tenon::model::{Effect, InstanceType, Requirement, Shortages, Snapshot};
+use tenon::model::keys::{CAPACITY_TYPE, CPU, HOSTNAME, NODES, ON_DEMAND, RESERVED, SPOT, ZONE};
+use tenon::model::{Effect, InstanceType, Offering, Price, Requirement, Shortages, Snapshot};
 
 use crate::cluster::{cluster, instance_type, planned, pool, with_tainted_spot};
 use crate::pods::pods;
@@ -127,4 +127,42 @@ fn a_spot_launch_gets_enough_types_to_choose_from() {
 #[test]
 fn nodes_that_could_go_anywhere_go_to_different_zones() {
     assert_eq!(planned(&cluster([pool("p")], [pods("web", 6, 16_000)])).by_zone("web"), [2, 2, 2]);
+}
+
+/// With a reservation of three machines in its first zone.
+fn reserved(mut it: InstanceType) -> InstanceType {
+    let first = it.offerings[0].clone();
+    it.offerings.push(Offering { capacity_type: RESERVED.into(), price: Price(0), count: Some(3), ..first });
+    it
+}
+
+#[test]
+fn a_count_spans_the_pools_and_counts_the_claims_in_flight() {
+    let only = reserved(instance_type("only", 4, 16, 0.3));
+    let id = only.offering_id(only.offerings.last().unwrap());
+    for (in_flight, expected) in [(0, 3), (2, 1), (3, 0), (4, 0)] {
+        let pools = ["a", "b"].map(|name| pool(name).types([only.clone()]));
+        let offering_usage = [(id.clone(), in_flight)].into();
+        let plan = planned(&Snapshot { offering_usage, ..cluster(pools, [pods("web", 6, 3000)]) }).0;
+        let may_take_one = plan.launches.iter().filter(|launch| launch.candidates.contains(&id)).collect::<Vec<_>>();
+        assert_eq!((plan.launches.len(), may_take_one.len()), (6, expected), "with {in_flight} in flight");
+        assert!(may_take_one.iter().all(|launch| launch.candidates[0] == id));
+    }
+}
+
+#[test]
+fn a_pool_of_reserved_machines_alone_stops_at_their_count() {
+    let types = [reserved(instance_type("only", 4, 16, 0.3))];
+    let only_reserved = pool("p").types(types).require(CAPACITY_TYPE, Requirement::one_of([RESERVED]));
+    let outcome = planned(&cluster([only_reserved], [pods("web", 5, 3000)]));
+    assert_eq!((outcome.in_pool("p", "web"), outcome.unplaced("web")), (3, 2));
+}
+
+#[test]
+fn no_spot_candidate_costs_more_than_the_cheapest_on_demand() {
+    let types =
+        [instance_type("plain", 4, 16, 0.2), instance_type("near", 4, 16, 0.3), instance_type("metal", 96, 384, 5.0)];
+    let launch = planned(&cluster([pool("p").types(types)], [pods("web", 1, 500)])).0.launches.remove(0);
+    let spot = launch.candidates.iter().filter(|it| it.capacity_type == SPOT).map(|it| it.instance_type.as_str());
+    assert_eq!(spot.collect::<BTreeSet<_>>(), ["near", "plain"].into());
 }

@@ -288,3 +288,39 @@ fn a_quota_that_was_full_during_one_drain_costs_no_downtime_in_the_next() {
     let (world, tally) = day.until(mins(20));
     assert_eq!((serving(world, 0), tally.surges, tally.evictions), (1, 2, 2));
 }
+
+/// The capacity types of the pool's machines.
+fn capacity_types(world: &World) -> Vec<&str> {
+    let own =
+        world.cloud.machines.values().map(|it| &it.instance).filter(|it| it.id != FOREIGN && it.claim != HAND_WRITTEN);
+    own.map(|instance| instance.offering.capacity_type.as_str()).sorted().collect()
+}
+
+#[test]
+fn pods_move_onto_a_reservation_once_it_stands_idle() {
+    let apps = vec![app("first", Controller::Deployment, 2, 7000), app("second", Controller::Deployment, 0, 7000)];
+    let events = [(5, Event::Scale { app: 1, replicas: 2 }), (15, Event::Scale { app: 0, replicas: 0 })];
+    let mut day = day(Setup { capacity_types: &["on-demand", "reserved"], ..CALM }, apps, &events);
+    assert_eq!(capacity_types(day.until(mins(14)).0), ["on-demand", "on-demand", "reserved", "reserved"]);
+    let (world, _) = day.until(mins(180));
+    assert_eq!((capacity_types(world), serving(world, 1)), (vec!["reserved"; 2], 2));
+}
+
+#[test]
+fn drift_in_a_full_reservation_replaces_one_node_after_another() {
+    let apps = vec![app("web", Controller::Deployment, 2, 7000)];
+    let setup = Setup { capacity_types: &["reserved"], has_strangers: false, ..CALM };
+    let mut day = day(setup, apps, &[(10, Event::EditPool)]);
+    let (world, tally) = day.until(mins(60));
+    assert_eq!((fleet(world), serving(world, 0), tally.launches), (vec!["c8"; 2], 2, 4));
+}
+
+#[test]
+fn a_long_spell_of_throttling_costs_no_claim() {
+    let events = [(0, Event::Begin(Fault::Throttling, mins(6))), (1, Event::Scale { app: 0, replicas: 20 })];
+    let mut day = day(CALM, vec![app("web", Controller::Deployment, 0, 7000)], &events);
+    let claims = |world: &World| world.api.claims.keys().cloned().collect_vec();
+    let first = claims(day.until(mins(3)).0);
+    let (world, _) = day.until(mins(12));
+    assert_eq!((claims(world), serving(world, 0)), (first, 20));
+}

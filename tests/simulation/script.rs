@@ -15,6 +15,8 @@ pub const MIDNIGHT: Timestamp = Timestamp::constant(20_089 * 86_400, 0);
 /// Besides those that bring each app up.
 const WORKLOAD_CHANGES_PER_HOUR: usize = 4;
 const DISTURBANCES: usize = 30;
+const WITHOUT_RESERVED: [&[&str]; 2] = [&["on-demand"], &["on-demand", "spot"]];
+const WITH_RESERVED: [&[&str]; 2] = [&["on-demand", "reserved"], &["on-demand", "spot", "reserved"]];
 
 pub struct Script {
     pub seed: u64,
@@ -134,7 +136,7 @@ impl Script {
         let setup = Setup {
             scheduler_calls_extender: rng.bool(),
             passes_bindings: rng.u32(..4) > 0,
-            capacity_types: rng.choice([&["on-demand"][..], &["on-demand", "spot"]]).unwrap(),
+            capacity_types: rng.choice(if seed.is_multiple_of(3) { WITH_RESERVED } else { WITHOUT_RESERVED }).unwrap(),
             consolidate_after: rng.choice(["0s", "30s", "5m"]).unwrap(),
             expire_after_hours: rng.choice([None, Some(7), Some(15)]).unwrap(),
             budget: rng.choice(["10%", "10%", "30%"]).unwrap(),

@@ -110,6 +110,11 @@ rules:
     resources: [ec2nodeclasses/status, awsnodetemplates/status]
     verbs: [patch]
   {{- end }}
+  # Nodes are told the address of the cluster's DNS.
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [kube-dns]
+    verbs: [get]
   # What nodes are told of a cluster that EKS does not manage.
   - apiGroups: [""]
     resources: [configmaps]
@@ -119,6 +124,16 @@ rules:
     resources: [servicecidrs]
     resourceNames: [kubernetes]
     verbs: [get]
+  {{- end }}
+  {{- if eq .Values.provider "aks" }}
+  - apiGroups: [karpenter.azure.com]
+    resources: [aksnodeclasses]
+    verbs: [list]
+  {{- if $acts }}
+  - apiGroups: [karpenter.azure.com]
+    resources: [aksnodeclasses/status]
+    verbs: [patch]
+  {{- end }}
   {{- end }}
 ---
 {{ include "tenon.binding" (list . "ClusterRole" "tenon" "tenon" "tenon") }}

@@ -51,6 +51,7 @@ pub fn read(generation: Generation, object: &DynamicObject) -> Result<Claim, Err
         ..claim.within("spec")?
     };
     claim.template.labels = meta::to_labels(metadata.labels.as_ref());
+    claim.template.settings.is_dedicated = claim.template.requires_dedicated_tenancy();
     annotations::read(meta::own_annotations(metadata), &mut claim);
     Ok(claim)
 }
@@ -126,8 +127,13 @@ pub fn drift(claim: &Claim, pool: &Pool) -> Option<String> {
     if !claim.status.launched.is_done() {
         None
     } else if claim.template.fingerprint.zip(pool.template.fingerprint).is_some_and(|(then, now)| then != now) {
-        Some(format!("{}Drifted", super::pool::resource(pool.id.generation).kind))
+        Some(pool_drift_reason(pool.id.generation))
     } else {
         (!pool.template.requirements.matches(&claim.template.labels)).then(|| "RequirementsDrifted".into())
     }
+}
+
+/// The reason of the drift condition after an edit of the pool's template.
+pub fn pool_drift_reason(generation: Generation) -> String {
+    format!("{}Drifted", pool::resource(generation).kind)
 }

@@ -14,7 +14,7 @@ fn pool_with(generation: Generation, patch: Value) -> Pool {
 }
 
 fn planned(pool: &Pool) -> Claim {
-    let offering = OfferingId { instance_type: "m".into(), zone: "zone-a".into(), capacity_type: "spot".into() };
+    let offering = OfferingId::new("m", "zone-a", "spot");
     Claim {
         id: ClaimId { name: "default-x".into(), generation: pool.id.generation },
         finalized: true,

@@ -4,6 +4,7 @@
 mod machine;
 mod node_class;
 mod node_template;
+mod options;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -17,7 +18,8 @@ use serde_json::{Map, Value};
 pub use self::machine::{Disk, Ebs, MetadataOptions};
 use self::node_class::{Ec2NodeClass, Ec2NodeClassSpec};
 use self::node_template::{AwsNodeTemplate, AwsNodeTemplateSpec};
-pub use self::status::{Findings, Image, Readiness, SecurityGroup, Subnet, status_patch};
+pub use self::options::{ConnectionTracking, InterfaceType, NetworkInterface, Options, PlacementGroupSelector, Switch};
+pub use self::status::{Findings, Image, PlacementGroup, Readiness, Reservation, SecurityGroup, Subnet, status_patch};
 use super::meta::StringMap;
 use super::{Error, Within, decode, ensure, json};
 use crate::model::ClassRef;
@@ -56,8 +58,23 @@ pub struct Class {
     pub context: Option<String>,
     /// In the form of a Provisioner's `kubeletConfiguration`.
     pub kubelet: Map<String, Value>,
-    /// The paths of the fields that were written and have no effect.
-    pub ignored: Vec<String>,
+    pub options: Options,
+    pub ip_prefix_count: Option<i32>,
+    pub reservations: Vec<ReservationSelector>,
+    /// The instance profile that the class's status names, which Karpenter may have made.
+    pub profile_in_status: Option<String>,
+    /// Not a field of the class: the pool's requirements ask for dedicated instances.
+    pub is_dedicated: bool,
+    /// Not a field of the class: how many of each instance's interfaces give no addresses to pods.
+    pub reserved_enis: u8,
+    /// The paths of the fields that were written and that Tenon cannot honour.
+    pub unsupported: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum ReservationSelector {
+    Id(String),
+    Search(Filters),
 }
 
 /// EC2's filters by name, all of which must match one of their values.
@@ -114,11 +131,12 @@ impl Kind {
 
     pub fn read(self, object: &DynamicObject) -> Result<Class, Error> {
         let spec = &object.data["spec"];
-        match self {
+        let class = match self {
             Self::NodeClass => read(spec, Ec2NodeClassSpec::to_model),
             Self::NodeTemplate => read(spec, AwsNodeTemplateSpec::to_model),
-        }
-        .within("spec")
+        };
+        let profile_in_status = object.data["status"]["instanceProfile"].as_str().map(str::to_owned);
+        Ok(Class { profile_in_status, ..class.within("spec")? })
     }
 }
 
@@ -139,12 +157,8 @@ fn read<S: DeserializeOwned + Serialize>(
     let written = json::encode(spec);
     let understood: S = decode(&written)?;
     let mut class = convert(&understood)?;
-    for change in json_patch::diff(&written, &json::encode(&understood)).0 {
-        if let json_patch::PatchOperation::Remove(unknown) = change {
-            class.ignored.push(unknown.path.as_str().trim_start_matches('/').replace('/', "."));
-        }
-    }
-    class.ignored.sort();
+    class.unsupported.extend(json::unknown_fields(&written, &json::encode(&understood)));
+    class.unsupported.sort();
     Ok(class)
 }
 
@@ -194,10 +208,9 @@ fn default_owners(filters: &Filters) -> Vec<String> {
 /// Refuses the tags by which instances are recognised.
 fn own_tags(tags: &Option<StringMap>) -> Result<StringMap, Error> {
     const PREFIXES: [&str; 3] = ["aws:", "kubernetes.io/cluster/", "tenon.sh/"];
-    const KEYS: [&str; 6] = [
+    const KEYS: [&str; 5] = [
         "eks:eks-cluster-name",
         "karpenter.k8s.aws/ec2nodeclass",
-        "karpenter.sh/managed-by",
         "karpenter.sh/nodeclaim",
         "karpenter.sh/nodepool",
         "karpenter.sh/provisioner-name",

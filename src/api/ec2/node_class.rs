@@ -6,11 +6,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::machine::{self, BlockDeviceMapping, MetadataOptions};
+use super::options::{ConnectionTracking, CpuOptions, NetworkInterface, Options, PlacementGroupSelector};
 use super::status::ClassStatus;
-use super::{Class, Family, Filters, Identity, ImageSource, default_owners, filter, own_tags, tag_filter};
+use super::{
+    Class, Family, Filters, Identity, ImageSource, ReservationSelector, default_owners, filter, own_tags, tag_filter,
+};
 use crate::api::karpenter::v1alpha5::Kubelet;
 use crate::api::meta::StringMap;
 use crate::api::{Error, Within, each, ensure, json};
+
+const MOST_RESERVATION_TERMS: usize = 30;
 
 /// What the nodes are made from.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -58,6 +63,27 @@ pub struct Ec2NodeClassSpec {
     /// Passed to EC2 Fleet.
     context: Option<String>,
     kubelet: Option<Kubelet>,
+    /// The capacity reservations and capacity blocks that any of these match are used before other capacity.
+    capacity_reservation_selector_terms: Option<Vec<ReservationTerm>>,
+    placement_group_selector: Option<PlacementGroupSelector>,
+    /// Unset is one interface, or as many EFA interfaces as the type has if a pod asks for any.
+    network_interfaces: Option<Vec<NetworkInterface>>,
+    /// How many address prefixes each interface starts with.
+    ip_prefix_count: Option<i32>,
+    cpu_options: Option<CpuOptions>,
+    connection_tracking: Option<ConnectionTracking>,
+}
+
+/// An ID, or an owner, match criteria and tags that must all match.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct ReservationTerm {
+    id: Option<String>,
+    tags: Option<StringMap>,
+    #[serde(rename = "ownerID")]
+    owner_id: Option<String>,
+    /// `open` or `targeted`.
+    instance_match_criteria: Option<String>,
 }
 
 /// An ID, or tags that must all match. A value of `*` matches any.
@@ -100,6 +126,7 @@ impl Ec2NodeClassSpec {
         let policy = self.instance_store_policy.as_deref();
         ensure(policy.is_none_or(|policy| policy == "RAID0"), "instanceStorePolicy", "must be RAID0")?;
         self.kubelet.iter().try_for_each(Kubelet::check).within("kubelet")?;
+        ensure(self.ip_prefix_count.is_none_or(|count| count >= 0), "ipPrefixCount", "must not be negative")?;
         Ok(Class {
             subnets: terms(&self.subnet_selector_terms, subnet).within("subnetSelectorTerms")?,
             security_groups: terms(&self.security_group_selector_terms, group).within("securityGroupSelectorTerms")?,
@@ -115,8 +142,27 @@ impl Ec2NodeClassSpec {
             uses_local_disks: policy.is_some(),
             context: self.context.clone(),
             kubelet: json::encode(&self.kubelet).as_object().cloned().unwrap_or_default(),
+            options: self.options().checked()?,
+            ip_prefix_count: self.ip_prefix_count,
+            reservations: self.reservations().within("capacityReservationSelectorTerms")?,
             ..Class::default()
         })
+    }
+
+    fn options(&self) -> Options {
+        Options {
+            placement_group: self.placement_group_selector.clone(),
+            interfaces: self.network_interfaces.clone().unwrap_or_default(),
+            nested_virtualization: self.cpu_options.as_ref().and_then(|it| it.nested_virtualization),
+            connection_tracking: self.connection_tracking,
+        }
+    }
+
+    fn reservations(&self) -> Result<Vec<ReservationSelector>, Error> {
+        let selectors = each(&self.capacity_reservation_selector_terms, ReservationTerm::to_model)?;
+        let is_few = selectors.len() <= MOST_RESERVATION_TERMS;
+        ensure(is_few, "", format_args!("may have at most {MOST_RESERVATION_TERMS} terms"))?;
+        Ok(selectors)
     }
 
     fn family(&self, images: &[ImageSource]) -> Result<Family, Error> {
@@ -158,6 +204,19 @@ impl ImageTerm {
         let filters = filters(("image-id", &self.id), name, &self.tags)?;
         let owners = self.owner.clone().map_or_else(|| default_owners(&filters), |owner| vec![owner]);
         Ok(ImageSource::Search { filters, owners })
+    }
+}
+
+impl ReservationTerm {
+    fn to_model(&self) -> Result<ReservationSelector, Error> {
+        let criteria = self.instance_match_criteria.as_deref();
+        let is_known = criteria.is_none_or(|it| ["open", "targeted"].contains(&it));
+        ensure(is_known, "instanceMatchCriteria", "must be open or targeted")?;
+        let criteria = criteria.map(|it| filter("instance-match-criteria", [it]));
+        let mut filters = filters(("capacity-reservation-id", &self.id), criteria, &self.tags)?;
+        ensure(self.id.is_none() || self.owner_id.is_none(), "id", "excludes the other fields")?;
+        filters.extend(self.owner_id.as_ref().map(|owner| filter("owner-id", [owner])));
+        Ok(self.id.clone().map_or(ReservationSelector::Search(filters), ReservationSelector::Id))
     }
 }
 

@@ -63,11 +63,11 @@ impl AwsNodeTemplateSpec {
             let used = ["launchTemplate", "subnetSelector", "tags", "context"];
             let stated = json::encode(self);
             let fields = stated.as_object().into_iter().flat_map(|fields| fields.keys());
-            let ignored = fields.filter(|field| !used.contains(&field.as_str())).cloned().collect();
+            let unsupported = fields.filter(|field| !used.contains(&field.as_str())).cloned().collect();
             return Ok(Class {
                 launch_template: self.launch_template.clone(),
                 family: Family::Custom,
-                ignored,
+                unsupported,
                 ..placed
             });
         }

@@ -1,12 +1,13 @@
 //! The status of a class: what its selectors found, and whether nodes can be made from it.
 
+use jiff::Timestamp;
 use kube::api::DynamicObject;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::api::karpenter::status::{READY, StoredCondition, Truth};
-use crate::api::{decode, json};
+use crate::api::{cannot_honour, decode, json};
 use crate::model::{Name, Requirements};
 
 const ALL_APPLIED: &str = "AllFieldsApplied";
@@ -18,6 +19,41 @@ pub struct Findings {
     /// An instance type gets the first that suits it.
     pub images: Vec<Image>,
     pub instance_profile: Option<String>,
+    pub reservations: Vec<Reservation>,
+    pub placement_group: Option<PlacementGroup>,
+}
+
+/// An active capacity reservation.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Reservation {
+    pub id: String,
+    pub instance_type: String,
+    pub availability_zone: String,
+    #[serde(rename = "ownerID")]
+    pub owner_id: String,
+    pub instance_match_criteria: String,
+    /// `default` or `capacity-block`.
+    pub reservation_type: String,
+    pub interruptible: bool,
+    #[schemars(with = "Option<String>")]
+    pub end_time: Option<Timestamp>,
+    /// `active`, or `expiring` for a capacity block whose nodes are being drained.
+    pub state: String,
+    #[serde(skip)]
+    pub is_dedicated: bool,
+    /// How many instances this cluster can have in it: those that it has, and those that nobody has.
+    #[serde(skip)]
+    pub count: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PlacementGroup {
+    pub id: String,
+    /// `cluster`, `partition` or `spread`.
+    pub strategy: String,
+    /// The one zone of a cluster placement group that has instances.
+    pub zone: Option<Name>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -62,7 +98,8 @@ pub struct ClassStatus {
     security_groups: Option<Vec<SecurityGroup>>,
     amis: Option<Vec<Ami>>,
     instance_profile: Option<String>,
-    /// Ready, and AllFieldsApplied, which names the fields that have no effect.
+    capacity_reservations: Option<Vec<Reservation>>,
+    /// Ready, and AllFieldsApplied, which names the fields that Tenon cannot honour.
     conditions: Option<Vec<StoredCondition>>,
 }
 
@@ -95,19 +132,23 @@ impl From<&Image> for Ami {
 }
 
 /// A merge patch for the status subresource, or `None` if the object says all this already.
-pub fn status_patch(object: &DynamicObject, readiness: &Readiness, ignored: &[String]) -> Option<Value> {
+pub fn status_patch(object: &DynamicObject, readiness: &Readiness, unsupported: &[String]) -> Option<Value> {
     let old: ClassStatus = decode(&object.data["status"]).unwrap_or_default();
     let mut conditions = old.conditions.clone().unwrap_or_default();
     let (found, truth, reason, message) = match readiness {
         Readiness::Ready(findings) => (findings.into(), Truth::True, "", ""),
-        Readiness::Unusable(why) => (ClassStatus::default(), Truth::False, "NotUsable", why.as_str()),
+        Readiness::Unusable(why) => {
+            // Nothing else records which profile Karpenter made for the class.
+            let kept = ClassStatus { instance_profile: old.instance_profile.clone(), ..ClassStatus::default() };
+            (kept, Truth::False, "NotUsable", why.as_str())
+        }
         Readiness::Unknown(why) => (old.clone(), Truth::Unknown, "ProviderUnavailable", why.as_str()),
     };
     StoredCondition::set(&mut conditions, READY, truth, reason, message);
-    if ignored.is_empty() {
+    if unsupported.is_empty() {
         StoredCondition::set(&mut conditions, ALL_APPLIED, Truth::True, "", "");
     } else {
-        let message = format!("Tenon does not act on {}", ignored.join(", "));
+        let message = cannot_honour(unsupported);
         StoredCondition::set(&mut conditions, ALL_APPLIED, Truth::False, "FieldsIgnored", &message);
     }
     for condition in conditions.iter_mut().filter(|it| [READY, ALL_APPLIED].contains(&it.r#type.as_str())) {
@@ -124,6 +165,7 @@ impl From<&Findings> for ClassStatus {
             security_groups: Some(findings.security_groups.clone()),
             amis: Some(findings.images.iter().map(Into::into).collect()),
             instance_profile: findings.instance_profile.clone(),
+            capacity_reservations: Some(findings.reservations.clone()).filter(|all| !all.is_empty()),
             conditions: None,
         }
     }

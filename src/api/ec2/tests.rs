@@ -49,22 +49,25 @@ fn a_template_has_the_defaults_and_lists_of_its_generation() {
     assert_eq!(class.subnets, [[filter("subnet-id", ["subnet-1", "subnet-2"])]]);
     assert_eq!(class.security_groups, [[filter("tag:team", ["a", "b"])]]);
     assert_eq!(class.images, [ImageSource::Alias { family: Family::Al2, version: None }]);
-    assert_eq!((class.metadata.http_put_response_hop_limit, class.ignored), (Some(2), vec![]));
+    assert_eq!((class.metadata.http_put_response_hop_limit, class.unsupported), (Some(2), vec![]));
     assert_eq!(node_class(json!({})).unwrap().metadata.http_put_response_hop_limit, Some(1));
 }
 
 #[test]
 fn every_field_without_effect_is_listed() {
     let class = node_class(json!({
-        "placementGroupSelector": {"name": "near"},
+        "cpuOptions": {"coreCount": 2},
         "kubelet": {"maxPods": 20, "kubeReserved": {"cpu": 1}, "registryPullQPS": 9},
         "blockDeviceMappings": [{"deviceName": "/dev/xvda", "ebs": {"volumeSize": "100G", "iops": 4000, "shiny": true}}],
     }))
     .unwrap();
-    assert_eq!(class.ignored, ["blockDeviceMappings.0.ebs.shiny", "kubelet.registryPullQPS", "placementGroupSelector"]);
+    assert_eq!(
+        class.unsupported,
+        ["blockDeviceMappings.0.ebs.shiny", "cpuOptions.coreCount", "kubelet.registryPullQPS"]
+    );
     assert_eq!((class.disks[0].size_gib, class.disks[0].ebs.iops), (Some(94), Some(4000)));
     let own_template = inline(json!({"launchTemplate": "mine", "userData": "x"})).unwrap();
-    assert_eq!(own_template.ignored, ["securityGroupSelector", "userData"]);
+    assert_eq!(own_template.unsupported, ["securityGroupSelector", "userData"]);
 }
 
 #[test]
@@ -85,6 +88,18 @@ fn a_mistake_is_named() {
         (json!({"metadataOptions": {"httpTokens": "never"}}), "metadataOptions.httpTokens: \"never\" is not one of"),
         (json!({"kubelet": {"maxPods": "vcpus * 8"}}), "kubelet.maxPods: invalid type"),
         (json!({"kubelet": {"kubeReserved": {"cpu": "lots"}}}), "kubelet.kubeReserved.cpu: "),
+        (json!({"placementGroupSelector": {"name": "a", "id": "pg-1"}}), "placementGroupSelector: give either"),
+        (json!({"connectionTracking": {"udpTimeout": 5}}), "connectionTracking.udpTimeout: must be from 30 to 60"),
+        (json!({"cpuOptions": {"nestedVirtualization": "on"}}), "cpuOptions.nestedVirtualization: unknown variant"),
+        (
+            json!({"networkInterfaces": [{"networkCardIndex": 0, "deviceIndex": 0, "interfaceType": "efa-only"}]}),
+            "networkInterfaces: needs one of the type interface",
+        ),
+        (
+            json!({"capacityReservationSelectorTerms": [{"id": "cr-1", "ownerID": "1"}]}),
+            "capacityReservationSelectorTerms[0].id: excludes",
+        ),
+        (json!({"capacityReservationSelectorTerms": [{}]}), "capacityReservationSelectorTerms[0]: selects nothing"),
         (disk(json!({"volumeSize": 100})), "blockDeviceMappings[0].ebs.volumeSize: must be from 1Gi"),
         (disk(json!({"encrypted": true})), "blockDeviceMappings[0].ebs: needs a volumeSize"),
     ];

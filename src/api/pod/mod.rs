@@ -17,6 +17,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use xxhash_rust::xxh3::xxh3_64;
 
+pub(super) use self::placement::spread;
 pub use self::shape::selects_by_other_labels;
 use super::admission::binding;
 use super::controller::REPLICA_SET;
@@ -217,6 +218,7 @@ impl PodObject {
                 Some("false" | "on-completion") => Some(false),
                 _ => None,
             },
+            disruption_cost: annotation(keys::DISRUPTION_COST).and_then(|text| text.parse().ok()),
         }
     }
 

@@ -109,7 +109,7 @@ fn pod_term(term: &PodAffinityTerm, pod: &Spec) -> Result<AffinityTerm, Error> {
     })
 }
 
-fn spread(constraint: &TopologySpreadConstraint, pod: &Spec) -> Result<Spread, Error> {
+pub(in crate::api) fn spread(constraint: &TopologySpreadConstraint, pod: &Spec) -> Result<Spread, Error> {
     let positive = |field, number: i32| {
         u32::try_from(number).ok().filter(|number| *number > 0).ok_or_else(|| Error::new(field, "must be at least 1"))
     };

@@ -48,6 +48,7 @@ pub fn read(generation: Generation, object: &DynamicObject) -> Result<Pool, Erro
     let mut pool = pool.within("spec")?;
     pool.name_label = name_label(generation).into();
     pool.template.labels.insert(pool.name_label.clone(), name.clone());
+    pool.template.settings.is_dedicated = pool.template.requires_dedicated_tenancy();
     pool.id = PoolId { name, generation };
     pool.uid = meta::uid(&object.metadata);
     pool.deleting = object.metadata.deletion_timestamp.is_some();

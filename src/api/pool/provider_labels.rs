@@ -11,7 +11,7 @@ const AWS_INSTANCE: &str = "accelerator-count accelerator-manufacturer accelerat
     gpu-count gpu-manufacturer gpu-memory gpu-name hypervisor local-nvme memory network-bandwidth \
     nitro-enclaves-supported pods size tenancy";
 const AWS: &str = "capacity-reservation-id capacity-reservation-interruptible capacity-reservation-type ec2nodeclass \
-    placement-group-id placement-group-partition";
+    nitro-sandbox placement-group-id placement-group-partition";
 const EKS: &str = "capacity-reservation-id capacity-reservation-interruptible capacity-reservation-type capacityType \
     compute-type nodeclass nodegroup nodegroup-image";
 const AZURE: &str = "aksnodeclass placement-scope sku-cpu sku-family sku-gpu-count sku-gpu-manufacturer sku-gpu-name \

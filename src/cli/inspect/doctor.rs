@@ -23,7 +23,29 @@ struct Diagnosis {
     checks: Vec<Check>,
 }
 
-pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
+#[derive(clap::Args)]
+pub struct Args {
+    /// Say what would happen if Tenon took over from Karpenter now, and fail if that would do harm. Changes nothing
+    #[arg(long, env = "TENON_PREFLIGHT", value_parser = clap::builder::BoolishValueParser::new())]
+    preflight: bool,
+
+    #[command(flatten)]
+    options: Options,
+}
+
+pub async fn run(Args { preflight, options }: Args) -> anyhow::Result<ExitCode> {
+    let checks = if preflight { before_takeover(&options).await } else { of_installation(&options).await };
+    let healthy = checks.iter().all(|check| check.result != Finding::Failed);
+    options.output.print(&Diagnosis { healthy, checks }, write)?;
+    Ok(ExitCode::from(u8::from(!healthy)))
+}
+
+async fn before_takeover(options: &Options) -> Vec<Check> {
+    let checks = async { Replica::best(options.status_url.as_ref()).await?.get(&["preflight"]).await };
+    checks.await.unwrap_or_else(|error| vec![unanswered(&error)])
+}
+
+async fn of_installation(options: &Options) -> Vec<Check> {
     let replicas = Replica::all(options.status_url.as_ref()).await.unwrap_or_else(|error| vec![Err(error)]);
     let (replicas, unreachable): (Vec<_>, Vec<_>) = replicas.into_iter().partition_result();
     let mut checks = unreachable.iter().map(unanswered).collect_vec();
@@ -38,9 +60,7 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
             Check::warning("webhooks", format!("cannot check: {error:#}"), fix)
         }));
     }
-    let healthy = checks.iter().all(|check| check.result != Finding::Failed);
-    options.output.print(&Diagnosis { healthy, checks }, write)?;
-    Ok(ExitCode::from(u8::from(!healthy)))
+    checks
 }
 
 /// What is worse on a further replica, which may be the one that the scheduler calls.

@@ -50,7 +50,9 @@ impl Catalogs<'_> {
             }
             _ => {}
         }
-        Sizing { class: class.and_then(Result::ok).filter(|_| self.is_shipped), kubelet: settings.kubelet.clone() }
+        let class = class.and_then(Result::ok).or_else(|| settings.is_dedicated.then(Class::default));
+        let class = class.map(|class| Class { is_dedicated: settings.is_dedicated, ..class });
+        Sizing { class: class.filter(|_| self.is_shipped), kubelet: settings.kubelet.clone() }
     }
 
     /// A provider would do this when it is asked for its instance types.

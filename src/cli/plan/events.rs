@@ -19,8 +19,8 @@ use super::pools;
 use crate::cluster::{Cluster, ClusterCopy};
 use crate::decide::Config;
 use crate::model::{
-    Claim, ClaimId, ClaimStatus, ClassRef, Condition, CopyOnWrite, Eviction, Name, Namespaces, Node, NodeTemplate,
-    Overlay, Phase, Pod, Policy, Pool, Scheduling, Settings, Shape, keys,
+    Catalog, Claim, ClaimId, ClaimStatus, ClassRef, Condition, CopyOnWrite, Eviction, Name, Namespaces, Node,
+    NodeTemplate, OfferingId, Overlay, Phase, Pod, Policy, Pool, Scheduling, Settings, Shape, keys,
 };
 use crate::rules;
 use crate::store::{Event, Seen, Store, StoredOverlay, StoredPool};
@@ -167,7 +167,8 @@ impl Feed {
 
     /// A node with a pool's label gets a claim, by which the Store counts it against limits.
     fn add_node(&mut self, node: Node) {
-        let claim = self.store().pools.valid().find(|pool| pools::owns(pool, &node)).map(|pool| claim_for(&node, pool));
+        let pool = self.store().pools.valid().find(|pool| pools::owns(pool, &node));
+        let claim = pool.map(|pool| claim_for(&node, pool, self.store().catalogs.of_pool(pool)));
         let provider_id = claim.as_ref().and_then(|claim| claim.status.provider_id.clone());
         if let Some(claim) = claim {
             self.apply(Event::Claim(seen(claim)));
@@ -177,9 +178,16 @@ impl Feed {
     }
 }
 
-/// The claim is long initialized, so the node is taken as it is. It names no offering, so the catalog stays as given.
-fn claim_for(node: &Node, pool: &Pool) -> Claim {
+/// The claim is long initialized, so the node is taken as it is. It names no launched offering, so the catalog
+/// stays as given. An offering with a count is its candidate, so that the node counts against it.
+fn claim_for(node: &Node, pool: &Pool, catalog: Option<&Arc<Catalog>>) -> Claim {
+    let is_its = |(id, _): &(OfferingId, u32)| {
+        let reservation = node.labels.get(keys::CAPACITY_RESERVATION[0]);
+        id.labels().iter().all(|(key, value)| node.labels.get(key) == Some(value))
+            && (reservation.is_none() || reservation == id.reservation.as_ref())
+    };
     Claim {
+        candidates: catalog.and_then(|it| it.counted().find(is_its)).map(|(id, _)| id).into_iter().collect(),
         id: ClaimId { name: node.name.clone(), generation: pool.id.generation },
         uid: node.name.clone(),
         pool: Some(pool.id.clone()),

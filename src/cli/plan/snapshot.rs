@@ -11,7 +11,8 @@ use crate::decide::planning::snapshot::snapshot_for;
 use crate::model::{PodSet, Snapshot};
 
 pub fn take(inputs: Inputs, pods: &ExpectedPods, storage: Storage, notes: &mut Notes) -> Snapshot {
-    let pending = PodSet::merged(pods.pending().map(|pod| PodSet::one(&pod.shape)));
+    let mut pending = PodSet::merged(pods.pending().map(|pod| PodSet::one(&pod.shape)));
+    pending.iter_mut().for_each(|pods| inputs.config.policy.add_default_spread(&mut pods.shape));
     let mut snapshot = snapshot_for(inputs, pending);
 
     // The server holds a pod back until its storage objects exist, which manifests seldom include.

@@ -5,60 +5,111 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{keys as azure, pool};
+use super::pool::{self, AgentPool, Network};
+use super::{classes, keys as azure};
+use crate::api::aks::{Class, ImageFamily};
 use crate::cloud::LaunchRequest;
 use crate::model::{Labels, OfferingId, Settings, Taint, keys};
 
-/// For a claim that asks for none. It is sent, as Azure's own default varies with the size.
+/// Where neither claim nor class asks for a size. It is sent, as Azure's own default varies with the size.
 pub const DEFAULT_DISK_GIB: u64 = 128;
 const LEAST_DISK_GIB: u64 = 30;
 const MOST_DISK_GIB: u64 = 2048;
+/// The least of AKS's defaults.
+const FALLBACK_MAX_PODS: u32 = 30;
 
 /// AKS refuses a pool that has these labels, or any in these domains. Registration puts them on the node.
 const RESERVED_DOMAINS: [&str; 3] = ["kubernetes.azure.com", "kubernetes.io", "k8s.io"];
 const RESERVED_LABELS: [&str; 4] = ["agentpool", "accelerator", "storageprofile", "storagetier"];
 
-/// The body of the call that creates the pool.
-pub fn of(
-    request: &LaunchRequest,
-    offering: &OfferingId,
-    cluster: &str,
-    max_pods: u32,
-    now: Timestamp,
-) -> anyhow::Result<Value> {
-    let mut properties = json!({
-        "type": "VirtualMachineScaleSets",
-        "mode": "User",
-        "count": 1,
-        "enableAutoScaling": false,
-        "vmSize": offering.instance_type,
-        "osType": "Linux",
-        "osSKU": os_sku(request)?,
-        "osDiskSizeGB": disk_gib(request)?,
-        "maxPods": max_pods,
-        "nodeLabels": labels(request, offering),
-        // Without the startup taints, as AKS lets nobody lift a taint of the pool.
-        "nodeTaints": request.taints.iter().filter_map(taint).collect_vec(),
-        "tags": {
+/// What all the agent pools of one node class have in common.
+#[derive(Default)]
+pub struct Blueprint {
+    pub class: Class,
+    pub network: Network,
+    pub max_pods: u32,
+}
+
+impl Blueprint {
+    pub fn new(settings: &Settings, class: Class, pools: &[AgentPool]) -> anyhow::Result<Self> {
+        let network = pools.iter().find_map(AgentPool::network).unwrap_or_default();
+        let max_pods = chosen_max_pods(settings)?.or(class.max_pods).or(network.max_pods).unwrap_or(FALLBACK_MAX_PODS);
+        Ok(Self { class, network, max_pods })
+    }
+
+    /// For a claim that requests no storage.
+    pub fn usual_disk_gib(&self) -> u64 {
+        self.class.os_disk_gib.map_or(DEFAULT_DISK_GIB, u64::from)
+    }
+
+    /// The body of the call that creates the pool.
+    pub fn body(
+        &self,
+        request: &LaunchRequest,
+        offering: &OfferingId,
+        cluster: &str,
+        now: Timestamp,
+    ) -> anyhow::Result<Value> {
+        let Self { class, network, max_pods } = self;
+        let mut properties = json!({
+            "type": "VirtualMachineScaleSets",
+            "mode": "User",
+            "count": 1,
+            "enableAutoScaling": false,
+            "vmSize": offering.instance_type,
+            "osType": "Linux",
+            "osSKU": annotated_image(request)?.or(class.image_family).unwrap_or_default(),
+            "osDiskSizeGB": self.disk_gib(request)?,
+            "maxPods": max_pods,
+            "nodeLabels": labels(request, offering),
+            // Without the startup taints, as AKS lets nobody lift a taint of the pool.
+            "nodeTaints": request.taints.iter().filter_map(taint).collect_vec(),
+            "tags": self.tags(request, cluster, now),
+        });
+        // A merge leaves out what is null.
+        let optional = json!({
+            "availabilityZones": pool::availability_zone(&offering.zone).map(|zone| [zone]),
+            "vnetSubnetID": class.subnet.as_deref().or(network.subnet.as_deref()),
+            "podSubnetID": network.pod_subnet,
+            "enableFIPS": class.is_fips().then_some(true),
+            "enableEncryptionAtHost": class.encrypts_at_host().then_some(true),
+        });
+        json_patch::merge(&mut properties, &optional);
+        if offering.capacity_type == keys::SPOT {
+            // Any price up to on-demand, so that only a lack of capacity evicts it.
+            let spot = json!({"scaleSetPriority": "Spot", "scaleSetEvictionPolicy": "Delete", "spotMaxPrice": -1.0});
+            json_patch::merge(&mut properties, &spot);
+        }
+        Ok(json!({"properties": properties}))
+    }
+
+    fn tags(&self, request: &LaunchRequest, cluster: &str, now: Timestamp) -> Value {
+        let mut tags = json!({
             azure::CLUSTER_TAG: cluster,
             azure::CLAIM_TAG: request.claim,
             azure::TOKEN_TAG: request.token,
             azure::LAUNCHED_AT_TAG: format!("{now:.0}"),
-        },
-    });
-    if let Some(zone) = pool::availability_zone(&offering.zone) {
-        properties["availabilityZones"] = json!([zone]);
+        });
+        if let Some(name) = classes::name(&request.settings) {
+            tags[azure::CLASS_TAG] = json!(name);
+            tags[azure::CLASS_HASH_TAG] = classes::fingerprint(&self.class).into();
+        }
+        for (name, value) in self.class.tags.iter().flatten() {
+            tags[name.replace('/', "_")] = json!(value);
+        }
+        tags
     }
-    if offering.capacity_type == keys::SPOT {
-        // Any price up to on-demand, so that only a lack of capacity evicts it.
-        let spot = json!({"scaleSetPriority": "Spot", "scaleSetEvictionPolicy": "Delete", "spotMaxPrice": -1.0});
-        json_patch::merge(&mut properties, &spot);
+
+    fn disk_gib(&self, request: &LaunchRequest) -> anyhow::Result<u64> {
+        let gib = request.resources.get(keys::STORAGE).max(0).unsigned_abs().div_ceil(1 << 30);
+        ensure!(gib <= MOST_DISK_GIB, "the storage request of {gib}Gi is over the {MOST_DISK_GIB}Gi that AKS allows");
+        let least = self.class.os_disk_gib.map_or(LEAST_DISK_GIB, u64::from);
+        Ok(if gib == 0 { self.usual_disk_gib() } else { gib.max(least) })
     }
-    Ok(json!({"properties": properties}))
 }
 
 /// The one kubelet setting that is passed on. Any other is refused, since the node would not have it.
-pub fn chosen_max_pods(settings: &Settings) -> anyhow::Result<Option<u32>> {
+fn chosen_max_pods(settings: &Settings) -> anyhow::Result<Option<u32>> {
     let Some(kubelet) = settings.kubelet.as_ref().and_then(Value::as_object) else { return Ok(None) };
     if let Some(other) = kubelet.keys().find(|key| *key != "maxPods") {
         bail!("the kubelet setting {other} cannot be applied to an agent pool; only maxPods can");
@@ -67,19 +118,14 @@ pub fn chosen_max_pods(settings: &Settings) -> anyhow::Result<Option<u32>> {
     kubelet.get("maxPods").map(|pods| read(pods).context("maxPods must be from 10 to 250 on AKS")).transpose()
 }
 
-fn os_sku(request: &LaunchRequest) -> anyhow::Result<&'static str> {
+fn annotated_image(request: &LaunchRequest) -> anyhow::Result<Option<ImageFamily>> {
     let family = request.annotations.get(azure::IMAGE_FAMILY).map_or("", |family| family.trim());
     match family.to_lowercase().as_str() {
-        "" | "ubuntu" => Ok("Ubuntu"),
-        "azurelinux" => Ok("AzureLinux"),
+        "" => Ok(None),
+        "ubuntu" => Ok(Some(ImageFamily::Ubuntu)),
+        "azurelinux" => Ok(Some(ImageFamily::AzureLinux)),
         _ => bail!("the annotation {} is {family:?}, and must be ubuntu or azurelinux", azure::IMAGE_FAMILY),
     }
-}
-
-fn disk_gib(request: &LaunchRequest) -> anyhow::Result<u64> {
-    let gib = request.resources.get(keys::STORAGE).max(0).unsigned_abs().div_ceil(1 << 30);
-    ensure!(gib <= MOST_DISK_GIB, "the storage request of {gib}Gi is over the {MOST_DISK_GIB}Gi that AKS allows");
-    Ok(if gib == 0 { DEFAULT_DISK_GIB } else { gib.max(LEAST_DISK_GIB) })
 }
 
 fn labels(request: &LaunchRequest, offering: &OfferingId) -> Labels {
@@ -95,7 +141,7 @@ fn labels(request: &LaunchRequest, offering: &OfferingId) -> Labels {
 
 /// AKS adds the spot taint itself.
 fn taint(Taint { key, value, effect }: &Taint) -> Option<String> {
-    (key != azure::PRIORITY).then(|| format!("{key}={value}:{}", effect.as_str()))
+    (key != azure::SCALE_SET_PRIORITY).then(|| format!("{key}={value}:{}", effect.as_str()))
 }
 
 fn is_within(key: &str, domain: &str) -> bool {
@@ -111,7 +157,9 @@ mod tests {
     fn the_disk_holds_the_storage_request() {
         let disk = |bytes| {
             let resources = [(keys::STORAGE, bytes)].into_iter().collect();
-            disk_gib(&LaunchRequest { resources, ..LaunchRequest::default() }).map_err(|error| error.to_string())
+            Blueprint::default()
+                .disk_gib(&LaunchRequest { resources, ..LaunchRequest::default() })
+                .map_err(|error| error.to_string())
         };
         for (bytes, expected) in [(0, 128), (1, 30), (120 << 30, 120), (100_000_000_000, 94), (2048 << 30, 2048)] {
             assert_eq!(disk(bytes), Ok(expected));
@@ -144,7 +192,7 @@ mod tests {
         assert!(read(json!({"kubeReserved": {}})).unwrap_err().to_string().contains("kubeReserved cannot be applied"));
 
         let annotations = [(azure::IMAGE_FAMILY.into(), "windows".into())].into();
-        let error = os_sku(&LaunchRequest { annotations, ..LaunchRequest::default() }).unwrap_err();
+        let error = annotated_image(&LaunchRequest { annotations, ..LaunchRequest::default() }).unwrap_err();
         assert!(error.to_string().ends_with("is \"windows\", and must be ubuntu or azurelinux"));
     }
 }

@@ -3,9 +3,10 @@
 use itertools::{Itertools, iproduct};
 use serde::Deserialize;
 
-use super::blueprint::DEFAULT_DISK_GIB;
+use super::blueprint::Blueprint;
 use super::sizes::{Arch, Size};
 use super::{keys as azure, pool};
+use crate::api::aks::ImageFamily;
 use crate::model::{Effect, ExtraCosts, InstanceType, Labels, Name, Offering, Price, Resources, Taint, keys};
 
 const MIB: i64 = 1 << 20;
@@ -42,9 +43,10 @@ impl ManagedCluster {
     }
 }
 
-pub fn instance_type(size: &Size, cluster: &ManagedCluster, max_pods: u32) -> InstanceType {
+pub fn instance_type(size: &Size, cluster: &ManagedCluster, blueprint: &Blueprint) -> InstanceType {
+    let max_pods = blueprint.max_pods;
     let memory = (size.memory_gib * 1024.0) as i64 * MIB;
-    let disk = (DEFAULT_DISK_GIB << 30) as i64 / 100 * (100 - UNSEEN_DISK_PERCENT);
+    let disk = (blueprint.usual_disk_gib() << 30) as i64 / 100 * (100 - UNSEEN_DISK_PERCENT);
     let mut capacity = Resources::from_iter([
         (keys::CPU, i64::from(size.cpus) * 1000),
         (keys::MEMORY, (size.memory_gib * 1024.0 * (1.0 - UNSEEN_MEMORY)) as i64 * MIB),
@@ -59,7 +61,7 @@ pub fn instance_type(size: &Size, cluster: &ManagedCluster, max_pods: u32) -> In
     ]);
     InstanceType {
         name: size.name.clone(),
-        labels: labels(size, cluster),
+        labels: labels(size, cluster, blueprint.class.image_family.unwrap_or_default()),
         allocatable: capacity.clone() - &reserved,
         capacity,
         attach_limits: size.data_disks.map(|disks| (azure::DISK_DRIVER.into(), disks)).into_iter().collect(),
@@ -78,7 +80,7 @@ fn reserved_millicpus(cpus: i64) -> i64 {
     (1..=cpus).map(of_core).sum()
 }
 
-fn labels(size: &Size, cluster: &ManagedCluster) -> Labels {
+fn labels(size: &Size, cluster: &ManagedCluster, image: ImageFamily) -> Labels {
     let model = size.name.trim_start_matches("Standard_");
     let version = model.split('_').find_map(|part| part.strip_prefix('v')?.parse::<u8>().ok());
     // The letters around the count of CPUs name the series, and an `s` among them stands for premium storage.
@@ -89,6 +91,7 @@ fn labels(size: &Size, cluster: &ManagedCluster) -> Labels {
         (keys::REGION, cluster.location.to_string()),
         (azure::CLUSTER, cluster.label().into()),
         (azure::MODE, "user".into()),
+        (azure::OS_SKU, if image == ImageFamily::AzureLinux { "AzureLinux" } else { "Ubuntu" }.into()),
         (azure::SKU_NAME, size.name.to_string()),
         (azure::SKU_FAMILY, model.chars().take(1).collect()),
         (azure::SKU_SERIES, version.map_or_else(|| letters.clone(), |version| format!("{letters}_v{version}"))),
@@ -98,7 +101,8 @@ fn labels(size: &Size, cluster: &ManagedCluster) -> Labels {
         (azure::SKU_MEMORY, format!("{:.0}", size.memory_gib * 1024.0)),
         (azure::SKU_GPU_COUNT, size.gpus.to_string()),
     ];
-    let maker = (size.gpus > 0).then(|| (azure::SKU_GPU_MANUFACTURER, gpu_maker(&size.name).into()));
+    let maker = [azure::SKU_GPU_MANUFACTURER, azure::ACCELERATOR].map(|key| (key, gpu_maker(&size.name).into()));
+    let maker = maker.into_iter().filter(|_| size.gpus > 0);
     let networking = size.has_accelerated_networking.map(|it| (azure::SKU_ACCELERATED_NETWORKING, it.to_string()));
     always.into_iter().chain(maker).chain(networking).map(|(key, value)| (key.into(), value.into())).collect()
 }
@@ -110,19 +114,25 @@ fn gpu_maker(size: &str) -> &'static str {
 }
 
 fn offerings(size: &Size, location: &str) -> Vec<Offering> {
-    let zones = size.zones.iter().map(|zone| Some(zone.to_string())).pad_using(1, |_| None).collect_vec();
+    // A pool in no zone can have a machine of any zone, and some that no zone has.
+    let zones = [None].into_iter().chain(size.zones.iter().map(|zone| Some(zone.to_string()))).collect_vec();
     let prices = [(keys::ON_DEMAND, Some(size.price)), (keys::SPOT, size.spot_price)];
     let offering = |((capacity_type, price), zone): ((&str, Option<f64>), &Option<String>)| {
-        let label = pool::zone_label(location, zone.as_deref());
-        let spot = (capacity_type == keys::SPOT).then(|| (Name::from(azure::PRIORITY), Name::from(keys::SPOT)));
-        let disk_zone = (azure::DISK_ZONE.into(), if zone.is_some() { label.clone() } else { Name::default() });
+        let (label, is_spot) = (pool::zone_label(location, zone.as_deref()), capacity_type == keys::SPOT);
+        let spot = is_spot.then(|| (Name::from(azure::SCALE_SET_PRIORITY), Name::from(keys::SPOT)));
+        let labels = [
+            (azure::DISK_ZONE, if zone.is_some() { label.as_str() } else { "" }),
+            (azure::PLACEMENT_SCOPE, if zone.is_some() { "zonal" } else { "regional" }),
+            (azure::PRIORITY, if is_spot { "spot" } else { "regular" }),
+        ];
         Some(Offering {
+            labels: labels.into_iter().map(|(key, value)| (key.into(), value.into())).chain(spot.clone()).collect(),
             zone: label,
             capacity_type: capacity_type.into(),
             price: Price::from_hourly(price?)?,
-            labels: [disk_zone].into_iter().chain(spot.clone()).collect(),
             taints: spot.map(|(key, value)| Taint { key, value, effect: Effect::NoSchedule }).into_iter().collect(),
             available: true,
+            ..Offering::default()
         })
     };
     iproduct!(prices, &zones).filter_map(offering).collect()
@@ -145,7 +155,11 @@ mod tests {
     #[test]
     fn the_reserved_memory_goes_by_pods_up_to_a_quarter() {
         for (memory_gib, max_pods, expected) in [(8.0, 30, 750), (4.0, 70, 1124), (64.0, 250, 5150)] {
-            let it = instance_type(&Size { cpus: 2, memory_gib, ..Size::default() }, &cluster("mc"), max_pods);
+            let it = instance_type(
+                &Size { cpus: 2, memory_gib, ..Size::default() },
+                &cluster("mc"),
+                &Blueprint { max_pods, ..Blueprint::default() },
+            );
             assert_eq!((it.capacity.memory - it.allocatable.memory) / MIB, expected);
         }
     }
@@ -157,7 +171,7 @@ mod tests {
             ("Standard_DS2_v2", ["DS_v2", "true"]),
             ("Standard_E8-4d_v5", ["Ed_v5", "false"]),
         ] {
-            let labels = labels(&Size { name: name.into(), ..Size::default() }, &cluster("mc"));
+            let labels = labels(&Size { name: name.into(), ..Size::default() }, &cluster("mc"), ImageFamily::Ubuntu);
             assert_eq!([&labels[azure::SKU_SERIES], &labels[azure::SKU_PREMIUM_STORAGE]], expected, "{name}");
         }
     }
@@ -172,7 +186,7 @@ mod tests {
         ];
         for (name, family, version, resource) in cases {
             let size = Size { name: name.into(), cpus: 8, memory_gib: 28.0, gpus: 2, ..Size::default() };
-            let it = instance_type(&size, &cluster("mc"), 30);
+            let it = instance_type(&size, &cluster("mc"), &Blueprint::default());
             assert_eq!([&it.labels[azure::SKU_FAMILY], &it.labels[azure::SKU_VERSION]], [family, version], "{name}");
             assert_eq!(it.allocatable.get(resource), 2, "{name}");
         }

@@ -18,9 +18,10 @@ const OFFERING_CODES: [&str; 6] = [
     "OverconstrainedZonalAllocationRequest",
     "AvailabilityZoneNotSupported",
 ];
-const SIZE_CODES: [&str; 3] = ["QuotaExceeded", "InsufficientVCPUQuota", "VMSizeNotSupported"];
-/// Of a size that is refused under a code that says nothing.
-const SIZE_PHRASES: [&str; 2] = ["is not allowed in your subscription", "is not supported for subscription"];
+const QUOTA_CODES: [&str; 2] = ["QuotaExceeded", "InsufficientVCPUQuota"];
+/// A code, and the phrases of a size that is refused under a code that says nothing.
+const SIZE_MARKS: [&str; 3] =
+    ["VMSizeNotSupported", "is not allowed in your subscription", "is not supported for subscription"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
@@ -40,6 +41,8 @@ pub enum Shortage {
     Offering,
     /// In any zone.
     Size,
+    /// A quota is on the CPUs of a family, so it also rules out the larger sizes of that family.
+    Quota,
 }
 
 impl Fault {
@@ -64,7 +67,9 @@ impl Fault {
         let text = [&self.code, &self.subcode, &self.message].into_iter().flatten().join(" ");
         let has_any = |marks: &[&str]| marks.iter().any(|mark| text.contains(mark));
         let is_over_quota = text.contains("OperationNotAllowed") && text.to_lowercase().contains("quota");
-        if is_over_quota || has_any(&SIZE_CODES) || has_any(&SIZE_PHRASES) {
+        if is_over_quota || has_any(&QUOTA_CODES) {
+            Some(Shortage::Quota)
+        } else if has_any(&SIZE_MARKS) {
             Some(Shortage::Size)
         } else {
             has_any(&OFFERING_CODES).then_some(Shortage::Offering)
@@ -105,7 +110,11 @@ impl fmt::Display for Fault {
 
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
-        if fault.is_passing() { Self::Unavailable(fault.to_string()) } else { Self::Refused(fault.to_string()) }
+        match fault.status {
+            429 => Self::Busy(fault.to_string()),
+            _ if fault.is_passing() => Self::Unavailable(fault.to_string()),
+            _ => Self::Refused(fault.to_string()),
+        }
     }
 }
 
@@ -123,13 +132,17 @@ mod tests {
     fn a_shortage_is_found_wherever_azure_puts_it() {
         let inner = |code: &str| json!({"code": "Outer", "message": "See details.", "details": [{"code": code}]});
         let cases = [
-            (json!({"code": "ErrCode_InsufficientVCPUQuota", "details": null}), Some(Shortage::Size)),
-            (json!({"error": inner("QuotaExceeded")}), Some(Shortage::Size)),
+            (json!({"code": "ErrCode_InsufficientVCPUQuota", "details": null}), Some(Shortage::Quota)),
+            (json!({"error": inner("QuotaExceeded")}), Some(Shortage::Quota)),
             (json!({"error": {"details": [inner("ZonalAllocationFailed")]}}), Some(Shortage::Offering)),
             (json!({"code": "CreateVMSSAgentPoolFailed", "subcode": "AllocationFailed"}), Some(Shortage::Offering)),
             (json!({"code": "X", "message": "Error: {\"code\": \"SkuNotAvailable\"}"}), Some(Shortage::Offering)),
-            (json!({"code": "OperationNotAllowed", "message": "exceeding approved Cores Quota"}), Some(Shortage::Size)),
+            (
+                json!({"code": "OperationNotAllowed", "message": "exceeding approved Cores Quota"}),
+                Some(Shortage::Quota),
+            ),
             (json!({"code": "OperationNotAllowed", "message": "there's an in progress operation"}), None),
+            (json!({"code": "VMSizeNotSupported"}), Some(Shortage::Size)),
             (json!({"error": inner("SubnetIsFull")}), None),
         ];
         for (body, expected) in cases {

@@ -5,17 +5,24 @@ pub const CLUSTER_TAG: &str = "tenon.sh_cluster";
 pub const CLAIM_TAG: &str = "tenon.sh_claim";
 pub const TOKEN_TAG: &str = "tenon.sh_claim-uid";
 pub const LAUNCHED_AT_TAG: &str = "tenon.sh_launched-at";
+/// The name of the AKSNodeClass, and its fingerprint at the launch.
+pub const CLASS_TAG: &str = "tenon.sh_class";
+pub const CLASS_HASH_TAG: &str = "tenon.sh_class-hash";
 
 pub const AGENT_POOL: &str = "kubernetes.azure.com/agentpool";
 /// AKS's own DaemonSets run only on nodes that have this.
 pub const CLUSTER: &str = "kubernetes.azure.com/cluster";
 pub const MODE: &str = "kubernetes.azure.com/mode";
 /// On spot nodes, as a label and as a taint.
-pub const PRIORITY: &str = "kubernetes.azure.com/scalesetpriority";
+pub const SCALE_SET_PRIORITY: &str = "kubernetes.azure.com/scalesetpriority";
 pub const DISK_DRIVER: &str = "disk.csi.azure.com";
 pub const DISK_ZONE: &str = "topology.disk.csi.azure.com/zone";
-/// The zone label of a node that is in no availability zone.
-pub const NO_ZONE: &str = "0";
+/// `spot` or `regular`.
+pub const PRIORITY: &str = "kubernetes.azure.com/priority";
+pub const ACCELERATOR: &str = "kubernetes.azure.com/accelerator";
+pub const OS_SKU: &str = "kubernetes.azure.com/os-sku";
+/// `zonal`, or `regional` for a node that is in no availability zone.
+pub const PLACEMENT_SCOPE: &str = "karpenter.azure.com/placement-scope";
 
 pub const SKU_NAME: &str = "karpenter.azure.com/sku-name";
 pub const SKU_FAMILY: &str = "karpenter.azure.com/sku-family";

@@ -1,15 +1,17 @@
 //! The AKS provider of `docs/aks.md`: each instance is an agent pool of one machine, and its ID is the pool's name.
 //!
-//! `transport` makes the calls, `pools` and `range` keep their answers, and `provider` orders them. The rest is plain
-//! logic.
+//! `transport` makes the calls, `pools` and `range` keep their answers, `classes` reads the cluster, and `provider`
+//! orders them. The rest is plain logic.
 
 mod blueprint;
 mod catalog;
+mod classes;
 mod fault;
 mod identity;
 mod keys;
 mod name;
 mod operation;
+mod permissions;
 mod pool;
 mod pools;
 mod prices;

@@ -39,6 +39,10 @@ struct Properties {
     power_state: Option<PowerState>,
     availability_zones: Option<Vec<Name>>,
     scale_set_priority: Option<Name>,
+    #[serde(rename = "vnetSubnetID")]
+    subnet: Option<Name>,
+    #[serde(rename = "podSubnetID")]
+    pod_subnet: Option<Name>,
     tags: Map,
     node_labels: Map,
 }
@@ -46,6 +50,14 @@ struct Properties {
 #[derive(Clone, Debug, Deserialize)]
 struct PowerState {
     code: Option<Name>,
+}
+
+/// The settings of a system pool that depend on the cluster's network, and so suit any new pool.
+#[derive(Clone, Debug, Default)]
+pub struct Network {
+    pub max_pods: Option<u32>,
+    pub subnet: Option<Name>,
+    pub pod_subnet: Option<Name>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,9 +105,9 @@ impl AgentPool {
             token: own_tag(azure::TOKEN_TAG).unwrap_or_default(),
             claim: own_tag(azure::CLAIM_TAG).unwrap_or_else(|| self.name.clone()),
             offering: self.offering(location),
-            drifted: None,
             failure: (state == InstanceState::Failed).then(|| self.failure.clone().unwrap_or_else(unexplained)),
             inherited: maker == Maker::GpuProvisioner,
+            ..Instance::default()
         })
     }
 
@@ -111,9 +123,19 @@ impl AgentPool {
         self.properties.provisioning_state = DELETING.into();
     }
 
-    /// Of a system pool, whose value suits the cluster's network.
-    pub fn usual_max_pods(&self) -> Option<u32> {
-        self.properties.max_pods.filter(|_| self.is_system())
+    /// `None` unless it is a system pool.
+    pub fn network(&self) -> Option<Network> {
+        let Properties { max_pods, subnet, pod_subnet, .. } = &self.properties;
+        self.is_system().then(|| Network {
+            max_pods: *max_pods,
+            subnet: subnet.clone(),
+            pod_subnet: pod_subnet.clone(),
+        })
+    }
+
+    /// The name of its AKSNodeClass, and that class's fingerprint when the pool was made.
+    pub fn class(&self) -> Option<(&Name, &Name)> {
+        self.tag(azure::CLASS_TAG).zip(self.tag(azure::CLASS_HASH_TAG))
     }
 
     fn state(&self, now: Timestamp) -> InstanceState {
@@ -135,11 +157,8 @@ impl AgentPool {
 
     fn offering(&self, location: &str) -> OfferingId {
         let zone = self.properties.availability_zones.iter().flatten().next();
-        OfferingId {
-            instance_type: self.properties.vm_size.clone(),
-            zone: zone_label(location, zone.map(Name::as_str)),
-            capacity_type: if self.is_spot() { keys::SPOT } else { keys::ON_DEMAND }.into(),
-        }
+        let capacity_type = if self.is_spot() { keys::SPOT } else { keys::ON_DEMAND };
+        OfferingId::new(self.properties.vm_size.clone(), zone_label(location, zone.map(Name::as_str)), capacity_type)
     }
 
     fn launched_at(&self) -> Option<Timestamp> {
@@ -169,7 +188,7 @@ impl AgentPool {
 
 /// Azure's zone `1` is `eastus-1` on a node.
 pub fn zone_label(location: &str, zone: Option<&str>) -> Name {
-    zone.map_or(azure::NO_ZONE.into(), |zone| format!("{location}-{zone}").into())
+    zone.map_or(keys::NO_ZONE.into(), |zone| format!("{location}-{zone}").into())
 }
 
 /// The reverse of [`zone_label`].

@@ -16,6 +16,7 @@ use super::Config;
 use super::catalog::ManagedCluster;
 use super::fault::Fault;
 use super::operation::{Operation, Outcome};
+use super::permissions::Permission;
 use super::pool::AgentPool;
 use super::shortages::{self, Shortages};
 use super::transport::{Answer, Transport};
@@ -23,6 +24,9 @@ use crate::cloud::Error;
 use crate::model::{Failure, Name, OfferingId};
 
 const API_VERSION: &str = "2024-09-01";
+/// Only a pool whose `osSKU` names a release of Ubuntu needs this later version.
+const UBUNTU_RELEASE_VERSION: &str = "2025-10-01";
+const PERMISSIONS_VERSION: &str = "2022-04-01";
 /// While no pool changes, the list is read this many times less often.
 const IDLE_FACTOR: u32 = 6;
 
@@ -66,6 +70,17 @@ impl Pools {
         self.arm.get(&self.url(&[])).await?.json()
     }
 
+    /// What Tenon's identity may do with the cluster.
+    pub async fn permissions(&self) -> Result<Vec<Permission>, Error> {
+        let below = ["providers", "Microsoft.Authorization", "permissions"];
+        self.arm.list(self.url_in(PERMISSIONS_VERSION, &below)).await
+    }
+
+    /// Azure's words, if it lately did not have this offering.
+    pub fn shortage(&self, offering: &OfferingId) -> Option<String> {
+        self.memory.lock().shortages.cause(offering, Instant::now())
+    }
+
     /// Whoever made them.
     pub async fn all(&self) -> Result<Vec<AgentPool>, Error> {
         self.refresh().await?;
@@ -100,12 +115,11 @@ impl Pools {
         Ok(None)
     }
 
-    /// There must be no such pool, for this would change it. Does not ask for what Azure lately did not have.
+    /// There must be no such pool, for this would change it.
     pub async fn create(&self, name: &str, offering: &OfferingId, body: &Value) -> Result<AgentPool, Error> {
-        if let Some(cause) = self.memory.lock().shortages.cause(offering, Instant::now()) {
-            return Err(Error::InsufficientCapacity(cause));
-        }
-        let answer = self.arm.send(Method::Put, &self.url(&["agentPools", name]), Some(body)).await;
+        let names_release = body["properties"]["osSKU"].as_str().is_some_and(|sku| sku.starts_with("Ubuntu2"));
+        let version = if names_release { UBUNTU_RELEASE_VERSION } else { API_VERSION };
+        let answer = self.arm.send(Method::Put, &self.url_in(version, &["agentPools", name]), Some(body)).await;
         if let Some(fault) = answer.as_ref().ok().filter(|it| it.is_declined()).and_then(Answer::fault) {
             if fault.shortage().is_none() {
                 return Err(fault.into());
@@ -184,7 +198,11 @@ impl Pools {
     }
 
     fn url(&self, below: &[&str]) -> Url {
-        self.arm.url(self.cluster.iter().map(String::as_str).chain(below.iter().copied()), API_VERSION)
+        self.url_in(API_VERSION, below)
+    }
+
+    fn url_in(&self, version: &str, below: &[&str]) -> Url {
+        self.arm.url(self.cluster.iter().map(String::as_str).chain(below.iter().copied()), version)
     }
 }
 

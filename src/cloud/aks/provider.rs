@@ -8,34 +8,37 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use jiff::Timestamp;
 
+use super::blueprint::Blueprint;
 use super::catalog::{self, ManagedCluster};
+use super::classes::{self, Classes};
 use super::pool::AgentPool;
 use super::pools::Pools;
 use super::range::Range;
 use super::transport::Transport;
-use super::{Config, blueprint, keys as azure, name};
+use super::{Config, keys as azure, name, permissions};
 use crate::cloud::cache::Cache;
 use crate::cloud::{Error, LaunchRequest, Provider, refusal};
 use crate::model::{Catalog, ClassRef, Instance, Pool, Requirement, Settings, keys};
 
 /// In one cluster, system pools included.
 const MOST_POOLS: usize = 100;
-/// The least of AKS's defaults.
-const FALLBACK_MAX_PODS: u32 = 30;
-/// KAITO's claims have named both. Neither is read.
-const CLASS_KINDS: [&str; 2] = ["KaitoNodeClass", "AKSNodeClass"];
+/// AKS takes 20 writes to one agent pool and then one a minute, and the pool's deletion must be left some.
+const MOST_TRIES: usize = 15;
+/// KAITO's claims have named both. A KaitoNodeClass has no fields, and is not read.
+const CLASS_KINDS: [&str; 2] = ["KaitoNodeClass", crate::api::aks::KIND];
 const CLUSTER_LIFETIME: Duration = Duration::from_hours(12);
 
 pub struct AksProvider {
     config: Config,
     pools: Pools,
     range: Range,
+    classes: Classes,
     managed_cluster: Cache<(), ManagedCluster>,
 }
 
 impl AksProvider {
     /// Checks the names and the files, and makes no call.
-    pub fn new(config: Config) -> anyhow::Result<Self> {
+    pub fn new(config: Config, kube: kube::Client) -> anyhow::Result<Self> {
         let names = [
             ("ARM_SUBSCRIPTION_ID", &config.subscription),
             ("ARM_RESOURCE_GROUP", &config.resource_group),
@@ -48,7 +51,7 @@ impl AksProvider {
         }
         let arm = Arc::new(Transport::to_resource_manager(&config)?);
         let (pools, range) = (Pools::new(&config, arm.clone()), Range::new(&config, arm)?);
-        Ok(Self { config, pools, range, managed_cluster: Cache::new(CLUSTER_LIFETIME) })
+        Ok(Self { config, pools, range, classes: Classes::new(kube), managed_cluster: Cache::new(CLUSTER_LIFETIME) })
     }
 
     async fn managed_cluster(&self) -> Result<Arc<ManagedCluster>, Error> {
@@ -57,9 +60,18 @@ impl AksProvider {
 
     /// An error and not "gone" for a pool that is someone else's: a claim, which anyone may write, can name any.
     async fn own(&self, pool: &AgentPool) -> Result<Instance, Error> {
-        let (cluster, location) = (&self.config.cluster, &self.managed_cluster().await?.location);
-        let foreign = || format!("agent pool {} was not made for a claim of cluster {cluster:?}", pool.name);
-        pool.to_instance(cluster, location, Timestamp::now()).ok_or_else(|| Error::Refused(foreign()))
+        let foreign =
+            || format!("agent pool {} was not made for a claim of cluster {:?}", pool.name, self.config.cluster);
+        self.instance(pool, &self.managed_cluster().await?.location).await.ok_or_else(|| Error::Refused(foreign()))
+    }
+
+    async fn instance(&self, pool: &AgentPool, location: &str) -> Option<Instance> {
+        let instance = pool.to_instance(&self.config.cluster, location, Timestamp::now())?;
+        Some(Instance { drifted: self.classes.has_drifted(pool).await.then(|| keys::CLASS_DRIFT.into()), ..instance })
+    }
+
+    async fn blueprint(&self, settings: &Settings, pools: &[AgentPool]) -> Result<Blueprint, Error> {
+        Blueprint::new(settings, self.classes.of(settings).await?, pools).map_err(refusal)
     }
 
     async fn create(&self, name: &str, request: &LaunchRequest) -> Result<AgentPool, Error> {
@@ -67,14 +79,22 @@ impl AksProvider {
         if pools.len() >= MOST_POOLS {
             return Err(Error::Refused(format!("the cluster has the {MOST_POOLS} agent pools that AKS allows")));
         }
-        let max_pods = max_pods(&request.settings, &pools)?;
-        let mut first_shortage = None;
+        let blueprint = self.blueprint(&request.settings, &pools).await?;
+        let (mut first_shortage, mut tries) = (None, 0);
         for offering in &request.candidates {
-            let body = blueprint::of(request, offering, &self.config.cluster, max_pods, Timestamp::now());
-            match self.pools.create(name, offering, &body.map_err(refusal)?).await {
-                Err(shortage @ Error::InsufficientCapacity(_)) => first_shortage = first_shortage.or(Some(shortage)),
-                outcome => return outcome,
-            }
+            let cause = match self.pools.shortage(offering) {
+                Some(cause) => cause,
+                None if tries == MOST_TRIES => break,
+                None => {
+                    tries += 1;
+                    let body = blueprint.body(request, offering, &self.config.cluster, Timestamp::now());
+                    match self.pools.create(name, offering, &body.map_err(refusal)?).await {
+                        Err(Error::InsufficientCapacity(cause)) => cause,
+                        outcome => return outcome,
+                    }
+                }
+            };
+            first_shortage.get_or_insert(Error::InsufficientCapacity(cause));
         }
         Err(first_shortage.unwrap_or_else(|| Error::Refused("the launch has no candidate".into())))
     }
@@ -107,14 +127,14 @@ impl Provider for AksProvider {
 
     async fn catalog(&self, settings: &Settings) -> Result<Catalog, Error> {
         let (cluster, pools) = (self.managed_cluster().await?, self.pools.all().await?);
-        let max_pods = max_pods(settings, &pools)?;
+        let blueprint = self.blueprint(settings, &pools).await?;
         let sizes = self.range.sizes(&cluster.location).await?;
         // The others were made for claims, which the planner counts.
         let stays = |pool: &&AgentPool| pool.maker(&self.config.cluster).is_none();
         Ok(Catalog {
-            types: sizes.iter().map(|size| catalog::instance_type(size, &cluster, max_pods)).collect(),
+            types: sizes.iter().map(|size| catalog::instance_type(size, &cluster, &blueprint)).collect(),
             most_instances: Some(MOST_POOLS.saturating_sub(pools.iter().filter(stays).count()) as u32),
-            class_revision: None,
+            class_revision: classes::name(settings).map(|_| classes::fingerprint(&blueprint.class).into()),
         })
     }
 
@@ -135,8 +155,11 @@ impl Provider for AksProvider {
 
     async fn list(&self) -> Result<Vec<Instance>, Error> {
         let (cluster, pools) = (self.managed_cluster().await?, self.pools.all().await?);
-        let now = Timestamp::now();
-        Ok(pools.iter().filter_map(|pool| pool.to_instance(&self.config.cluster, &cluster.location, now)).collect())
+        let mut instances = Vec::new();
+        for pool in &pools {
+            instances.extend(self.instance(pool, &cluster.location).await);
+        }
+        Ok(instances)
     }
 
     async fn get(&self, id: &str) -> Result<Option<Instance>, Error> {
@@ -152,16 +175,26 @@ impl Provider for AksProvider {
         if pool.is_deleting() { Ok(()) } else { self.pools.delete(pool).await }
     }
 
+    async fn dry_run(&self, request: &LaunchRequest) -> Result<Vec<String>, Error> {
+        let blueprint = self.blueprint(&request.settings, &self.pools.all().await?).await?;
+        for offering in request.candidates.iter().take(1) {
+            blueprint.body(request, offering, &self.config.cluster, Timestamp::now()).map_err(refusal)?;
+        }
+        match self.pools.permissions().await.map(|roles| permissions::missing(&roles)) {
+            Ok(missing) if missing.is_empty() => {
+                Ok(vec!["Azure has no dry run, so quota and policies are not checked".into()])
+            }
+            Ok(missing) => Err(Error::Refused(format!("Tenon's identity lacks {}", missing.join(" and ")))),
+            Err(Error::Refused(why)) => Ok(vec![format!("the right to launch is not checked: {why}")]),
+            Err(error) => Err(error),
+        }
+    }
+
     async fn lead(&self) {
         // The last leader may have created pools since.
         self.pools.forget_list();
-        std::future::pending().await
+        self.classes.keep_statuses().await
     }
-}
-
-fn max_pods(settings: &Settings, pools: &[AgentPool]) -> Result<u32, Error> {
-    let chosen = blueprint::chosen_max_pods(settings).map_err(refusal)?;
-    Ok(chosen.or_else(|| pools.iter().find_map(AgentPool::usual_max_pods)).unwrap_or(FALLBACK_MAX_PODS))
 }
 
 fn checked(id: &str) -> Result<&str, Error> {

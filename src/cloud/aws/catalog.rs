@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::machine_type::MachineType;
 use super::prices::Prices;
-use super::{extra_costs, images, keys as aws, template};
+use super::{extra_costs, images, keys as aws, reservations, template};
 use crate::api::ec2::{Class, Family, Findings};
 use crate::cloud::kubelet::KubeletSettings;
 use crate::model::{Catalog, InstanceType, Labels, Name, Offering, OfferingId, Resources, keys};
@@ -44,7 +44,21 @@ impl<'a> Sizing<'a> {
 
     /// Before `podsPerCore`, which the kubelet applies itself.
     pub fn max_pods(&self, machine: &MachineType) -> i64 {
-        self.max_pods.unwrap_or_else(|| machine.addressable_pods())
+        self.max_pods.unwrap_or_else(|| self.addressable_pods(machine))
+    }
+
+    fn addressable_pods(&self, machine: &MachineType) -> i64 {
+        let efa_only = self.class.options.efa_only_interfaces().filter(|it| it.network_card_index == 0).count();
+        machine.addressable_pods(i64::from(self.class.reserved_enis) + efa_only as i64)
+    }
+
+    /// A class that lists its interfaces gets those and no others.
+    fn devices(&self, machine: &MachineType) -> Resources {
+        let mut devices = machine.devices();
+        if !self.class.options.interfaces.is_empty() {
+            devices.set(aws::EFA, self.class.options.efa_only_interfaces().count() as i64);
+        }
+        devices
     }
 
     /// Without offerings.
@@ -59,7 +73,7 @@ impl<'a> Sizing<'a> {
         // Amazon Linux sizes its reserve before it reads `maxPods`.
         let reserved_for = match self.class.family {
             Family::Bottlerocket => self.max_pods(machine),
-            _ => machine.addressable_pods(),
+            _ => machine.addressable_pods(0),
         };
         let first_cpus = RESERVED_OF_FIRST_CPUS.iter().take(machine.cpus.try_into().unwrap_or(0));
         let reserved_cpu = first_cpus.sum::<i64>() + (machine.cpus - 4).max(0) * 5 / 2;
@@ -67,17 +81,18 @@ impl<'a> Sizing<'a> {
             (keys::CPU, machine.cpus * 1000, reserved_cpu),
             (keys::MEMORY, memory_mib << 20, (255 + 11 * reserved_for + MEMORY_EVICTION_MIB) << 20),
             (keys::EPHEMERAL_STORAGE, disk, (1 << 30) + disk / 10),
-            (keys::PODS, machine.addressable_pods(), 0),
+            (keys::PODS, self.addressable_pods(machine), 0),
         ];
         let mut labels = machine.labels();
         labels.insert(keys::REGION.into(), region.into());
+        labels.extend(self.class.is_dedicated.then(|| (keys::TENANCY.into(), keys::DEDICATED.into())));
         let attachable = u32::try_from(machine.ebs_attachments - disks.len().max(1) as i64).ok();
         self.kubelet.apply(&InstanceType {
             name: machine.name.clone(),
             labels,
-            capacity: Resources::from_iter(sizes.map(|(name, all, _)| (name, all))) + &machine.devices(),
+            capacity: Resources::from_iter(sizes.map(|(name, all, _)| (name, all))) + &self.devices(machine),
             allocatable: Resources::from_iter(sizes.map(|(name, all, held)| (name, (all - held).max(0))))
-                + &machine.devices(),
+                + &self.devices(machine),
             attach_limits: attachable.map(|limit| (aws::EBS_DRIVER.into(), limit)).into_iter().collect(),
             extra_costs: extra_costs::of(self.class, machine, self.has_public_address),
             offerings: Vec::new(),
@@ -96,32 +111,51 @@ pub fn build(
     let by_subnets = findings.subnets.iter().any(|subnet| subnet.gives_public_addresses);
     let sizing = Sizing { has_public_address: class.public_address.unwrap_or(by_subnets), ..Sizing::new(class)? };
     let zones = findings.subnets.iter().map(|subnet| (&subnet.zone, &subnet.zone_id)).sorted().dedup().collect_vec();
+    let group = findings.placement_group.as_ref();
     let mut types = Vec::new();
-    for machine in range.types.values() {
-        if class.launch_template.is_none() && images::suiting(&findings.images, machine).is_none() {
-            continue;
-        }
-        // Amazon Linux 2023 does not boot on the first Graviton.
-        if class.family == Family::Al2023 && machine.name.starts_with("a1.") {
-            continue;
-        }
-        let is_offered = |zone: &str| range.offered.contains(&(machine.name.clone(), zone.into()));
+    for machine in range.types.values().filter(|machine| can_launch(class, findings, machine)) {
+        let zones =
+            zones.iter().filter(|(zone, _)| range.offered.contains(&(machine.name.clone(), zone.as_str().into())));
         let mut instance_type = sizing.instance_type(machine, &range.region)?;
-        for (capacity_type, (zone, zone_id)) in iproduct!([keys::ON_DEMAND, keys::SPOT], &zones) {
-            let Some(price) = prices.of(machine, zone, capacity_type).filter(|_| is_offered(zone)) else { continue };
-            let labels = [(aws::ZONE_ID, zone_id), (aws::EBS_ZONE, zone)];
-            let labels = Labels::from(labels.map(|(key, value)| (key.into(), value.as_str().into())));
-            let (zone, capacity_type) = (zone.as_str().into(), capacity_type.into());
-            let offering = Offering { zone, capacity_type, price, labels, taints: Vec::new(), available: true };
-            let available = is_available(&instance_type.offering_id(&offering));
-            instance_type.offerings.push(Offering { available, ..offering });
+        instance_type.labels.extend(group.map(|group| (aws::PLACEMENT_GROUP.into(), group.id.as_str().into())));
+        let priced =
+            iproduct!([keys::ON_DEMAND, keys::SPOT], zones.clone()).filter_map(|(capacity_type, (zone, id))| {
+                Some(Offering {
+                    price: prices.of(machine, zone, capacity_type)?,
+                    zone: zone.as_str().into(),
+                    capacity_type: capacity_type.into(),
+                    labels: zone_labels(zone, id),
+                    available: true,
+                    ..Offering::default()
+                })
+            });
+        let reserved = iproduct!(&findings.reservations, zones.clone()).filter(|(it, (zone, _))| {
+            it.instance_type == machine.name && it.availability_zone == **zone && it.is_dedicated == class.is_dedicated
+        });
+        for mut offering in
+            priced.chain(reserved.map(|(it, (zone, id))| reservations::offering(it, zone_labels(zone, id))))
+        {
+            offering.available &= is_available(&instance_type.offering_id(&offering))
+                && group.and_then(|group| group.zone.as_ref()).is_none_or(|zone| *zone == offering.zone);
+            instance_type.offerings.push(offering);
         }
         // One that only lacks a price stays listed, or its nodes would drift.
-        if zones.iter().any(|(zone, _)| is_offered(zone)) {
+        if zones.count() > 0 {
             types.push(instance_type);
         }
     }
     Ok(types.into())
+}
+
+fn can_launch(class: &Class, findings: &Findings, machine: &MachineType) -> bool {
+    (class.launch_template.is_some() || images::suiting(&findings.images, machine).is_some())
+        // Amazon Linux 2023 does not boot on the first Graviton.
+        && !(class.family == Family::Al2023 && machine.name.starts_with("a1."))
+        && machine.supports(&class.options, findings.placement_group.as_ref())
+}
+
+fn zone_labels(zone: &str, id: &str) -> Labels {
+    Labels::from([(aws::ZONE_ID.into(), id.into()), (aws::EBS_ZONE.into(), zone.into())])
 }
 
 #[cfg(test)]
@@ -153,6 +187,7 @@ mod tests {
             ("m5.large", disks(Family::Al2023), (6903, 29, 8)),
             ("m5.large", disks(Family::Bottlerocket), (6903, 29, 89)),
             ("m5.large", local.clone(), (6903, 29, 17)),
+            ("m5.large", Class { reserved_enis: 1, ..Class::default() }, (6903, 20, 17)),
             ("m5d.large", local, (6903, 29, 61)),
         ];
         for (name, class, expected) in cases {

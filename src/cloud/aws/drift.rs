@@ -6,8 +6,9 @@ use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::instances::Described;
-use super::keys::CLASS_HASH_TAG;
+use super::keys::{CLASS_HASH_TAG, OPTIONS_HASH_TAG};
 use crate::api::ec2::{Class, Findings, Identity};
+use crate::model::{Name, keys};
 
 /// Change this whenever [`fingerprint`] would. A tag of another version drifts nothing.
 const VERSION: &str = "v1-";
@@ -15,7 +16,10 @@ const VERSION: &str = "v1-";
 /// The reasons are Karpenter's. A class with a launch template of its own finds no images or groups to compare.
 pub fn reason(instance: &Described, class: &Class, found: &Findings) -> Option<&'static str> {
     let groups: BTreeSet<_> = found.security_groups.iter().map(|group| group.id.clone()).collect();
-    let launched_from = instance.tags.get(CLASS_HASH_TAG).filter(|hash| hash.starts_with(VERSION));
+    let differs = |tag, hash: fn(&Class) -> String| {
+        instance.tags.get(tag).is_some_and(|then| then.starts_with(VERSION) && *then != hash(class))
+    };
+    let is_unselected = |id: &Name| found.reservations.iter().all(|reservation| reservation.id != *id);
     if instance.state != "running" {
         None
     } else if !found.images.is_empty() && found.images.iter().all(|image| image.id != instance.image) {
@@ -24,8 +28,10 @@ pub fn reason(instance: &Described, class: &Class, found: &Findings) -> Option<&
         Some("SubnetDrift")
     } else if !groups.is_empty() && groups != instance.security_groups {
         Some("SecurityGroupDrift")
-    } else if launched_from.is_some_and(|hash| *hash != fingerprint(class)) {
-        Some("NodeClassDrift")
+    } else if instance.offering.reservation.as_ref().is_some_and(is_unselected) {
+        Some("CapacityReservationDrift")
+    } else if differs(CLASS_HASH_TAG, fingerprint) || differs(OPTIONS_HASH_TAG, options_hash) {
+        Some(keys::CLASS_DRIFT)
     } else {
         None
     }
@@ -44,6 +50,17 @@ pub fn fingerprint(class: &Class) -> String {
     format!("{VERSION}{:016x}", xxh3_64(hashed.to_string().as_bytes()))
 }
 
+/// A hash of the options. It has a tag of its own, since an instance that lacks that tag must not drift for it.
+pub fn options_hash(class: &Class) -> String {
+    format!("{VERSION}{:016x}", xxh3_64(json!(class.options).to_string().as_bytes()))
+}
+
+/// See [`Instance::class_revision`](crate::model::Instance::class_revision).
+pub fn class_revision(instance: &Described, class: &Class) -> Option<Name> {
+    let revision = || format!("{}/{}", fingerprint(class), options_hash(class)).into();
+    (!instance.tags.contains_key(OPTIONS_HASH_TAG)).then(revision)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -53,5 +70,6 @@ mod tests {
     fn the_fingerprint_is_stored_and_so_must_not_change() {
         let class = Class { user_data: "#!/bin/sh".into(), disks: vec![Disk::default()], ..Class::default() };
         assert_eq!(fingerprint(&class), "v1-d03974b7a1ee5a14");
+        assert_eq!(options_hash(&class), "v1-0");
     }
 }

@@ -2,6 +2,8 @@
 
 use crate::cloud::Error;
 
+pub const CREATE_FLEET: &str = "ec2:CreateFleet";
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, thiserror::Error)]
 #[error("{action}: {code}: {message}")]
 pub struct Fault {
@@ -23,6 +25,7 @@ pub enum Cause {
     TemplateGone,
     /// The client token has served a different request.
     TokenUsed,
+    Throttled,
     /// The same call may work later.
     Passing,
     Refusal,
@@ -40,7 +43,9 @@ impl Fault {
             | "VcpuLimitExceeded"
             | "InstanceLimitExceeded"
             | "MaxSpotInstanceCountExceeded"
+            | "ReservationCapacityExceeded"
             | "MaxFleetCountExceeded" => Cause::Shortage,
+            _ if self.message.contains("limit of instances in this spread placement group") => Cause::Shortage,
             "InvalidFleetConfiguration"
                 if self.message.contains("not supported in your requested Availability Zone") =>
             {
@@ -53,8 +58,8 @@ impl Fault {
             | "RequestThrottled"
             | "Throttling"
             | "ThrottlingException"
-            | "TooManyRequestsException"
-            | "RequestExpired"
+            | "TooManyRequestsException" => Cause::Throttled,
+            "RequestExpired"
             | "ExpiredToken"
             | "ExpiredTokenException"
             | "InternalError"
@@ -72,7 +77,10 @@ impl From<Fault> for Error {
         let message = fault.to_string();
         match fault.cause() {
             Cause::Shortage | Cause::SubnetFull | Cause::NoSpot => Self::InsufficientCapacity(message),
-            Cause::Passing | Cause::TokenUsed => Self::Unavailable(message),
+            Cause::Throttled | Cause::TokenUsed => Self::Busy(message),
+            // The fleet may have launched an instance that EC2 shows only minutes later.
+            Cause::Passing if fault.action == CREATE_FLEET => Self::Busy(message),
+            Cause::Passing => Self::Unavailable(message),
             Cause::TemplateGone | Cause::Refusal => Self::Refused(message),
         }
     }
@@ -82,7 +90,7 @@ impl From<Fault> for Error {
 pub fn verdict(faults: impl IntoIterator<Item = Fault>) -> Error {
     let gravest = faults.into_iter().map(Error::from).min_by_key(|error| match error {
         Error::Refused(_) => 0,
-        Error::Unavailable(_) => 1,
+        Error::Unavailable(_) | Error::Busy(_) => 1,
         Error::InsufficientCapacity(_) => 2,
     });
     gravest.unwrap_or_else(|| Error::Unavailable("the fleet gave neither an instance nor an error".into()))
@@ -99,7 +107,7 @@ mod tests {
             (&["InsufficientFreeAddressesInSubnet"], "insufficient capacity"),
             (&["Unsupported", "InvalidAMIID.NotFound"], "the provider refused: : InvalidAMIID"),
             (&["UnauthorizedOperation", "RequestLimitExceeded"], "the provider refused: : Unauthorized"),
-            (&["IdempotentParameterMismatch"], "the provider is unavailable"),
+            (&["IdempotentParameterMismatch"], "the provider is busy"),
             (&[], "the provider is unavailable"),
         ];
         for (codes, expected) in cases {

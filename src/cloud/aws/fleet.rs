@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
+use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::fault::{Cause, Fault};
@@ -19,18 +20,29 @@ const HIDDEN_FOR: Duration = Duration::from_secs(180);
 #[derive(Debug)]
 pub struct Request {
     pub client_token: String,
-    pub capacity_type: Name,
+    pub market: Market,
     /// Best first.
     pub choices: Vec<Choice>,
     pub tags: Tags,
     pub context: Option<String>,
 }
 
-#[derive(Clone, Debug)]
+/// How an instance is bought. A plain capacity reservation is used by on-demand instances.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Market {
+    OnDemand,
+    Spot,
+    CapacityBlock,
+    InterruptibleReservation,
+}
+
+#[derive(Clone, Debug, Default)]
 pub struct Choice {
     pub offering: OfferingId,
     pub subnet: String,
     pub template: String,
+    /// Empty with a launch template of the user's.
+    pub image: String,
 }
 
 /// An instance and errors can come together.
@@ -58,15 +70,17 @@ impl Request {
 
 /// A fleet has one capacity type, and a spot fleet does not keep to our order. So a spot offering that ranks below an
 /// on-demand one waits for a later call. So does one that ranks below all spot offerings of the first one's zone,
-/// which is how a plan says that the zone matters.
+/// which is how a plan says that the zone matters. Each capacity reservation gets a call of its own, before all others.
 pub fn rounds(candidates: &[OfferingId]) -> Vec<Vec<&OfferingId>> {
+    let (reserved, candidates): (Vec<_>, Vec<_>) = candidates.iter().partition(|it| it.reservation.is_some());
     let is_spot = |it: &&OfferingId| it.capacity_type == keys::SPOT;
-    let leading = candidates.iter().take_while(is_spot).collect_vec();
-    let (spot, on_demand) = candidates[leading.len()..].iter().partition(is_spot);
+    let leading = candidates.iter().copied().take_while(is_spot).collect_vec();
+    let (spot, on_demand) = candidates[leading.len()..].iter().copied().partition(is_spot);
     let in_first_zone = leading.iter().take_while(|it| it.zone == leading[0].zone).count();
     let is_zone_first = leading[in_first_zone..].iter().all(|it| it.zone != leading[0].zone);
     let (first, elsewhere) = leading.split_at(if is_zone_first { in_first_zone } else { leading.len() });
-    [first.to_vec(), elsewhere.to_vec(), on_demand, spot].into_iter().filter(|round| !round.is_empty()).collect()
+    let others = [first.to_vec(), elsewhere.to_vec(), on_demand, spot].into_iter().filter(|round| !round.is_empty());
+    reserved.into_iter().map(|offering| vec![offering]).chain(others).collect()
 }
 
 /// Draws in proportion to free addresses, which spreads a burst of launches. One token keeps drawing the same.
@@ -109,7 +123,7 @@ impl Tokens {
             Some(Cause::TokenUsed) => now >= *series.blocked_since.get_or_insert(now) + CONSISTENT_AFTER,
             Some(Cause::Shortage | Cause::SubnetFull | Cause::NoSpot) => true,
             // Even a refusal may follow an attempt by the SDK whose answer was lost.
-            Some(Cause::TemplateGone | Cause::Passing | Cause::Refusal) => false,
+            Some(Cause::TemplateGone | Cause::Throttled | Cause::Passing | Cause::Refusal) => false,
         };
         if launched_nothing {
             series.serial += 1;
@@ -137,7 +151,7 @@ impl Shortages {
             Cause::Shortage => Short::Offering(choice.offering.clone()),
             Cause::SubnetFull => Short::Subnet(choice.subnet.clone()),
             Cause::NoSpot => Short::Spot,
-            Cause::TemplateGone | Cause::TokenUsed | Cause::Passing | Cause::Refusal => return,
+            Cause::TemplateGone | Cause::TokenUsed | Cause::Throttled | Cause::Passing | Cause::Refusal => return,
         };
         self.0.drop_expired(now);
         self.0.mark(short, format!("{cause:?}"), now + HIDDEN_FOR);
@@ -162,7 +176,7 @@ mod tests {
     use super::*;
 
     fn offering(name: &str, capacity_type: &str) -> OfferingId {
-        OfferingId { instance_type: name.into(), zone: "z".into(), capacity_type: capacity_type.into() }
+        OfferingId::new(name, "z", capacity_type)
     }
 
     #[test]
@@ -211,7 +225,7 @@ mod tests {
 
     #[test]
     fn a_shortage_hides_its_own_scope_for_a_while() {
-        let choice = Choice { offering: offering("a", keys::SPOT), subnet: "s".into(), template: String::new() };
+        let choice = Choice { offering: offering("a", keys::SPOT), subnet: "s".into(), ..Choice::default() };
         let now = Instant::now();
         let cases = [
             (Cause::Shortage, [true, false, false, false]),

@@ -54,9 +54,8 @@ impl Described {
             token: tag(aws::TOKEN_TAG),
             claim: tag(aws::CLAIM_TAG),
             offering: self.offering.clone(),
-            drifted: None,
-            failure: None,
-            inherited: false,
+            image: (!self.image.is_empty()).then(|| self.image.as_str().into()),
+            ..Instance::default()
         }
     }
 }
@@ -79,7 +78,7 @@ pub fn filters(cluster: &str) -> Filters {
 /// What all of a pool's resources are tagged with.
 pub fn pool_tags(cluster: &str, class_tags: &Tags, request: &LaunchRequest) -> Tags {
     let mut tags = class_tags.clone();
-    tags.extend([(aws::cluster_tag(cluster), aws::OWNED.into()), ("eks:eks-cluster-name".into(), cluster.into())]);
+    tags.extend([(aws::cluster_tag(cluster), aws::OWNED.into()), (aws::CLUSTER_NAME_TAG.into(), cluster.into())]);
     for key in [keys::NODE_POOL, keys::PROVISIONER_NAME] {
         tags.extend(request.labels.get(key).map(|pool| (key.into(), pool.to_string())));
     }
@@ -89,6 +88,13 @@ pub fn pool_tags(cluster: &str, class_tags: &Tags, request: &LaunchRequest) -> T
     let class = request.settings.class.as_ref().filter(|class| Kind::of(class) == Some(Kind::NodeClass));
     tags.extend(class.map(|class| (aws::CLASS_TAG.into(), class.name.to_string())));
     tags
+}
+
+/// What Karpenter's policy demands of a new instance profile, so that its role serves Tenon too.
+pub fn profile_tags(cluster: &str, region: &str, class: &str) -> Tags {
+    let tags = [(aws::CLUSTER_NAME_TAG, cluster), (aws::CLASS_TAG, class), (keys::REGION, region)];
+    let tags = tags.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned()));
+    tags.chain([(aws::cluster_tag(cluster), aws::OWNED.into())]).collect()
 }
 
 pub fn claim_tags(pool_tags: &Tags, request: &LaunchRequest) -> Tags {

@@ -1,8 +1,11 @@
 //! What EC2 says of an instance type, and the labels and devices that follow from it.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::keys;
+use crate::api::ec2::{NetworkInterface, Options, PlacementGroup, Switch};
 use crate::model::{self, Labels, Name, Resources};
 
 /// Also a row of the shipped table. Zero and the empty name stand for what a type does not have.
@@ -40,6 +43,18 @@ pub struct MachineType {
     pub spot: bool,
     /// On demand and per hour, as the table has it.
     pub price: Option<f64>,
+    /// `None` in the table, which is taken to suit any class.
+    #[serde(skip)]
+    pub features: Option<Features>,
+}
+
+/// What only some classes need of an instance type.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Features {
+    /// How many interfaces each network card takes, by the card's index.
+    pub interfaces_by_card: BTreeMap<i32, i32>,
+    pub placement_strategies: Vec<String>,
+    pub has_nested_virtualization: bool,
 }
 
 /// `None` for one that Linux nodes do not come in.
@@ -59,8 +74,24 @@ pub fn label_value(name: &str) -> Name {
 
 impl MachineType {
     /// Each interface keeps one address for itself, and two pods use the host's network.
-    pub fn addressable_pods(&self) -> i64 {
-        self.interfaces * (self.addresses_per_interface - 1) + 2
+    pub fn addressable_pods(&self, unusable_interfaces: i64) -> i64 {
+        let interfaces = self.interfaces - unusable_interfaces;
+        if interfaces > 0 { interfaces * (self.addresses_per_interface - 1) + 2 } else { 0 }
+    }
+
+    /// Whether EC2 launches the type with these options.
+    pub fn supports(&self, options: &Options, placement_group: Option<&PlacementGroup>) -> bool {
+        let by_features = |features: &Features| {
+            let fits = |it: &NetworkInterface| {
+                features.interfaces_by_card.get(&it.network_card_index).is_some_and(|most| it.device_index < *most)
+            };
+            options.interfaces.iter().all(fits)
+                && placement_group.is_none_or(|group| features.placement_strategies.contains(&group.strategy))
+                && (options.nested_virtualization != Some(Switch::Enabled) || features.has_nested_virtualization)
+        };
+        options.efa_only_interfaces().count() as i64 <= self.efa_interfaces
+            && (options.connection_tracking.is_none() || self.hypervisor == "nitro")
+            && self.features.as_ref().is_none_or(by_features)
     }
 
     pub fn labels(&self) -> Labels {
@@ -77,7 +108,7 @@ impl MachineType {
             ("cpu-manufacturer", self.cpu_manufacturer.to_string()),
             ("cpu-sustained-clock-speed-mhz", number(self.cpu_mhz)),
             ("memory", number(self.memory_mib)),
-            ("pods", number(self.addressable_pods())),
+            ("pods", number(self.addressable_pods(0))),
             ("local-nvme", number(self.nvme_gb)),
             ("ebs-bandwidth", number(self.ebs_mbps)),
             ("network-bandwidth", number(self.network_mbps)),
@@ -98,6 +129,7 @@ impl MachineType {
         let mut labels: Labels =
             known.map(|(key, value)| (format!("{}{key}", keys::INSTANCE).into(), value.into())).collect();
         labels.extend([(model::keys::ARCH.into(), self.arch.clone()), (model::keys::OS.into(), "linux".into())]);
+        labels.insert(keys::NITRO_SANDBOX.into(), self.enclaves.to_string().into());
         labels
     }
 
@@ -125,6 +157,7 @@ fn generation(family: &str) -> &str {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::api::ec2::InterfaceType;
     use crate::cloud::aws::table;
 
     #[test]
@@ -155,6 +188,34 @@ mod tests {
             );
         }
         assert_eq!(label_value("Radeon Pro V520 (rev. 2)"), "radeon-pro-v520-rev-2");
+    }
+
+    #[test]
+    fn a_type_supports_the_options_that_it_has_the_hardware_for() {
+        let features = Features {
+            interfaces_by_card: [(0, 2)].into(),
+            placement_strategies: vec!["spread".into()],
+            has_nested_virtualization: false,
+        };
+        let machine = MachineType { features: Some(features), ..table::find("m5.large").unwrap().clone() };
+        let with_interface = |network_card_index, device_index, interface_type| Options {
+            interfaces: vec![NetworkInterface { network_card_index, device_index, interface_type }],
+            ..Options::default()
+        };
+        let nested = |switch| Options { nested_virtualization: Some(switch), ..Options::default() };
+        for (options, expected) in [
+            (with_interface(0, 1, InterfaceType::Interface), true),
+            (with_interface(0, 2, InterfaceType::Interface), false),
+            (with_interface(1, 0, InterfaceType::Interface), false),
+            (with_interface(0, 1, InterfaceType::EfaOnly), false),
+            (nested(Switch::Enabled), false),
+            (nested(Switch::Disabled), true),
+        ] {
+            assert_eq!(machine.supports(&options, None), expected, "{options:?}");
+        }
+        let groups =
+            ["spread", "cluster"].map(|it| PlacementGroup { strategy: it.into(), ..PlacementGroup::default() });
+        assert_eq!(groups.map(|group| machine.supports(&Options::default(), Some(&group))), [true, false]);
     }
 
     #[test]

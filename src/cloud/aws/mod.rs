@@ -16,6 +16,7 @@ pub mod machine_type;
 pub mod prices;
 #[cfg(feature = "aws")]
 mod provider;
+pub mod reservations;
 #[cfg(feature = "aws")]
 mod sdk;
 pub mod table;
@@ -34,4 +35,6 @@ pub struct Config {
     pub interruption_queue: Option<String>,
     /// For node templates that name none.
     pub default_instance_profile: Option<String>,
+    /// How many of each instance's interfaces give no addresses to pods.
+    pub reserved_enis: u8,
 }

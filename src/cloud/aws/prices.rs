@@ -10,6 +10,8 @@ use crate::model::{Name, Price, keys};
 
 /// Stands in for spot prices, as a share of the on-demand price.
 const SPOT_SHARE: f64 = 0.4;
+/// Stands in for the prices of dedicated instances, as a multiple of the shared ones.
+const DEDICATED_FACTOR: f64 = 1.1;
 
 /// By instance type.
 pub type OnDemand = HashMap<Name, Price>;
@@ -21,6 +23,8 @@ pub type Spot = HashMap<(Name, Name), Price>;
 pub struct Prices {
     pub on_demand: Option<Arc<OnDemand>>,
     pub spot: Option<Arc<Spot>>,
+    /// Whether `on_demand` is of dedicated instances.
+    pub is_dedicated: bool,
 }
 
 impl Prices {
@@ -28,11 +32,13 @@ impl Prices {
     pub fn of(&self, machine: &MachineType, zone: &str, capacity_type: &str) -> Option<Price> {
         let on_demand = match &self.on_demand {
             Some(live) => live.get(&machine.name).copied(),
-            None => machine.price.and_then(Price::from_hourly),
+            None => machine
+                .price
+                .and_then(|it| Price::from_hourly(if self.is_dedicated { it * DEDICATED_FACTOR } else { it })),
         };
         match (capacity_type == keys::SPOT, &self.spot) {
             (false, _) => on_demand.filter(|_| machine.on_demand),
-            (true, _) if !machine.spot => None,
+            (true, _) if !machine.spot || self.is_dedicated && on_demand.is_none() => None,
             (true, Some(live)) => live.get(&(machine.name.clone(), zone.into())).copied(),
             (true, None) => Price::from_hourly(on_demand?.hourly() * SPOT_SHARE),
         }
@@ -76,10 +82,12 @@ mod tests {
         let on_demand = |name: &str| Some(Arc::new(OnDemand::from([(name.into(), Price(500))])));
         let spot = |zone: &str| Some(Arc::new(Spot::from([(("m".into(), zone.into()), Price(70))])));
         let cases = [
+            (Prices { is_dedicated: true, ..Prices::default() }, [Some(1_100_000), Some(440_000)]),
+            (Prices { on_demand: on_demand("other"), spot: spot("a"), is_dedicated: true }, [None, None]),
             (Prices::default(), [Some(1_000_000), Some(400_000)]),
-            (Prices { on_demand: on_demand("m"), spot: None }, [Some(500), Some(200)]),
-            (Prices { on_demand: on_demand("other"), spot: spot("a") }, [None, Some(70)]),
-            (Prices { on_demand: None, spot: spot("b") }, [Some(1_000_000), None]),
+            (Prices { on_demand: on_demand("m"), spot: None, is_dedicated: false }, [Some(500), Some(200)]),
+            (Prices { on_demand: on_demand("other"), spot: spot("a"), is_dedicated: false }, [None, Some(70)]),
+            (Prices { on_demand: None, spot: spot("b"), is_dedicated: false }, [Some(1_000_000), None]),
         ];
         for (prices, expected) in cases {
             let of = |capacity_type| prices.of(&machine, "a", capacity_type).map(|price| price.0);

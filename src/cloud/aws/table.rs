@@ -9,7 +9,7 @@ use super::catalog::Sizing;
 use super::machine_type::MachineType;
 use super::prices::Prices;
 use crate::api::ec2::Class;
-use crate::model::{Catalog, Labels, Offering, keys};
+use crate::model::{Catalog, Offering, keys};
 
 const REGION: &str = "us-east-1";
 const ZONES: [&str; 3] = ["us-east-1a", "us-east-1b", "us-east-1c"];
@@ -41,16 +41,24 @@ pub fn catalog_for<'a>(class: &Class, types: impl IntoIterator<Item = &'a Machin
                 Some(Offering {
                     zone: zone.into(),
                     capacity_type: capacity_type.into(),
-                    price: Prices::default().of(machine, zone, capacity_type)?,
-                    labels: Labels::new(),
-                    taints: Vec::new(),
+                    price: Prices { is_dedicated: class.is_dedicated, ..Prices::default() }.of(
+                        machine,
+                        zone,
+                        capacity_type,
+                    )?,
                     available: true,
+                    ..Offering::default()
                 })
             }));
         }
         Ok(instance_type)
     };
-    Ok(types.into_iter().map(listed).collect::<anyhow::Result<Vec<_>>>()?.into())
+    Ok(types
+        .into_iter()
+        .filter(|it| it.supports(&class.options, None))
+        .map(listed)
+        .collect::<anyhow::Result<Vec<_>>>()?
+        .into())
 }
 
 /// A new table, of the types that have a price.

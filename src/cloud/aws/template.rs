@@ -4,11 +4,14 @@ use serde::Serialize;
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::fleet::Market;
 use super::instances::Tags;
-use crate::api::ec2::{Class, Disk, Ebs, Family, MetadataOptions};
+use crate::api::ec2::{Class, Disk, Ebs, Family, MetadataOptions, Options};
 
 pub const PREFIX: &str = "tenon.sh/";
 pub const DEFAULT_DISK_GIB: i32 = 20;
+/// The images with NVIDIA's drivers need this much from Kubernetes 1.37 on.
+const BOTTLEROCKET_ROOT_GIB: i32 = 6;
 const ROOT_DEVICE: &str = "/dev/xvda";
 const BOTTLEROCKET_DATA_DEVICE: &str = "/dev/xvdb";
 
@@ -24,10 +27,31 @@ pub struct Template {
     pub detailed_monitoring: bool,
     pub public_address: Option<bool>,
     pub ipv6: bool,
-    /// Zero for one plain interface.
+    /// For a class that lists no interfaces. Zero for one plain interface.
     pub efa_interfaces: i32,
+    pub ip_prefix_count: Option<i32>,
+    pub options: Options,
+    pub placement: Placement,
+    pub market: Market,
+    pub reservation: ReservationUse,
     /// These name the cluster, so no two clusters share a template.
     pub tags: Tags,
+}
+
+#[derive(Clone, Default, PartialEq, Eq, Serialize)]
+pub struct Placement {
+    pub group_id: Option<String>,
+    pub partition: Option<i32>,
+    pub is_dedicated: bool,
+}
+
+#[derive(Clone, Serialize)]
+pub enum ReservationUse {
+    /// EC2's default: an open reservation that matches is used.
+    Open,
+    /// For a class that selects reservations, whose counts would be wrong if other launches used them up.
+    None,
+    Only(String),
 }
 
 impl Template {
@@ -47,7 +71,9 @@ pub fn disks(class: &Class, least_bytes: i64) -> Vec<Disk> {
     let mut disks = match class.family {
         _ if !class.disks.is_empty() => class.disks.clone(),
         Family::Al2 | Family::Al2023 => vec![standard(ROOT_DEVICE, DEFAULT_DISK_GIB)],
-        Family::Bottlerocket => vec![standard(ROOT_DEVICE, 4), standard(BOTTLEROCKET_DATA_DEVICE, DEFAULT_DISK_GIB)],
+        Family::Bottlerocket => {
+            vec![standard(ROOT_DEVICE, BOTTLEROCKET_ROOT_GIB), standard(BOTTLEROCKET_DATA_DEVICE, DEFAULT_DISK_GIB)]
+        }
         Family::Custom => Vec::new(),
     };
     if let Some(index) = pod_disk(class.family, &disks).filter(|_| least_bytes > 0) {
@@ -79,6 +105,6 @@ mod tests {
     fn a_claims_storage_grows_the_disk_for_pods_and_never_shrinks_it() {
         let class = Class { family: Family::Bottlerocket, ..Class::default() };
         let sizes = |bytes| disks(&class, bytes).iter().filter_map(|disk| disk.size_gib).collect::<Vec<_>>();
-        assert_eq!([sizes(0), sizes(5 << 30), sizes((120 << 30) + 1)], [[4, 20], [4, 20], [4, 121]]);
+        assert_eq!([sizes(0), sizes(5 << 30), sizes((120 << 30) + 1)], [[6, 20], [6, 20], [6, 121]]);
     }
 }

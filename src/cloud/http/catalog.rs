@@ -53,6 +53,10 @@ struct OfferingDocument {
     labels: Labels,
     #[serde(skip_serializing_if = "Option::is_none")]
     available: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reservation: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    count: Option<u32>,
 }
 
 impl CatalogDocument {
@@ -78,7 +82,8 @@ impl TypeDocument {
         if let Some((resource, _)) = allocatable.iter().find(|(name, amount)| *amount > capacity.get(name)) {
             bail!("allocatable: {resource} exceeds the capacity");
         }
-        if let Some(twice) = self.offerings.iter().duplicates_by(|it| (&it.zone, &it.capacity_type)).next() {
+        let mut repeated = self.offerings.iter().duplicates_by(|it| (&it.zone, &it.capacity_type, &it.reservation));
+        if let Some(twice) = repeated.next() {
             bail!("{} in {} is offered twice", twice.capacity_type, twice.zone);
         }
         Ok(InstanceType {
@@ -121,6 +126,8 @@ impl OfferingDocument {
             labels: self.labels.clone(),
             taints: Vec::new(),
             available: self.available.unwrap_or(true),
+            reservation: self.reservation.clone().filter(|id| !id.is_empty()),
+            count: self.count,
         })
     }
 }
@@ -162,6 +169,8 @@ impl From<&Offering> for OfferingDocument {
             price: offering.price.hourly(),
             labels: offering.labels.clone(),
             available: (!offering.available).then_some(false),
+            reservation: offering.reservation.clone(),
+            count: offering.count,
         }
     }
 }
@@ -183,6 +192,8 @@ mod tests {
             "offerings": [
                 {"zone": "a", "capacityType": "on-demand", "price": 0.1, "rack": "ignored"},
                 {"zone": "b", "capacityType": "on-demand", "price": 1, "available": false, "labels": {"rack": "7"}},
+                {"zone": "b", "capacityType": "reserved", "price": 0, "reservation": "r-1", "count": 2},
+                {"zone": "b", "capacityType": "reserved", "price": 0, "reservation": "r-2", "count": 1},
             ],
         })
     }
@@ -195,7 +206,11 @@ mod tests {
     fn optional_fields_survive_a_round_trip() {
         let catalog = read(&[small()]).unwrap();
         let offerings = catalog.types[0].offerings.iter().map(|it| (it.price.0, it.available, it.labels.len()));
-        assert_eq!(offerings.collect_vec(), [(100_000, true, 0), (1_000_000, false, 1)]);
+        assert_eq!(offerings.collect_vec(), [(100_000, true, 0), (1_000_000, false, 1), (0, true, 0), (0, true, 0)]);
+        assert_eq!(
+            catalog.counted().map(|(id, count)| (id.reservation.unwrap(), count)).last(),
+            Some(("r-2".into(), 1))
+        );
         assert_eq!(CatalogDocument::from(&catalog).to_model().unwrap(), catalog);
     }
 

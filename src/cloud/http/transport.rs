@@ -82,8 +82,11 @@ impl Answer {
         }
         let mut parts = vec![self.status.to_string(), code, message];
         parts.retain(|part| !part.is_empty());
-        let refused = self.status.is_client_error() && self.status != StatusCode::TOO_MANY_REQUESTS;
-        Err(if refused { Error::Refused(parts.join(": ")) } else { Error::Unavailable(parts.join(": ")) })
+        Err(match self.status {
+            StatusCode::TOO_MANY_REQUESTS => Error::Busy(parts.join(": ")),
+            status if status.is_client_error() => Error::Refused(parts.join(": ")),
+            _ => Error::Unavailable(parts.join(": ")),
+        })
     }
 
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Error> {

@@ -54,6 +54,8 @@ pub struct Candidate {
     pub instance_type: Name,
     pub zone: Name,
     pub capacity_type: Name,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reservation: Option<Name>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -133,21 +135,21 @@ impl Launch {
 
 impl From<&model::Settings> for Settings {
     fn from(settings: &model::Settings) -> Self {
-        let model::Settings { class, provider, kubelet } = settings.clone();
+        let model::Settings { class, provider, kubelet, .. } = settings.clone();
         let class = class.map(|class| Class { group: class.group, kind: class.kind, name: class.name });
         Self { class, provider, kubelet }
     }
 }
 
 impl From<OfferingId> for Candidate {
-    fn from(OfferingId { instance_type, zone, capacity_type }: OfferingId) -> Self {
-        Self { instance_type, zone, capacity_type }
+    fn from(OfferingId { instance_type, zone, capacity_type, reservation }: OfferingId) -> Self {
+        Self { instance_type, zone, capacity_type, reservation }
     }
 }
 
 impl From<Candidate> for OfferingId {
-    fn from(Candidate { instance_type, zone, capacity_type }: Candidate) -> Self {
-        Self { instance_type, zone, capacity_type }
+    fn from(Candidate { instance_type, zone, capacity_type, reservation }: Candidate) -> Self {
+        Self { instance_type, zone, capacity_type, reservation: reservation.filter(|id| !id.is_empty()) }
     }
 }
 
@@ -162,8 +164,7 @@ impl From<Instance> for model::Instance {
             claim: instance.claim,
             offering: instance.offering.into(),
             drifted: instance.drifted.filter(|reason| !reason.is_empty()),
-            failure: None,
-            inherited: false,
+            ..Self::default()
         }
     }
 }

@@ -68,6 +68,13 @@ impl Reporter {
             }
             Report::RemovingOrphanedInstance(instance) => info!(%instance, "removing an instance that has no claim"),
             Report::RemovingOrphanedNode(node) => info!(%node, "removing a node that has neither claim nor instance"),
+            Report::UnclaimedInstances(ids) => {
+                let mut journal = context.state.journal();
+                for instance in ids.iter().filter(|id| !journal.unclaimed.contains(id)) {
+                    warn!(%instance, "an instance of this cluster has no claim; Tenon did not launch it, and leaves it running");
+                }
+                journal.unclaimed = ids;
+            }
 
             Report::Searched { pool, stays, reasoning, has_changed, took } => {
                 context.state.journal().reasoning.insert(pool.id.clone(), reasoning);

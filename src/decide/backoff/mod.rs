@@ -90,7 +90,9 @@ impl LaunchBackoff {
             self.avoid(offerings, cause, now);
         }
         let catalog = store.catalogs.of_claim(claim, &store.pools);
-        if let Some((_, first)) = catalog.zip(offerings.first()).and_then(|(catalog, id)| catalog.find(id)) {
+        let first = catalog.zip(offerings.first()).and_then(|(catalog, id)| catalog.find(id));
+        // An offering with a count is cheap because it is paid for, and stays full for longer than pods should wait.
+        if let Some((_, first)) = first.filter(|(_, offering)| offering.count.is_none()) {
             self.fallbacks.note(claim, offerings, first.price, now);
         }
         self.suspects.blame(store, claim, mishap, shared_labels(store, claim, offerings), cause, now);

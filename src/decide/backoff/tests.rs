@@ -25,11 +25,7 @@ fn catalog() -> Catalog {
 
 /// From `type/zone`, with spaces between.
 fn offerings(names: &str) -> Vec<OfferingId> {
-    let id = |(it, zone): (&str, &str)| OfferingId {
-        instance_type: it.into(),
-        zone: zone.into(),
-        capacity_type: keys::ON_DEMAND.into(),
-    };
+    let id = |(it, zone): (&str, &str)| OfferingId::new(it, zone, keys::ON_DEMAND);
     names.split(' ').map(|name| id(name.split_once('/').unwrap())).collect()
 }
 

@@ -1,8 +1,13 @@
 //! Takes over a claim that another controller launched, and that names its instance only by provider ID.
 
 use super::save;
+use crate::api;
 use crate::decide::{Pass, Report, Requeue, Subject};
+use crate::model::keys;
 use crate::store::ClaimWithNode;
+
+/// Differs from every revision that a provider gives.
+const EARLIER_REVISION: &str = "earlier";
 
 /// `None` if the claim needs no adoption, or has neither an instance nor a working node to protect.
 pub(super) fn decide(pass: &mut Pass, ClaimWithNode { claim, node, pool, .. }: &ClaimWithNode) -> Option<Requeue> {
@@ -13,9 +18,16 @@ pub(super) fn decide(pass: &mut Pass, ClaimWithNode { claim, node, pool, .. }: &
         Some(Some(instance)) => {
             save(pass, claim, |claim| {
                 claim.instance_id = Some(instance.clone());
-                // The pool is taken as it is now, so that only later edits drift the node.
+                // The pool and the class are taken as they are now, so that only later edits drift the node, and those
+                // that Karpenter had found and not yet acted on.
+                let drift = claim.status.drifted.as_ref().map(|it| it.reason.to_string());
+                let is_outdated = drift == Some(api::claim::pool_drift_reason(claim.id.generation));
                 let current = pool.as_ref().and_then(|pool| pool.template.fingerprint);
-                claim.template.fingerprint = claim.template.fingerprint.or(current);
+                let then = current.map(|hash| if is_outdated { !hash } else { hash });
+                claim.template.fingerprint = claim.template.fingerprint.or(then);
+                if drift.as_deref() == Some(keys::CLASS_DRIFT) {
+                    claim.class_revision = Some(EARLIER_REVISION.into());
+                }
             });
             pass.report(Report::Adopted { claim: claim.id.clone(), instance });
         }

@@ -47,16 +47,10 @@ mod tests {
 
     fn failed_in(zone: &str, is_shortage: bool) -> Instance {
         Instance {
-            id: "a".into(),
-            provider_id: None,
             state: InstanceState::Failed,
-            launched_at: Timestamp::UNIX_EPOCH,
-            token: "a".into(),
-            claim: "a".into(),
             offering: OfferingId { zone: zone.into(), ..OfferingId::default() },
-            drifted: None,
             failure: Some(Failure { message: "broken".into(), is_shortage }),
-            inherited: false,
+            ..Instance::default()
         }
     }
 

@@ -44,10 +44,11 @@ pub(super) fn record(
     } else {
         labelled::provider_id(pass.config, pass.store, &instance)
     };
-    let (Instance { id, offering, .. }, is_identified) = (instance, provider_id.is_some());
+    let (Instance { id, offering, image, .. }, is_identified) = (instance, provider_id.is_some());
     let listed = pass.store.catalogs.of_claim(claim, &pass.store.pools).and_then(|catalog| catalog.find(&offering));
     save(pass, claim, |claim| {
-        claim.instance_id = Some(id);
+        (claim.instance_id, claim.capacity_reservation) = (Some(id), offering.reservation.clone());
+        claim.status.image_id = image.or(claim.status.image_id.take());
         claim.status.provider_id = provider_id.or(claim.status.provider_id.take());
         let own = chain(labels, mem::take(&mut claim.template.labels));
         // A label is a requirement, and so would tie the next launch to this offering.
@@ -91,7 +92,7 @@ fn start_over(pass: &mut Pass, claim: &Arc<Claim>, id: &Name, memory: &mut Launc
     }
     labelled::delete_nodes(pass, id);
     save(pass, claim, |claim| {
-        (claim.instance_id, claim.candidates) = (None, Vec::new());
+        (claim.instance_id, claim.capacity_reservation, claim.candidates) = (None, None, Vec::new());
         (claim.status.capacity, claim.status.allocatable) = Default::default();
     });
     Requeue::ON_CHANGE

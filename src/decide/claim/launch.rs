@@ -11,7 +11,7 @@ use crate::api::claim::NO_CAPACITY;
 use crate::cloud::{self, LaunchRequest};
 use crate::decide::backoff::Mishap;
 use crate::decide::{Action, Answer, Flow, Pass, Report, Requeue, Stop, Subject};
-use crate::model::timing::UNANSWERED_LAUNCH_LIMIT;
+use crate::model::timing::{BUSY_LAUNCH_LIMIT, UNANSWERED_LAUNCH_LIMIT};
 use crate::model::{Catalog, Claim, Condition, Effect, Instance, Labels, OfferingId, Shortages, Taint, keys};
 use crate::plan;
 
@@ -26,6 +26,8 @@ const INSUFFICIENT_CAPACITY: &str = "InsufficientCapacity";
 pub(super) struct LaunchMemory {
     /// Since when launches have had no clear answer.
     unanswered_since: Option<Timestamp>,
+    /// Since when the provider has been asking for patience.
+    busy_since: Option<Timestamp>,
     pub attempts: Attempts,
     /// The instance that has failed the claim, until it is gone.
     pub discarded: Option<Box<Instance>>,
@@ -107,6 +109,9 @@ fn choose(
     let best = fulfil(&Shortages::new()).map_err(NoChoice::Other)?;
     let mut avoided = pass.memory.backoff.unavailable_offerings(pass.now);
     avoided.extend(attempts.failed().clone());
+    let usage = pass.store.fleet.offering_usage([catalog].into_iter());
+    let used_up = catalog.counted().filter(|(id, count)| usage[id] >= *count);
+    avoided.extend(used_up.map(|(id, count)| (id.clone(), format!("all {count} of {id} are in use").into())));
     let why = match fulfil(&avoided) {
         Ok(choice) => return Ok((choice.candidates, choice.labels)),
         Err(_) if attempts.begin_next_round(pass.now) => return choose(pass, claim, catalog, attempts),
@@ -140,8 +145,13 @@ fn handle(
             pass.note_failure(claim, Mishap::Refusal, asked, &cause);
             Ok(show_failure(pass, claim, &cause))
         }
-        cloud::Error::Unavailable(_) => {
-            let is_overdue = now.duration_since(*memory.unanswered_since.get_or_insert(now)) > UNANSWERED_LAUNCH_LIMIT;
+        cloud::Error::Unavailable(_) | cloud::Error::Busy(_) => {
+            let is_overdue = if matches!(error, cloud::Error::Busy(_)) {
+                memory.unanswered_since = None;
+                now.duration_since(*memory.busy_since.get_or_insert(now)) > BUSY_LAUNCH_LIMIT
+            } else {
+                now.duration_since(*memory.unanswered_since.get_or_insert(now)) > UNANSWERED_LAUNCH_LIMIT
+            };
             // A planned claim makes way for other pools. But if the provider cannot list either, it is away
             // altogether and no other pool would do better.
             if is_planned(claim) && is_overdue && find_instance(pass, claim)?.is_none() {
@@ -178,7 +188,7 @@ pub(super) fn show_failure(pass: &mut Pass, claim: &Arc<Claim>, why: &str) -> Re
     if is_planned(claim) { Requeue::ON_CHANGE } else { pass.after(UNPLANNED_RETRY) }
 }
 
-fn request_for(claim: &Claim, candidates: Vec<OfferingId>, chosen_labels: Labels) -> LaunchRequest {
+pub fn request_for(claim: &Claim, candidates: Vec<OfferingId>, chosen_labels: Labels) -> LaunchRequest {
     let template = &claim.template;
     let unregistered = Taint::new(keys::UNREGISTERED_TAINT, Effect::NoExecute);
     LaunchRequest {

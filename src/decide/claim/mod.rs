@@ -22,6 +22,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+pub use self::launch::request_for;
 pub use self::unused::{UnusedNode, note_expired_slots};
 use super::{Flow, NodeEdit, Pass, Requeue, Write};
 use crate::api;
@@ -160,7 +161,7 @@ fn is_a_copy(claim: &Claim, store: &Store) -> bool {
 }
 
 /// Stores what `change` does to the claim, and with it the claim's current reservation.
-fn save(pass: &mut Pass, claim: &Arc<Claim>, change: impl FnOnce(&mut Claim)) {
+pub(super) fn save(pass: &mut Pass, claim: &Arc<Claim>, change: impl FnOnce(&mut Claim)) {
     let mut new = Box::new(Claim::clone(claim));
     let reserved = pass.reservations.to_store(&HostId::Claim(claim.id.clone()));
     // Pods that swap slots change the targets often, which is not worth a write.

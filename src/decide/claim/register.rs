@@ -98,7 +98,8 @@ fn daemon_pods_awaited_until(inputs: Inputs, node: &Node) -> Option<Timestamp> {
     Some((since + DAEMON_POD_WAIT).min(node.created_at + LONGEST_DAEMON_POD_WAIT))
 }
 
-/// Puts back the node's labels and its finalizer, if someone took them off.
+/// Puts back the node's labels and its finalizer, if someone took them off. Takes off those of a capacity reservation that
+/// has ended.
 pub(super) fn restore_marks(pass: &mut Pass, claim: &Claim, node: &Arc<Node>) {
     let reached = &[keys::REGISTERED, keys::INITIALIZED][..1 + usize::from(claim.status.initialized.is_done())];
     let is_lost = |(key, value): &(Name, Name)| {
@@ -108,6 +109,10 @@ pub(super) fn restore_marks(pass: &mut Pass, claim: &Claim, node: &Arc<Node>) {
     let instance_id = claim.instance_id.clone().filter(|id| !node.finalized || node.instance_id.as_ref() != Some(id));
     if !labels.is_empty() || instance_id.is_some() {
         pass.edit_node(node, NodeEdit::Mark { labels, instance_id });
+    }
+    let [reservation_id, ..] = keys::CAPACITY_RESERVATION;
+    if node.labels.contains_key(reservation_id) && !claim.template.labels.contains_key(reservation_id) {
+        pass.edit_node(node, NodeEdit::RemoveLabels(&keys::CAPACITY_RESERVATION));
     }
 }
 

@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::running::set_true;
 use super::save;
+use crate::decide::disruption::Move;
 use crate::decide::{Flow, Milestone, NodeEdit, Pass, Report, Requeue, Subject};
 use crate::model::{Claim, HostId, Node, Pod};
 use crate::plan::disrupt::{self, Cause};
@@ -55,8 +56,12 @@ pub(super) fn close(
     let now = pass.now;
     pass.confirm(Milestone::NodeClosed(node.uid.clone()), |pass| {
         if let Reason::Move { cause, .. } = reason {
-            // The drain is paced by this condition, also after a restart.
-            save(pass, claim, |claim| set_true(&mut claim.status.disrupted, Some(cause.as_str().into()), now));
+            // The drain is paced by these, also after a restart.
+            let makes_way = pass.memory.moves.of(&claim.id).is_some_and(Move::makes_way);
+            save(pass, claim, |claim| {
+                set_true(&mut claim.status.disrupted, Some(cause.as_str().into()), now);
+                claim.terminates_first = makes_way;
+            });
         }
         pass.edit_node(node, NodeEdit::Close(claim.template.termination.taint.clone()));
     })?;

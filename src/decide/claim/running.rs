@@ -112,12 +112,13 @@ fn write_conditions(
 ) -> Option<Timestamp> {
     let now = pass.now;
     let (drift, expiry) = (health::drift(pass.inputs(), it), health::expiry(it));
-    let chosen_for = pass.memory.moves.of(&it.claim.id).map(|chosen| chosen.cause.as_str().into());
+    let chosen_for: Option<Name> = pass.memory.moves.of(&it.claim.id).map(|chosen| chosen.cause.as_str().into());
     let consolidate_after = it.pool.as_ref().and_then(|pool| pool.disruption.consolidation).map(|it| it.after);
     let consolidatable_at =
         health::quiet_since(it).zip(consolidate_after).and_then(|(since, after)| since.checked_add(after).ok());
     let reached = |at: Option<Timestamp>| at.is_some_and(|at| at <= now).then(Name::default);
     save(pass, &it.claim, |claim| {
+        claim.terminates_first &= chosen_for.is_some();
         let status = &mut claim.status;
         set_true(&mut status.drifted, drift, now);
         set_true(&mut status.disrupted, chosen_for, now);

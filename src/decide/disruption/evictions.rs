@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::moved_pods::MovedPods;
 use super::surges::{self, Surges};
 use crate::decide::Inputs;
-use crate::model::{CopyOnWrite, CreationFailure, Name, Phase, Pod, PodBudget, Scheduling, TerminationPolicy};
+use crate::model::{Claim, CopyOnWrite, CreationFailure, Name, Phase, Pod, PodBudget, Scheduling, TerminationPolicy};
 use crate::plan::disrupt::{self, Availability, CandidatePod, Exit, Pace, Step};
 use crate::store::Store;
 
@@ -83,8 +83,12 @@ impl<'a> Workloads<'a> {
 
     /// The pod with what its workload and its PodDisruptionBudgets say about evicting it.
     pub fn judge(&mut self, pod: &Arc<Pod>) -> CandidatePod {
-        let (exit, budgets) = (self.availability(pod).exit(pod), self.inputs.store.workloads.budgets_over(pod));
+        let (workload, budgets) = (self.availability(pod), self.inputs.store.workloads.budgets_over(pod));
+        // Of a PodDisruptionBudget it is only known whether it allows one more eviction.
+        let by_budgets = budgets.iter().map(|budget| u32::from(budget.allows_eviction));
+        let exit = workload.exit(pod);
         CandidatePod {
+            spare: by_budgets.fold(workload.spare(), u32::min),
             budget_objection: budget_objection(pod, exit, &budgets),
             is_budget_lasting: !may_pass(&budgets),
             allows_downtime: allows_downtime(pod, &budgets),
@@ -108,10 +112,10 @@ impl<'a> Workloads<'a> {
                 ..counted
             })
         });
-        let may_surge = workload.may_surge && can_run_beside_successor(store, pod);
+        let may_surge = workload.may_surge && workload.wanted == 1 && can_run_beside_successor(store, pod);
         let surges = &self.inputs.memory.evictions.surges;
         let drained_since = || {
-            let claim = store.fleet.claim_of(store.fleet.node(pod.node()?)?)?;
+            let claim = claim_under(store, pod)?;
             claim.draining_since.or(claim.deleted_at)
         };
         match surges.failure(&owner.uid, self.inputs.now) {
@@ -205,9 +209,15 @@ pub(super) fn count_pods(Inputs { store, memory, now, .. }: Inputs, owner: &Name
     Availability { wanted: workload.live + workload.evicting + unreplaced.max(terminating), ..workload }
 }
 
-fn can_run_beside_successor(store: &Store, Pod { shape, eviction, .. }: &Pod) -> bool {
+fn claim_under<'a>(store: &'a Store, pod: &Pod) -> Option<&'a Arc<Claim>> {
+    store.fleet.claim_of(store.fleet.node(pod.node()?)?)
+}
+
+fn can_run_beside_successor(store: &Store, pod @ Pod { shape, eviction, .. }: &Pod) -> bool {
     let shareable = store.storage.claims_of(shape).filter(|claim| claim.multi_attach || claim.ephemeral);
-    !eviction.refuses_surge && shareable.count() == shape.volume_claims.len()
+    !eviction.refuses_surge
+        && shareable.count() == shape.volume_claims.len()
+        && claim_under(store, pod).is_none_or(|claim| !claim.terminates_first)
 }
 
 fn budget_objection(pod: &Pod, exit: Exit, budgets: &[&PodBudget]) -> Option<String> {

@@ -21,11 +21,12 @@ pub fn snapshot(inputs: Inputs) -> Snapshot {
 /// The snapshot in which these are the pods that need room.
 pub fn snapshot_for(inputs: Inputs, pending: Vec<PodSet>) -> Snapshot {
     let Inputs { config, store, reservations, memory, now, .. } = inputs;
-    let hosts = hosts(inputs);
+    let (hosts, pools) = (hosts(inputs), pools(inputs));
     let all_pods = || pending.iter().chain(hosts.iter().flat_map(|host| host.pods.iter().chain(&host.leaving)));
     let is_bound = |shape: &Shape| reservations.nodes.has_pods_of(shape.key);
     let mut snapshot = Snapshot {
-        pools: pools(inputs),
+        offering_usage: store.fleet.offering_usage(pools.iter().map(|state| &*state.catalog)),
+        pools,
         daemons: store.daemons.all().cloned().collect(),
         namespaces: store.namespaces.clone(),
         volumes: Arc::new(store.storage.resolve(all_pods().map(|pods| &*pods.shape), is_bound)),

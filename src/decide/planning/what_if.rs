@@ -28,7 +28,10 @@ pub fn replaceable<'a>(
     let with_charge = |(node, price): (&Arc<Node>, Price)| {
         let claim = store.fleet.claim_of(node);
         let charge = claim.and_then(|claim| Some((claim.pool.clone()?, store.catalogs.capacity(claim, &store.pools))));
-        (store.fleet.host_of(&node.name), Replaceable { price, charge })
+        (
+            store.fleet.host_of(&node.name),
+            Replaceable { price, charge, offering: claim.and_then(|it| it.likely_offering()) },
+        )
     };
     nodes.map(with_charge).collect()
 }

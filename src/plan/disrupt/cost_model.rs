@@ -140,7 +140,7 @@ pub(super) fn cost_of(candidates: &[&Candidate]) -> Price {
 /// The disruption cost of evicting these nodes' pods, where an ordinary pod counts as one.
 pub(super) fn disruption_cost(candidates: &[&Candidate]) -> f64 {
     let of = |CandidatePod { pod, exit, .. }: &CandidatePod| {
-        let stated = f64::from(pod.deletion_cost.users().unwrap_or(0)) / 2f64.powi(27)
+        let stated = f64::from(pod.eviction.disruption_cost.or(pod.deletion_cost.users()).unwrap_or(0)) / 2f64.powi(27)
             + f64::from(pod.shape.priority) / 2f64.powi(25);
         (1.0 + stated).clamp(0.0, 10.0) * if *exit == Exit::Downtime { DOWNTIME_WEIGHT } else { 1.0 }
     };

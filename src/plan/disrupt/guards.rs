@@ -5,7 +5,6 @@ use jiff::{SignedDuration, Timestamp};
 use super::pace::{MUST_FINISH, WOULD_GO_DOWN};
 use super::{BUDGET_IS_SPENT, Candidate, CandidatePod, Cause, DisruptionInput, Exit};
 use crate::model::{Claim, Node, Pod, Protection, Role, TerminationPolicy};
-use crate::plan::serving_pool;
 
 /// How long run-once pods keep a node that has drifted or expired from being chosen.
 const RUN_ONCE_WAIT: SignedDuration = SignedDuration::from_hours(24);
@@ -131,15 +130,12 @@ impl CandidatePod {
 
 fn timing(input: &DisruptionInput, candidate: &Candidate, cause: Cause) -> Option<&'static str> {
     let consolidation = input.pool.disruption.consolidation.filter(|_| cause == Cause::Underutilized);
-    let own = || input.snapshot.pools.iter().filter(|state| state.pool.id == input.pool.id);
-    let is_served = |shape| own().any(|state| serving_pool(shape, std::slice::from_ref(state)).is_some());
-    let has_waiting_pods = || input.snapshot.pending.iter().any(|pods| is_served(&pods.shape));
     let goes_first = input.pool.disruption.terminates_first && cause.is_outdated() && !cause.asks_nobody();
     let filling = input.outlook.and_then(|it| it.fills_room_in).zip(candidate.claim.status.initialized.done_at());
     let is_being_filled = || filling.is_some_and(|(takes, since)| input.now.duration_since(since) < takes);
     if candidate.awaited {
         Some("room on it is reserved for pods")
-    } else if goes_first && (input.is_in_flux || has_waiting_pods()) {
+    } else if goes_first && input.is_short_of_nodes() {
         Some("it would go before its replacement comes, and its pool is short of nodes already")
     } else if consolidation.is_some_and(|it| input.now.duration_since(candidate.quiet_since) < it.after) {
         Some("its pods changed less than consolidateAfter ago")

@@ -26,8 +26,10 @@ use self::cost_model::CostModel;
 pub use self::guards::{annotated, kept_from_consolidation, objection, overrides_pods, protection};
 pub use self::pace::{Availability, Exit, Pace, Shortfall, Step, Undoing};
 use self::trial::Trials;
+use super::serving_pool;
 use crate::model::{
-    Claim, ClaimId, DisruptionReason, HostId, Node, Outlook, Plan, Pod, PodSet, Pool, Price, ShapeKey, Snapshot,
+    Catalog, Claim, ClaimId, DisruptionReason, HostId, Node, Outlook, Plan, Pod, PodSet, Pool, Price, ShapeKey,
+    Snapshot,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -86,6 +88,8 @@ pub struct CandidatePod {
     pub is_budget_lasting: bool,
     /// Whether the pod's owner lets consolidation evict it even if it is a single replica.
     pub allows_downtime: bool,
+    /// How many of its workload's ready pods may go before any successor has started.
+    pub spare: u32,
 }
 
 /// Why a node is disrupted.
@@ -168,6 +172,24 @@ impl Cause {
 }
 
 impl DisruptionInput {
+    /// What the pool can launch, unless it launches nothing at present.
+    fn catalog(&self) -> Option<&Catalog> {
+        self.snapshot.pools.iter().find(|state| state.pool.id == self.pool.id).map(|state| &*state.catalog)
+    }
+
+    /// How many more instances of the node's offering there may be. `None` if that has no count.
+    fn left_beside(&self, candidate: &Candidate) -> Option<u32> {
+        let offering = candidate.claim.offering().filter(|it| self.snapshot.offering_usage.contains_key(it))?;
+        self.snapshot.left_of(&offering, self.catalog()?)
+    }
+
+    /// Whether the pool is short of nodes already, so that a node which went first might not be replaced for its pods.
+    fn is_short_of_nodes(&self) -> bool {
+        let own = self.snapshot.pools.iter().filter(|state| state.pool.id == self.pool.id);
+        let is_served = |shape| own.clone().any(|state| serving_pool(shape, std::slice::from_ref(state)).is_some());
+        self.is_in_flux || self.snapshot.pending.iter().any(|pods| is_served(&pods.shape))
+    }
+
     /// How many more nodes may go for this cause at this moment.
     fn allowed_for(&self, cause: Cause) -> usize {
         cause.budget_reason().map_or(usize::MAX, |reason| self.allowed.get(&reason).map_or(0, |count| *count as usize))

@@ -115,7 +115,6 @@ impl fmt::Display for Shortfall {
 impl Availability {
     pub fn exit(&self, pod: &Pod) -> Exit {
         let Self { wanted, ready, .. } = *self;
-        let unavailable = wanted.saturating_sub(ready).max(self.evicting);
         let is_single = wanted == 1;
         if wanted == 0 {
             Exit::Harmless
@@ -128,11 +127,20 @@ impl Availability {
             Exit::Downtime
         } else if is_single && pod.ready {
             Exit::Surge
-        } else if !pod.ready || unavailable < (wanted / UNAVAILABLE_ONE_IN).max(1) {
+        } else if !pod.ready || self.spare() > 0 {
             Exit::Harmless
         } else {
             Exit::Blocked(Shortfall::TooFewReady { ready, wanted })
         }
+    }
+
+    /// How many ready pods may go before any successor has started.
+    pub fn spare(&self) -> u32 {
+        (self.wanted / UNAVAILABLE_ONE_IN).max(1).saturating_sub(self.unavailable())
+    }
+
+    fn unavailable(&self) -> u32 {
+        self.wanted.saturating_sub(self.ready).max(self.evicting)
     }
 
     /// What a drain should do with the pod now. `allows_downtime` is whether the pod's owner lets consolidation take a

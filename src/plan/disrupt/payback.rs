@@ -29,11 +29,15 @@ pub(super) struct Payback {
 
 impl Payback {
     pub fn new(input: &DisruptionInput, fair: &FairPrices) -> Self {
-        let candidates = input.candidates.iter().collect_vec();
+        // Nodes that are paid for already would make evictions look free.
+        let is_counted = |it: &&Candidate| input.left_beside(it).is_some();
+        let are_all_counted = input.candidates.iter().all(|it| is_counted(&it));
+        let candidates = input.candidates.iter().filter(|it| are_all_counted || !is_counted(it)).collect_vec();
         let pods = candidates.iter().flat_map(|candidate| candidate.reschedulable_pods()).count().max(1) as f64;
         let (cost, needed) = (cost_of(&candidates).0 as f64, candidates.iter().map(|it| fair.of(it)).sum::<f64>());
         let share = f64::from(input.pool.disruption.eviction_cost.unwrap_or(DEFAULT_EVICTION_COST)) / 100.0;
-        let lasts = input.outlook.map(|it| it.saving_lasts(cost / needed.max(1.0) - 1.0).max(SHORTEST_SAVING));
+        let waste = cost / (needed - fair.idle_offerings).max(1.0) - 1.0;
+        let lasts = input.outlook.map(|it| it.saving_lasts(waste).max(SHORTEST_SAVING));
         let times_as_dear =
             input.outlook.zip(lasts).map_or(1.0, |(it, lasts)| it.horizon().div_duration_f64(lasts).max(1.0));
         // `Balanced` asks that a command's share of the pool's price be at least half its share of the pool's

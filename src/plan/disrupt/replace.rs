@@ -100,8 +100,14 @@ fn launch_first(
         }
     }
 
-    // Where only a limit keeps the replacement from coming first, a node that has to go makes way for it.
-    left_over.retain(|candidate| may_go_first(input, candidate, cause));
+    // Where only a limit or a count keeps the replacement from coming first, a node that has to go makes way for it.
+    left_over.retain(|candidate| match cause {
+        Cause::Drifted | Cause::Expired if input.left_beside(candidate) == Some(0) => {
+            let objection = objection_to_making_way(input, candidate);
+            objection.map(|why| stays.insert(candidate.claim.id.clone(), why)).is_none()
+        }
+        _ => may_go_first(input, candidate, cause),
+    });
     let victim = left_over.into_iter().take(MOST_FAILED_TRIALS).find(|candidate| {
         let unschedulable = plan_for(&once_gone(input, candidate, cause), &[candidate]).err();
         unschedulable.map(|unschedulable| stays.insert(candidate.claim.id.clone(), unschedulable.reason)).is_none()
@@ -149,6 +155,21 @@ fn may_go_first(input: &DisruptionInput, candidate: &Candidate, cause: Cause) ->
     }
 }
 
+/// Why a node whose offering is used up cannot go first, which is the only way to replace it there.
+fn objection_to_making_way(input: &DisruptionInput, candidate: &Candidate) -> Option<String> {
+    let ready = candidate.reschedulable_pods().filter(|it| it.pod.ready);
+    let by_workload = ready.into_group_map_by(|it| WorkloadId::of(&it.pod.shape));
+    let needed = by_workload.into_iter().filter(|(_, pods)| pods.iter().any(|it| pods.len() > it.spare as usize));
+    let why = match needed.map(|(workload, _)| workload).min() {
+        _ if input.is_short_of_nodes() => "its pool is short of nodes already".to_owned(),
+        Some(workload) => {
+            format!("{workload} cannot spare its pods; tenon.sh/terminate-first on the pool overrides that")
+        }
+        None => return None,
+    };
+    Some(format!("its offering is used up, so it would have to go before its replacement comes, and {why}"))
+}
+
 fn is_within_limits(DisruptionInput { snapshot, pool, .. }: &DisruptionInput) -> bool {
     let keeps =
         |limits: &BTreeMap<Name, i64>, usage: &Resources| limits.iter().all(|(name, most)| usage.get(name) <= *most);
@@ -156,18 +177,16 @@ fn is_within_limits(DisruptionInput { snapshot, pool, .. }: &DisruptionInput) ->
     own.all(|state| keeps(&pool.limits, &state.usage)) && keeps(&snapshot.policy.limits, &snapshot.usage)
 }
 
-/// The input with the node's share of the limits free. A node that does not work is no loss, so for it the limits are
+/// The input with the node's share of the limits and of its offering free. A node that does not work is no loss, so for it the limits are
 /// lifted altogether.
 fn once_gone(input: &DisruptionInput, candidate: &Candidate, cause: Cause) -> DisruptionInput {
-    if cause == Cause::Unhealthy {
-        return waiting_drains::without_limits(input);
-    }
-    let mut input = input.clone();
+    let mut input = if cause == Cause::Unhealthy { waiting_drains::without_limits(input) } else { input.clone() };
     let share = Resources::from_iter([(keys::NODES, 1), (keys::COST, candidate.price.unwrap_or_default().amount())]);
     let share = share + &candidate.claim.status.capacity;
     let Snapshot { pools, usage, .. } = &mut input.snapshot;
     pools.iter_mut().filter(|state| state.pool.id == input.pool.id).for_each(|state| state.usage -= &share);
     *usage -= &share;
+    candidate.claim.offering().inspect(|offering| input.snapshot.release(offering));
     input
 }
 

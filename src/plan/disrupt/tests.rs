@@ -44,6 +44,7 @@ fn fleet(types: Vec<InstanceType>, nodes: &Nodes) -> DisruptionInput {
                 budget_objection: None,
                 is_budget_lasting: false,
                 allows_downtime: false,
+                spare: 1,
             }
         };
         let candidate = Candidate {

@@ -18,6 +18,8 @@ const MOST_CANDIDATES: usize = 60;
 pub const SPOT_TYPES: usize = 15;
 /// The most that a fallback may cost, as a multiple of the planned cost. Beyond that, a new plan will do better.
 const MOST_FALLBACK_FACTOR: u64 = 2;
+/// The same for a further spot type, where no on-demand offering tells what spot should at most cost.
+const MOST_SPOT_FACTOR: u64 = 4;
 
 /// A node that could be launched, with its cost.
 pub type Priced<'a> = (CandidateNode<'a>, Price);
@@ -136,7 +138,14 @@ pub fn shortlist<'a, T: Copy>(
     let mut others = all.skip(1).collect_vec();
     let mut picked = vec![first];
     min_values::pick(&mut picked, &mut others, node, &mut accept);
+    // A claim counts against each of its candidates until launch, so as a fallback it would only keep others out.
+    others.retain(|it| node(*it).offering.count.is_none());
     if is_spot(first) {
+        // The provider picks among spot candidates by their capacity, so each must be worth having.
+        let on_demand = others.iter().find(|it| node(**it).offering.capacity_type == keys::ON_DEMAND);
+        let most = on_demand.map_or(Price(cost(first).0.saturating_mul(MOST_SPOT_FACTOR)), |it| cost(*it));
+        let is_plain = |it: T| !node(it).instance_type.is_specialized();
+        others.retain(|it| !is_spot(*it) || cost(*it) <= most && (is_plain(*it) || !is_plain(first)));
         let mut types =
             picked.iter().filter(|it| is_spot(**it)).map(|it| &node(*it).instance_type.name).collect::<BTreeSet<_>>();
         let mut adds_a_type = |it: &mut T| {

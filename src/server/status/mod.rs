@@ -2,6 +2,7 @@
 
 mod checks;
 mod page;
+mod preflight;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -32,6 +33,7 @@ pub(super) fn router(server: Arc<Server>) -> Router {
         .route("/role", get(async |server: Shared| Json(report::role(&server.state.copy()))))
         .route("/status", get(status))
         .route("/checks", get(async |server: Shared| Json(checks::run(&server).await)))
+        .route("/preflight", get(preflight::run))
         .route("/pods/{namespace}/{name}", get(pod))
         .route("/nodes/{name}", get(node))
         .layer(middleware::from_fn(only_by_a_local_name))

@@ -85,7 +85,7 @@ impl Fleet {
             return Ok(existing.clone());
         }
         let id = Name::from(format!("i-{:04x}{:06}", self.id_prefix, records.calls.launches + 1));
-        let (offering, price, hardware) = self.choose(&id, &launch)?;
+        let (offering, price, hardware) = self.choose(&id, &launch, &records)?;
         info!(%id, claim = %launch.claim, "launched {offering} at {price}");
         records.calls.launches += 1;
 
@@ -117,7 +117,12 @@ impl Fleet {
     }
 
     /// Takes the first candidate that can be had.
-    fn choose(&self, id: &Name, launch: &wire::Launch) -> Result<(OfferingId, Price, Hardware), Refusal> {
+    fn choose(
+        &self,
+        id: &Name,
+        launch: &wire::Launch,
+        records: &Records,
+    ) -> Result<(OfferingId, Price, Hardware), Refusal> {
         if launch.token.is_empty() || launch.candidates.is_empty() {
             return Err(Refusal::bad_request("a launch needs a token and at least one candidate"));
         }
@@ -133,7 +138,9 @@ impl Fleet {
             own_labels.insert(keys::HOSTNAME.into(), id.clone());
             let mut labels = launch.labels.clone();
             labels.extend(own_labels.clone());
-            (offering.available && !behaviour.is_sold_out(&labels)).then(|| {
+            let running = records.machines.values().filter(|it| candidate == it.instance.offering.clone().into());
+            let has_room = offering.count.is_none_or(|count| running.count() < count as usize);
+            (offering.available && has_room && !behaviour.is_sold_out(&labels)).then(|| {
                 let bare = behaviour.ignore_launch_metadata;
                 let asked_taints = launch.taints.iter().filter(|_| !bare).cloned();
                 let hardware = Hardware {

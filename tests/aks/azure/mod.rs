@@ -130,7 +130,9 @@ impl Azure {
     pub fn provider_with(&self, change: impl FnOnce(&mut Config)) -> AksProvider {
         let mut config = self.config();
         change(&mut config);
-        AksProvider::new(config).unwrap()
+        // Only an AKSNodeClass is read from the cluster, and the tests that have one run Tenon on a real control plane.
+        let no_cluster = kube::Config::new(format!("{}/no-cluster", self.url).parse().unwrap());
+        AksProvider::new(config, no_cluster.try_into().unwrap()).unwrap()
     }
 
     /// Points a `tenon serve` at this subscription and at no other, with the variables of gpu-provisioner.
@@ -165,7 +167,7 @@ impl Azure {
 
 /// On demand.
 pub fn offering(size: &str, zone: &str) -> OfferingId {
-    OfferingId { instance_type: size.into(), zone: zone.into(), capacity_type: keys::ON_DEMAND.into() }
+    OfferingId::new(size, zone, keys::ON_DEMAND)
 }
 
 /// For a small machine.

@@ -13,7 +13,7 @@ use axum::{Form, Json, Router};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::specification::{self, API_VERSION};
+use super::specification::{self, API_VERSION, LATER_VERSION};
 use super::subscription::{Call, Mishap, Refusal, Subscription, refusal};
 use super::{
     ACCESS_TOKEN, CLIENT, CLIENT_SECRET, FEDERATED_TOKEN, GROUP, IDENTITY_HEADER, LOCATION, MANAGED_CLUSTER,
@@ -138,10 +138,18 @@ impl Exchange<'_> {
     }
 
     fn in_cluster(&mut self, below: &[&str]) -> Answer {
+        if below == ["providers", "Microsoft.Authorization", "permissions"] {
+            self.admit("Microsoft.Authorization/permissions/read", "2022-04-01")?;
+            let role: Value = serde_json::from_str(ROLE).unwrap();
+            let permission = json!({"actions": role["Actions"], "notActions": self.subscription.not_actions});
+            return Ok(self.page(vec![permission], "value", "nextLink"));
+        }
         let method = self.call.method.as_str();
+        let names_release = ["Ubuntu2204", "Ubuntu2404"].iter().any(|it| self.call.body["properties"]["osSKU"] == *it);
+        let version = if names_release { LATER_VERSION } else { API_VERSION };
         let verb = [("PUT", "write"), ("DELETE", "delete")].iter().find(|it| it.0 == method).map_or("read", |it| it.1);
         let resource = if below.is_empty() { "managedClusters" } else { "managedClusters/agentPools" };
-        self.admit(&format!("Microsoft.ContainerService/{resource}/{verb}"), API_VERSION)?;
+        self.admit(&format!("Microsoft.ContainerService/{resource}/{verb}"), version)?;
         if let ["agentPools", name] = below {
             specification::check_name(name).map_err(|why| refusal(400, "InvalidParameter", &why))?;
         }

@@ -3,6 +3,8 @@
 use serde_json::Value;
 
 pub const API_VERSION: &str = "2024-09-01";
+/// The first in which `osSKU` may be `Ubuntu2404`.
+pub const LATER_VERSION: &str = "2025-10-01";
 
 enum Rule {
     Text,
@@ -15,23 +17,30 @@ enum Rule {
 }
 
 /// The specification has more. One that is not here is refused, so that a misspelt field fails a test.
-const PROPERTIES: [(&str, Rule); 16] = [
+const PROPERTIES: [(&str, Rule); 20] = [
     ("availabilityZones", Rule::Texts),
     ("count", Rule::Integer(0, 1000)),
     ("enableAutoScaling", Rule::Flag),
+    ("enableEncryptionAtHost", Rule::Flag),
+    ("enableFIPS", Rule::Flag),
     ("maxPods", Rule::Integer(10, 250)),
     ("mode", Rule::OneOf(&["System", "User"])),
     ("nodeLabels", Rule::TextMap),
     ("nodeTaints", Rule::Texts),
     ("osDiskSizeGB", Rule::Integer(0, 2048)),
-    ("osSKU", Rule::OneOf(&["Ubuntu", "AzureLinux", "CBLMariner", "Windows2019", "Windows2022"])),
+    (
+        "osSKU",
+        Rule::OneOf(&["Ubuntu", "Ubuntu2204", "Ubuntu2404", "AzureLinux", "CBLMariner", "Windows2019", "Windows2022"]),
+    ),
     ("osType", Rule::OneOf(&["Linux", "Windows"])),
+    ("podSubnetID", Rule::Text),
     ("scaleSetEvictionPolicy", Rule::OneOf(&["Delete", "Deallocate"])),
     ("scaleSetPriority", Rule::OneOf(&["Spot", "Regular"])),
     ("spotMaxPrice", Rule::Number),
     ("tags", Rule::TextMap),
     ("type", Rule::OneOf(&["VirtualMachineScaleSets", "AvailabilitySet"])),
     ("vmSize", Rule::Text),
+    ("vnetSubnetID", Rule::Text),
 ];
 
 pub fn check_name(name: &str) -> Result<(), String> {

@@ -22,6 +22,8 @@ pub struct Subscription {
     /// Sent with each operation that is accepted.
     pub retry_after: Option<u64>,
     pub page_size: usize,
+    /// What the caller is told that its role excepts.
+    pub not_actions: Vec<&'static str>,
     /// What links start with.
     pub url: String,
     /// Runs the kubelets. Without it, pools have no nodes.
@@ -125,6 +127,9 @@ impl Subscription {
         specification::check_body(body).map_err(|why| refusal(400, "InvalidParameter", &why))?;
         self.check_idle(name)?;
         let mut pool = body["properties"].clone();
+        if ["vnetSubnetID", "podSubnetID"].iter().any(|it| self.pools["system"][it].is_string() && pool[it].is_null()) {
+            return Err(refusal(400, "InvalidParameter", "All or none of the agent pools must have a subnet."));
+        }
         let (size, zone) = (pool["vmSize"].as_str().unwrap(), pool["availabilityZones"][0].as_str());
         let Some(listed) = range::find(size).filter(|listed| !listed.is_barred(zone)) else {
             return Err(refusal(400, "VMSizeNotSupported", "The size is not supported for this subscription."));

@@ -31,7 +31,7 @@ impl Stage {
         self.azure.adjust(|it| it.holds_creation = false);
 
         self.ready("nodeclaims", "first", "first", 0).await;
-        assert_eq!(self.azure.sizes_asked("first"), sizes);
+        assert_eq!(self.azure.sizes_asked("first"), [sizes[0], sizes[0], sizes[1]]);
     }
 
     async fn a_copy_of_a_claim_gets_a_pool_of_its_own(&self) {

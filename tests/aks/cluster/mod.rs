@@ -1,6 +1,7 @@
 //! `tenon serve --provider aks` on a real control plane. One story, since each control plane costs seconds: Tenon takes
 //! over from gpu-provisioner, and is killed while pools are created and again while they are deleted.
 
+mod classes;
 mod kaito;
 mod mishaps;
 mod stage;
@@ -121,7 +122,7 @@ impl Stage {
         self.node("wsclaim", 2).await;
         self.take_away("wsclaim", 1).await;
         let claim = self.ready("nodeclaims", "wsclaim", "wsclaim", 2).await;
-        assert_eq!(claim["metadata"]["labels"][keys::ZONE], "eastus-2");
+        assert_eq!(claim["metadata"]["labels"][keys::ZONE], keys::NO_ZONE);
         assert_eq!(self.azure.pool("wsclaim").unwrap()["osSKU"], "AzureLinux");
         assert_eq!(self.azure.sizes_asked("wsclaim"), ["Standard_NC24ads_A100_v4"]);
     }

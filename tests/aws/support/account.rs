@@ -79,8 +79,11 @@ impl Account {
         ];
         let parameters =
             parameters.map(|(path, image)| (format!("/aws/service/{path}/image_id"), image_id(image))).into();
-        let proxy =
-            Proxy::new(moto, Behaviour { types: TYPES.into(), parameters, price_factor: 2.0, ..Behaviour::default() });
+        let zones = subnets.iter().cloned().zip([ZONES[0], ZONES[1], ZONES[0]]).collect();
+        let proxy = Proxy::new(
+            moto,
+            Behaviour { types: TYPES.into(), parameters, zones, price_factor: 2.0, ..Behaviour::default() },
+        );
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let (mut server, router) = (JoinSet::new(), proxy.router());
@@ -133,8 +136,8 @@ impl Account {
         Settings { provider: Some(provider), ..Settings::default() }
     }
 
-    pub fn adjust(&self, change: impl FnOnce(&mut Behaviour)) {
-        change(&mut self.proxy.behaviour.lock());
+    pub fn adjust<T>(&self, change: impl FnOnce(&mut Behaviour) -> T) -> T {
+        change(&mut self.proxy.behaviour.lock())
     }
 
     pub fn launches(&self) -> Vec<Launch> {
@@ -159,6 +162,16 @@ impl Account {
     pub async fn running_instances(&self) -> Vec<String> {
         let filter = [("Filter.1.Name", "instance-state-name"), ("Filter.1.Value.1", "running")];
         self.ask("ec2:DescribeInstances", &filter, "instanceId").await
+    }
+
+    /// Sends the warning that comes two minutes before a spot instance is taken back.
+    pub async fn interrupt(&self, id: &str) {
+        let kind = "EC2 Spot Instance Interruption Warning";
+        self.send(&json!({"source": "aws.ec2", "detail-type": kind, "detail": {"instance-id": id}}).to_string()).await;
+    }
+
+    pub async fn send(&self, message: &str) {
+        self.moto().sqs("SendMessage", json!({"QueueUrl": QUEUE, "MessageBody": message})).await;
     }
 
     pub async fn queue_length(&self) -> u32 {

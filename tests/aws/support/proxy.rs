@@ -1,46 +1,28 @@
 //! Stands between the SDK and moto. It supplies what moto lacks, injects faults, and refuses what the policy would.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use axum::extract::State;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::Itertools;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tenon::cloud::aws::table;
 
+use super::inventory::{self, Reservation};
+use super::limits::Limits;
 use super::moto::Moto;
 use super::xml::{self, element, elements};
-use super::{ZONES, policy};
+use super::{Call, Launch, ZONES, policy};
 
 type Answer = (StatusCode, String);
-type Fields = BTreeMap<String, String>;
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Call {
-    /// As a policy names it.
-    pub action: String,
-    /// Those of a form.
-    pub fields: Fields,
-}
 
 /// A fleet's override fails with `code` if its capacity type, instance type or subnet is `what`.
 pub struct SoldOut {
     pub what: String,
     pub code: &'static str,
-}
-
-#[derive(Clone, Debug)]
-pub struct Launch {
-    pub id: String,
-    pub instance_type: String,
-    pub subnet: String,
-    pub fleet: Call,
-    /// The call that created its template.
-    pub template: Call,
-    pub is_terminated: bool,
 }
 
 #[derive(Default)]
@@ -61,8 +43,18 @@ pub struct Behaviour {
     pub hides_instances: bool,
     /// Templates and profiles look years old.
     pub backdates: bool,
+    /// The caller has Karpenter's IAM policy, and not Tenon's.
+    pub has_karpenters_policy: bool,
+    /// The proxy keeps the instances, and moto never hears of them.
+    pub keeps_instances: bool,
+    pub reservations: Vec<Reservation>,
+    pub limits: Option<Limits>,
+    /// By subnet.
+    pub zones: HashMap<String, &'static str>,
 
     pub calls: Vec<Call>,
+    /// How many calls went over the `limits`.
+    pub over_limit: usize,
     pub launches: Vec<Launch>,
 }
 
@@ -73,62 +65,6 @@ pub struct Proxy {
     fleets: tokio::sync::Mutex<HashMap<String, (Call, Answer)>>,
     /// moto takes seconds to list instance types, which is too long for every page.
     fixed_lists: Mutex<HashMap<String, (String, Vec<String>)>>,
-}
-
-impl Call {
-    pub fn field(&self, name: &str) -> &str {
-        self.fields.get(name).map_or("", String::as_str)
-    }
-
-    /// The names of a list's entries: `prefix.1`, `prefix.2` and so on.
-    fn entries(&self, prefix: &str) -> Vec<String> {
-        let exists =
-            |entry: &String| self.fields.keys().any(|key| key == entry || key.starts_with(&format!("{entry}.")));
-        (1..).map(|index| format!("{prefix}.{index}")).take_while(exists).collect()
-    }
-
-    pub fn values(&self, prefix: &str) -> Vec<&str> {
-        self.entries(prefix).iter().map(|entry| self.field(entry)).collect()
-    }
-
-    /// By the type of resource.
-    pub fn tags(&self) -> BTreeMap<String, Fields> {
-        let of = |entry: &str, field: &str| self.field(&format!("{entry}.{field}")).to_owned();
-        let tags = |entry: &str| {
-            self.entries(&format!("{entry}.Tag")).iter().map(|it| (of(it, "Key"), of(it, "Value"))).collect()
-        };
-        self.entries("TagSpecification").iter().map(|entry| (of(entry, "ResourceType"), tags(entry))).collect()
-    }
-
-    /// A fleet's template, instance type and subnet for each override, in the order of priority.
-    pub fn overrides(&self) -> Vec<[&str; 3]> {
-        let mut all = Vec::new();
-        for config in self.entries("LaunchTemplateConfigs") {
-            let template = self.field(&format!("{config}.LaunchTemplateSpecification.LaunchTemplateName"));
-            for entry in self.entries(&format!("{config}.Overrides")) {
-                let of = |field| self.field(&format!("{entry}.{field}"));
-                all.push((
-                    of("Priority").parse::<f64>().unwrap_or(0.0),
-                    [template, of("InstanceType"), of("SubnetId")],
-                ));
-            }
-        }
-        all.into_iter().sorted_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, choice)| choice).collect()
-    }
-
-    pub fn capacity_type(&self) -> &str {
-        self.field("TargetCapacitySpecification.DefaultTargetCapacityType")
-    }
-}
-
-impl Launch {
-    pub fn data(&self, field: &str) -> &str {
-        self.template.field(&format!("LaunchTemplateData.{field}"))
-    }
-
-    pub fn user_data(&self) -> String {
-        String::from_utf8(BASE64_STANDARD.decode(self.data("UserData")).unwrap()).unwrap()
-    }
 }
 
 impl Proxy {
@@ -168,6 +104,9 @@ impl Proxy {
         }
         let (status, text) = match call.action.as_str() {
             "ec2:CreateFleet" => self.fleet(&call).await,
+            "ec2:TerminateInstances" if self.behaviour.lock().keeps_instances => {
+                (StatusCode::OK, element("TerminateInstancesResponse", ""))
+            }
             action if action.starts_with("ec2:Describe") => self.page(&call).await,
             _ => {
                 let request =
@@ -192,14 +131,20 @@ impl Proxy {
     fn intercept(&self, call: &Call, body: Value) -> Option<Answer> {
         let mut behaviour = self.behaviour.lock();
         behaviour.calls.push(call.clone());
-        if !policy::allows(call) || behaviour.denied.contains(&call.action.as_str()) {
+        let allows = if behaviour.has_karpenters_policy { policy::karpenters_allows } else { policy::allows };
+        if !allows(call) || behaviour.denied.contains(&call.action.as_str()) {
             return Some(error(call, StatusCode::FORBIDDEN, "UnauthorizedOperation"));
         }
         if let Some(left) = behaviour.throttled.get_mut(call.action.as_str()).filter(|left| **left > 0) {
             *left -= 1;
             return Some(error(call, StatusCode::SERVICE_UNAVAILABLE, "RequestLimitExceeded"));
         }
+        if call.action.starts_with("ec2:") && behaviour.limits.as_mut().is_some_and(|it| !it.admit(&call.action)) {
+            behaviour.over_limit += 1;
+            return Some(error(call, StatusCode::SERVICE_UNAVAILABLE, "RequestLimitExceeded"));
+        }
         Some(match call.action.as_str() {
+            _ if call.is_dry_run() => error(call, StatusCode::PRECONDITION_FAILED, "DryRunOperation"),
             "pricing:GetProducts" => (StatusCode::OK, behaviour.products(&body).to_string()),
             "ec2:TerminateInstances" if behaviour.hides_instances => {
                 error(call, StatusCode::BAD_REQUEST, "InvalidInstanceID.NotFound")
@@ -212,14 +157,15 @@ impl Proxy {
         })
     }
 
-    /// Every list of more than one item comes in pages.
+    /// Every list of more than one item comes in pages, if the call has any.
     async fn page(&self, call: &Call) -> Answer {
         let (name, items) = match self.whole_list(call).await {
             Ok(list) => list,
             Err(answer) => return answer,
         };
         let start: usize = call.field("NextToken").parse().unwrap_or(0);
-        let end = start + items.len().div_ceil(2).min(call.field("MaxResults").parse().unwrap());
+        let end = start
+            + call.field("MaxResults").parse().map_or(items.len(), |most: usize| most.min(items.len().div_ceil(2)));
         let next = if end < items.len() { element("nextToken", end) } else { String::new() };
         let items = items.iter().take(end).skip(start).join("");
         (StatusCode::OK, element(&format!("{}Response", call.field("Action")), element(&name, items) + &next))
@@ -230,8 +176,8 @@ impl Proxy {
         fields.remove("NextToken");
         let (types, is_hidden) = {
             let behaviour = self.behaviour.lock();
-            if call.action == "ec2:DescribeSpotPriceHistory" {
-                return Ok(("spotPriceHistorySet".into(), behaviour.spot_prices()));
+            if let Some((name, items)) = behaviour.own_list(call) {
+                return Ok((name.into(), items));
             }
             (behaviour.types.clone(), behaviour.hides_instances && call.action == "ec2:DescribeInstances")
         };
@@ -281,7 +227,9 @@ impl Proxy {
         let (mut errors, mut open) = (String::new(), None);
         for [template, instance_type, subnet] in call.overrides() {
             let applies = |it: &&SoldOut| [call.capacity_type(), instance_type, subnet].contains(&it.what.as_str());
-            let Some(code) = self.behaviour.lock().sold_out.iter().find(applies).map(|it| it.code) else {
+            let behaviour = self.behaviour.lock();
+            let full = behaviour.is_reservation_full(template).then_some("ReservationCapacityExceeded");
+            let Some(code) = behaviour.sold_out.iter().find(applies).map(|it| it.code).or(full) else {
                 open = open.or(Some([template, instance_type, subnet]));
                 continue;
             };
@@ -293,49 +241,91 @@ impl Proxy {
         let Some([template, instance_type, subnet]) = open else {
             return (StatusCode::OK, element("CreateFleetResponse", errors));
         };
-        let mut fields = call.fields.clone();
+        let (mut launch, is_kept) = {
+            let behaviour = self.behaviour.lock();
+            let launch = Launch {
+                id: format!("i-{:017x}", behaviour.launches.len()),
+                instance_type: instance_type.to_owned(),
+                subnet: subnet.to_owned(),
+                zone: behaviour.zones[subnet],
+                at: Timestamp::now(),
+                tags: call.tags().remove("instance").unwrap(),
+                fleet: call.clone(),
+                template: behaviour.template(template).cloned().unwrap_or_default(),
+                is_terminated: false,
+            };
+            (launch, behaviour.keeps_instances)
+        };
+        let (status, text) = if is_kept { kept(&launch) } else { self.launch_in_moto(template, &mut launch).await };
+        self.behaviour.lock().launches.extend(status.is_success().then_some(launch));
+        (status, text.replace("</CreateFleetResponse>", &format!("{errors}</CreateFleetResponse>")))
+    }
+
+    /// Gives the launch the ID that moto chooses.
+    async fn launch_in_moto(&self, template: &str, launch: &mut Launch) -> Answer {
+        let mut fields = launch.fleet.fields.clone();
         fields.retain(|key, _| !key.starts_with("LaunchTemplateConfigs."));
         let chosen = [
             ("LaunchTemplateSpecification.LaunchTemplateName", template),
             ("LaunchTemplateSpecification.Version", "$Latest"),
-            ("Overrides.1.InstanceType", instance_type),
-            ("Overrides.1.SubnetId", subnet),
+            ("Overrides.1.InstanceType", &launch.instance_type),
+            ("Overrides.1.SubnetId", &launch.subnet),
         ];
         fields.extend(chosen.map(|(key, value)| (format!("LaunchTemplateConfigs.1.{key}"), value.to_owned())));
         let (status, text) = send(self.moto.form("ec2", fields)).await;
-        if !status.is_success() {
-            return (status, text);
+        if status.is_success() {
+            launch.id = xml::texts(&text, "item").into_iter().find(|text| text.starts_with("i-")).unwrap();
+            self.attach_groups(launch).await;
         }
-        let id = xml::texts(&text, "item").into_iter().find(|text| text.starts_with("i-")).unwrap();
-        let is_creation =
-            |it: &&Call| it.action == "ec2:CreateLaunchTemplate" && it.field("LaunchTemplateName") == template;
-        let template = self.behaviour.lock().calls.iter().find(is_creation).cloned().unwrap_or_default();
-        self.attach_groups(&id, &template).await;
-        let (instance_type, subnet, fleet) = (instance_type.to_owned(), subnet.to_owned(), call.clone());
-        self.behaviour.lock().launches.push(Launch {
-            id,
-            instance_type,
-            subnet,
-            fleet,
-            template,
-            is_terminated: false,
-        });
-        (status, text.replace("</CreateFleetResponse>", &format!("{errors}</CreateFleetResponse>")))
+        (status, text)
     }
 
     /// moto leaves out the template's security groups.
-    async fn attach_groups(&self, id: &str, template: &Call) {
-        let places = ["LaunchTemplateData.SecurityGroupId", "LaunchTemplateData.NetworkInterface.1.SecurityGroupId"];
-        let groups = places.into_iter().flat_map(|place| template.values(place));
-        let groups = groups.zip(1..).map(|(group, index)| (format!("GroupId.{index}"), group)).collect_vec();
+    async fn attach_groups(&self, launch: &Launch) {
+        let groups = launch.groups().into_iter().zip(1..).map(|(group, index)| (format!("GroupId.{index}"), group));
+        let groups = groups.collect_vec();
         if !groups.is_empty() {
-            let fields = groups.iter().map(|(key, group)| (key.as_str(), *group)).chain([("InstanceId", id)]);
+            let fields = groups.iter().map(|(key, group)| (key.as_str(), *group)).chain([("InstanceId", &*launch.id)]);
             self.moto.query("ec2", "ModifyInstanceAttribute", &fields.collect_vec()).await;
         }
     }
 }
 
+/// The answer to a fleet whose instance the proxy keeps.
+fn kept(launch: &Launch) -> Answer {
+    let echo = element("overrides", elements([("instanceType", &launch.instance_type), ("subnetId", &launch.subnet)]));
+    let entry = elements([("instanceIds", &element("item", &launch.id)), ("launchTemplateAndOverrides", &echo)]);
+    (StatusCode::OK, element("CreateFleetResponse", element("fleetInstanceSet", element("item", entry))))
+}
+
 impl Behaviour {
+    /// The name and the items of a list that moto is not asked for.
+    fn own_list(&self, call: &Call) -> Option<(&'static str, Vec<String>)> {
+        Some(match call.field("Action") {
+            "DescribeSpotPriceHistory" => ("spotPriceHistorySet", self.spot_prices()),
+            "DescribePlacementGroups" => ("placementGroupSet", inventory::placement_groups(call)),
+            "DescribeCapacityReservations" => {
+                let named = self.reservations.iter().filter(|it| it.id == call.field("CapacityReservationId.1"));
+                ("capacityReservationSet", named.map(|it| it.describe(&self.launches)).collect())
+            }
+            "DescribeInstances" if self.keeps_instances => {
+                ("reservationSet", inventory::instances(call, if self.hides_instances { &[] } else { &self.launches }))
+            }
+            _ => return None,
+        })
+    }
+
+    /// The call that created it.
+    fn template(&self, name: &str) -> Option<&Call> {
+        let is_creation = |it: &&Call| it.action == "ec2:CreateLaunchTemplate" && !it.is_dry_run();
+        self.calls.iter().filter(is_creation).find(|it| it.field("LaunchTemplateName") == name)
+    }
+
+    fn is_reservation_full(&self, template: &str) -> bool {
+        let is_targeted = |it: &&Reservation| self.template(template).is_some_and(|call| call.reservation() == it.id);
+        self.reservations.iter().find(is_targeted).is_some_and(|it| it.available(&self.launches) == 0)
+    }
+
     fn priced(&self) -> impl Iterator<Item = (&'static str, f64)> {
         let types: HashSet<_> = self.types.iter().copied().collect();
         let sold = table::TYPES.iter().filter(move |it| types.is_empty() || types.contains(it.name.as_str()));

@@ -12,7 +12,7 @@ use tenon::model::{Labels, keys};
 use tenon::sim::{Behaviour, Hardware, Replica, Sandbox, Setup};
 use tokio::time::{Instant, sleep};
 
-use super::{Account, CLUSTER, Launch, ZONES, chart};
+use super::{Account, CLUSTER, Launch, ROLES, chart};
 
 /// Generous, since it only bounds a test that fails.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -23,6 +23,8 @@ pub struct World {
     tenon: Option<Replica>,
     pub sandbox: Sandbox,
     pub account: Account,
+    /// Without kubelets, instances get no nodes.
+    pub has_kubelets: bool,
     booted: Mutex<HashSet<String>>,
 }
 
@@ -32,11 +34,34 @@ impl World {
         let (sandbox, account) = tokio::join!(Sandbox::start(setup), Account::new());
         let mut sandbox = sandbox.unwrap();
         sandbox.confine(&chart::roles("provider=aws")).await.unwrap();
-        let world = Self { tenon: None, sandbox, account, booted: Mutex::default() };
+        let world = Self { tenon: None, sandbox, account, has_kubelets: true, booted: Mutex::default() };
         let crds = std::process::Command::new(TENON).args(["manifests", "crds", "--provider=aws"]).output().unwrap();
         world.apply(String::from_utf8(crds.stdout).unwrap()).await;
         world.kubectl(&["wait", "--for=condition=Established", "crd", "--all", "--timeout=120s"]).await;
         world
+    }
+
+    /// Lays Karpenter's CRDs over Tenon's, if `TENON_TEST_KARPENTER_CRDS` names their folder in a checkout of Karpenter.
+    pub async fn use_karpenters_crds(&self) {
+        if let Ok(folder) = std::env::var("TENON_TEST_KARPENTER_CRDS") {
+            self.kubectl(&["apply", "--server-side", "--force-conflicts", "--filename", &folder]).await;
+        }
+    }
+
+    /// The example pool and class, with these merged into their specs.
+    pub async fn apply_example(&self, class: Value, pool: Value) {
+        let example = std::fs::read_to_string("manifests/aws/nodepool.yaml").unwrap();
+        self.apply(example.replace("${CLUSTER_NAME}", CLUSTER).replace("${NODE_ROLE}", ROLES[0])).await;
+        self.patch("ec2nodeclass/default", json!({"spec": class})).await;
+        self.patch("nodepool/default", json!({"spec": pool})).await;
+    }
+
+    /// Whether `tenon doctor --preflight` passes, and what it says.
+    pub async fn preflight(&self) -> (bool, String) {
+        let url = self.tenon.as_ref().unwrap().status.url("http");
+        let command = self.sandbox.tenon(&["doctor", "--preflight", "--status-url", &url]);
+        let output = tokio::process::Command::from(command).output().await.unwrap();
+        (output.status.success(), String::from_utf8(output.stdout).unwrap())
     }
 
     /// Kills the one that runs, if any.
@@ -76,11 +101,11 @@ impl World {
     pub async fn eventually<T>(&self, what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> T {
         let deadline = Instant::now() + PATIENCE;
         loop {
-            for launch in self.account.launches() {
+            for launch in self.has_kubelets.then(|| self.account.launches()).into_iter().flatten() {
                 if launch.is_terminated {
                     self.sandbox.cloud.shut_down_guest(&launch.id);
                 } else if self.booted.lock().insert(launch.id.clone()) {
-                    self.sandbox.cloud.boot_guest(self.hardware(&launch));
+                    self.sandbox.cloud.boot_guest(Self::hardware(&launch));
                 }
             }
             if let Some(value) = look().await {
@@ -127,8 +152,8 @@ impl World {
         .await
     }
 
-    fn hardware(&self, launch: &Launch) -> Hardware {
-        let zone = if launch.subnet == self.account.subnets[1] { ZONES[1] } else { ZONES[0] };
+    fn hardware(launch: &Launch) -> Hardware {
+        let zone = launch.zone;
         let instance_type = table::catalog(table::find(&launch.instance_type)).types.remove(0);
         let (mut labels, taints) = registration(&launch.user_data());
         let from_the_cloud = [

@@ -102,6 +102,9 @@ pub fn check_instances(world: &World) -> Kept {
     if let Some(claim) = machines().map(|it| &it.instance.claim).duplicates().next() {
         return broken(4, format!("{claim} has two instances"), [claim.clone()]);
     }
+    if let Some(offering) = world.cloud.overbooked() {
+        return broken(7, format!("{offering} has more instances than its count"), [newest.instance.id.clone()]);
+    }
     if cpus_of_pool(world) > world.setup.cpu_limit {
         return broken::<Name>(
             7,

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use itertools::iproduct;
 use jiff::Timestamp;
 use tenon::cloud::{Error, LaunchRequest};
+use tenon::model::keys::RESERVED;
 use tenon::model::{
     Catalog, Instance, InstanceState, InstanceType, Labels, Name, Offering, OfferingId, Price, Resources, Taint,
 };
@@ -12,11 +13,14 @@ use tenon::sim::catalog;
 
 use super::volumes::{DRIVER, LISTED_ATTACH_LIMIT};
 use super::{FOREIGN, Fault, World, ZONES};
-use crate::script::MIDNIGHT;
+use crate::script::{MIDNIGHT, Setup};
 use crate::{mins, secs};
 
 /// Each with its GiB and its price for one CPU.
 const FAMILIES: [(&str, i64, f64); 4] = [("c", 2, 0.042), ("g", 3, 0.046), ("m", 4, 0.048), ("r", 8, 0.063)];
+
+/// The capacity reservations of a pool that allows any: an instance type, its zone and a count.
+pub const RESERVATIONS: [(&str, usize, u32); 2] = [("m4", 0, 3), ("c8", 1, 2)];
 
 /// Which instance types the provider has.
 #[derive(Clone, Copy, Debug)]
@@ -109,11 +113,20 @@ fn ec2_types(is_listed: fn(&str) -> bool) -> Vec<InstanceType> {
 }
 
 impl Cloud {
-    pub fn new(types: Types) -> Self {
-        let types = match types {
+    pub fn new(setup: &Setup) -> Self {
+        let mut types = match setup.types {
             Types::Small => small_types(),
             Types::Ec2(is_listed) => ec2_types(is_listed),
         };
+        for (name, zone, count) in RESERVATIONS.into_iter().filter(|_| setup.capacity_types.contains(&RESERVED)) {
+            types.iter_mut().find(|it| it.name == name).unwrap().offerings.push(Offering {
+                zone: ZONES[zone].into(),
+                capacity_type: RESERVED.into(),
+                available: true,
+                count: Some(count),
+                ..Offering::default()
+            });
+        }
         Self { machines: BTreeMap::new(), duds: None, catalog: Catalog::from(types), launches: 0 }
     }
 
@@ -127,6 +140,12 @@ impl Cloud {
         self.catalog.types.iter_mut().for_each(|it| it.allocatable.memory = it.capacity.memory - (mib << 20));
     }
 
+    /// An offering that has more machines than its count. A real cloud would have refused the last of them.
+    pub fn overbooked(&self) -> Option<OfferingId> {
+        let machines = |id: &OfferingId| self.machines.values().filter(|it| it.instance.offering == *id).count();
+        self.catalog.counted().find(|(id, count)| machines(id) > *count as usize).map(|(id, _)| id)
+    }
+
     pub fn price(&self, offering: &OfferingId) -> Price {
         self.catalog.find(offering).unwrap().1.price
     }
@@ -135,7 +154,7 @@ impl Cloud {
 /// Makes a call, which may be throttled or lose its answer.
 pub fn call<T>(world: &mut World, call: impl FnOnce(&mut World) -> Result<T, Error>) -> Result<T, Error> {
     if world.has(Fault::Throttling) && world.rng.u32(..4) > 0 {
-        return Err(Error::Unavailable("throttled".into()));
+        return Err(Error::Busy("throttled".into()));
     }
     let answer = call(world);
     if world.has(Fault::LostAnswers) && world.rng.bool() { Err(Error::Unavailable("timed out".into())) } else { answer }
@@ -187,7 +206,7 @@ pub fn terminate(world: &mut World, id: &str) {
 }
 
 pub fn add_foreign_instance(world: &mut World) {
-    let offering = OfferingId { instance_type: "m2".into(), zone: ZONES[1].into(), capacity_type: "on-demand".into() };
+    let offering = OfferingId::new("m2", ZONES[1], "on-demand");
     let machine = Machine { registers_at: Some(MIDNIGHT), ..machine(world, FOREIGN.into(), &offering) };
     world.cloud.machines.insert(FOREIGN.into(), machine);
 }
@@ -203,13 +222,9 @@ fn machine(world: &mut World, id: Name, offering: &OfferingId) -> Machine {
             provider_id: Some(format!("sim://{id}").into()),
             state: InstanceState::Running,
             launched_at: world.now,
-            token: Name::default(),
-            claim: Name::default(),
             offering: offering.clone(),
-            drifted: None,
-            failure: None,
-            inherited: false,
             id,
+            ..Instance::default()
         },
         labels,
         taints: Vec::new(),

@@ -102,7 +102,7 @@ impl Faults {
 impl World {
     pub fn new(setup: Setup, apps: Vec<App>, rng: Rng) -> Self {
         let (api, claims, scheduler, bindings, faults, trace) = Default::default();
-        let cloud = Cloud::new(setup.types);
+        let cloud = Cloud::new(&setup);
         let mut world = Self {
             now: MIDNIGHT,
             rng,

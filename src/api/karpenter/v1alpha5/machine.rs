@@ -64,8 +64,8 @@ impl MachineSpec {
     pub fn to_model(&self) -> Result<Claim, Error> {
         let settings = Settings {
             class: self.machine_template_ref.as_ref().map(Into::into),
-            provider: None,
             kubelet: self.kubelet.as_ref().map(json::encode),
+            ..Settings::default()
         };
         Ok(Claim {
             template: NodeTemplate { settings, termination: super::termination(), ..self.constraints().to_model()? },

@@ -158,6 +158,7 @@ impl ProvisionerSpec {
             class: self.provider_ref.as_ref().map(Into::into),
             provider: self.provider.clone().map(Value::Object),
             kubelet: self.kubelet_configuration.as_ref().map(json::encode),
+            ..Settings::default()
         })
     }
 }

@@ -1,29 +1,29 @@
 //! What the provider reads from the cluster: node classes, and the facts that a node needs in order to join.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::FutureExt;
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Service};
 use k8s_openapi::api::networking::v1::ServiceCIDR;
-use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, ResourceExt};
 
 use super::AwsProvider;
 use super::resolve::Resolved;
 use crate::api::ec2::{self, Class, Kind};
-use crate::api::pool;
+use crate::api::{cannot_honour, pool};
 use crate::cloud::Error;
 use crate::cloud::aws::user_data::{self, Cluster};
+use crate::cloud::objects::{self, ask};
 use crate::model::{Generation, Name, Settings};
 
-const API_TIMEOUT: Duration = Duration::from_secs(10);
 const AUTHORITY: &str = "kube-root-ca.crt";
 
 impl AwsProvider {
-    /// The class with the pool's kubelet settings laid over its own, and what it selects.
+    /// The class with the pool's and the operator's settings laid over its own, and what it selects.
     pub(super) async fn prepare(&self, settings: &Settings) -> Result<(Class, Arc<Resolved>), Error> {
         let (name, class) = self.class(settings).await?;
         let placed = |error: Error| match error {
@@ -33,11 +33,10 @@ impl AwsProvider {
         let mut class = class.map_err(placed)?;
         let resolved = self.resolve(&class).await.map_err(placed)?;
         class.kubelet.extend(settings.kubelet.as_ref().and_then(|it| it.as_object()).cloned().unwrap_or_default());
-        user_data::drop_unsupported(&mut class);
-        if !class.ignored.is_empty() {
-            // An inline provider has no status, and a pool's kubelet settings are in no class's.
-            self.report(&format!("Tenon does not act on {}", class.ignored.join(", ")), &Err::<(), _>(name));
-        }
+        class.reserved_enis = self.config.reserved_enis;
+        // Tenon cannot say what tenancy a launch template of the user's gives.
+        class.is_dedicated = settings.is_dedicated && class.launch_template.is_none();
+        check_is_supported(&mut class).map_err(placed)?;
         Ok((class, resolved))
     }
 
@@ -65,10 +64,18 @@ impl AwsProvider {
         self.provisioners.get(&(), fetch.boxed()).await
     }
 
-    /// None if the kind is not installed.
     pub(super) async fn objects(&self, kind: ApiResource) -> Result<Vec<DynamicObject>, Error> {
-        let list = ask(Api::<DynamicObject>::all_with(self.kube.clone(), &kind).list(&ListParams::default())).await?;
-        Ok(list.map(|list| list.items).unwrap_or_default())
+        objects::list(&self.kube, &kind).await
+    }
+
+    /// `None` also if the Service cannot be read, and nodes then get the usual address.
+    pub(super) async fn dns_service(&self) -> Option<IpAddr> {
+        let fetch = async {
+            let service = ask(Api::<Service>::namespaced(self.kube.clone(), "kube-system").get("kube-dns")).await;
+            self.report("cannot read the Service kube-dns", &service);
+            Ok(service?.and_then(|service| service.spec?.cluster_ip?.parse().ok()))
+        };
+        *self.dns_service.get(&(), fetch.boxed()).await.ok()?
     }
 
     pub(super) async fn cluster(&self) -> Result<Arc<Cluster>, Error> {
@@ -95,6 +102,7 @@ impl AwsProvider {
             endpoint: endpoint.to_owned(),
             authority: BASE64_STANDARD.encode(authority),
             service_range: ranges.and_then(|ranges| ranges.spec?.cidrs?.into_iter().next()),
+            dns_service: None,
             version: format!("{}.{}", version.major, version.minor.trim_end_matches('+')),
         })
     }
@@ -107,12 +115,8 @@ pub(super) fn read(kind: Kind, object: &DynamicObject) -> Result<Class, Error> {
     kind.read(object).map_err(|error| Error::Refused(error.to_string()))
 }
 
-/// `None` for a 404.
-pub(super) async fn ask<T>(call: impl Future<Output = kube::Result<T>>) -> Result<Option<T>, Error> {
-    match tokio::time::timeout(API_TIMEOUT, call).await {
-        Ok(Ok(answer)) => Ok(Some(answer)),
-        Ok(Err(kube::Error::Api(status))) if status.code == 404 => Ok(None),
-        Ok(Err(error)) => Err(Error::Unavailable(format!("the Kubernetes API: {error}"))),
-        Err(_) => Err(Error::Unavailable("the Kubernetes API does not answer".into())),
-    }
+/// A node that lacked what its class asks for would be a surprise, so such a class launches none.
+pub(super) fn check_is_supported(class: &mut Class) -> Result<(), Error> {
+    user_data::drop_unsupported(class);
+    if class.unsupported.is_empty() { Ok(()) } else { Err(Error::Refused(cannot_honour(&class.unsupported))) }
 }

@@ -12,7 +12,7 @@ use super::resolve::Resolved;
 use crate::api::ec2::{Class, GROUP, Kind};
 use crate::cloud::Error;
 use crate::cloud::aws::instances::{self, Described};
-use crate::cloud::aws::{drift, keys as aws};
+use crate::cloud::aws::{drift, keys as aws, reservations};
 use crate::model::{ClassRef, Instance, InstanceState, Settings, keys};
 
 /// An instance in a list this recent is taken to exist, so that many draining nodes do not each poll EC2.
@@ -31,8 +31,11 @@ impl AwsProvider {
     }
 
     pub(super) async fn find_by_token(&self, token: &str) -> Result<Option<Instance>, Error> {
-        let found = self.own_instances(Some((format!("tag:{}", aws::TOKEN_TAG), vec![token.to_owned()]))).await?;
-        Ok(found.iter().map(|it| self.with_notice(it)).find(|instance| instance.token == token))
+        let mut filters = instances::filters(&self.config.cluster);
+        filters.push((format!("tag:{}", aws::TOKEN_TAG), vec![token.to_owned()]));
+        let found = self.sdk.instances_of_claim(&filters).boxed().await?;
+        let own = found.iter().filter(|instance| instance.belongs_to(&self.config.cluster));
+        Ok(own.map(|it| self.with_notice(it)).find(|instance| instance.token == token))
     }
 
     pub(super) async fn list_with_drift(&self) -> Result<Vec<Instance>, Error> {
@@ -44,12 +47,19 @@ impl AwsProvider {
             if !classes.contains_key(&origin) {
                 classes.insert(origin.clone(), timeout(CLASS_WAIT, self.class_of(&origin)).await.ok().flatten());
             }
+            let mut instance = self.with_notice(&described);
             // Another replica may have launched it from newer findings than these.
-            let class = classes[&origin].as_ref().filter(|(_, resolved)| resolved.at > described.launched_at);
-            let drifted = class
-                .and_then(|(class, resolved)| drift::reason(&described, class, &resolved.findings))
-                .map(Into::into);
-            instances.push(Instance { drifted, ..self.with_notice(&described) });
+            if let Some((class, resolved)) = classes[&origin].as_ref().filter(|(_, it)| it.at > described.launched_at) {
+                instance.drifted = drift::reason(&described, class, &resolved.findings).map(Into::into);
+                instance.class_revision = drift::class_revision(&described, class);
+                let mut expiring = resolved.findings.reservations.iter().filter(|it| reservations::is_expiring(it));
+                if instance.state.is_viable()
+                    && expiring.any(|it| instance.offering.reservation.as_deref() == Some(&it.id))
+                {
+                    instance.state = InstanceState::Interrupted;
+                }
+            }
+            instances.push(instance);
         }
         let by_id: HashMap<_, _> = instances.iter().map(|it| (it.id.clone(), it.clone())).collect();
         let mut memory = self.memory.lock();
@@ -92,8 +102,8 @@ impl AwsProvider {
         {
             return Ok(Some(instance.clone()));
         }
-        let found = self.sdk.instances(&vec![("instance-id".into(), vec![id.to_owned()])]).boxed().await?;
-        let Some(described) = found.first() else { return self.memory.lock().sightings.missed(id, Instant::now()) };
+        let found = self.sdk.instance(id).boxed().await?;
+        let Some(described) = &found else { return self.memory.lock().sightings.missed(id, Instant::now()) };
         if described.state == "terminated" {
             self.memory.lock().sightings.ended(id, Instant::now());
             return Ok(None);

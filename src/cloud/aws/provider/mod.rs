@@ -1,12 +1,16 @@
 //! The [`Provider`] itself: which calls are made when, and what is remembered between them.
 
 mod classes;
+mod dry_run;
 mod launch;
 mod lookup;
+mod order;
+mod profiles;
 mod resolve;
 mod upkeep;
 
 use std::collections::{HashMap, HashSet};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,6 +19,7 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use kube::api::DynamicObject;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 use tracing::warn;
 
 use self::resolve::Resolved;
@@ -42,14 +47,18 @@ pub struct AwsProvider {
     provisioners: Cache<(), HashMap<Name, Settings>>,
     resolved: Cache<Class, Resolved>,
     cluster: Cache<(), Cluster>,
+    dns_service: Cache<(), Option<IpAddr>>,
     range: Cache<(), Range>,
-    on_demand_prices: Cache<(), prices::OnDemand>,
+    /// By whether they are of dedicated instances.
+    on_demand_prices: Cache<bool, prices::OnDemand>,
     spot_prices: Cache<(), prices::Spot>,
     /// The launch templates that are known to exist.
     templates: Cache<String, ()>,
     /// The same for instance profiles.
     profiles: Cache<String, ()>,
     memory: Mutex<Memory>,
+    /// Told of each interruption that the queue announces.
+    news: Notify,
 }
 
 /// All of it may be lost at any moment.
@@ -83,12 +92,14 @@ impl AwsProvider {
             provisioners: Cache::new(OBJECT_LIFETIME),
             resolved: Cache::new(MINUTE),
             cluster: Cache::new(5 * MINUTE),
+            dns_service: Cache::new(5 * MINUTE).retrying_after(MINUTE),
             range: Cache::new(12 * HOUR),
             on_demand_prices: Cache::new(12 * HOUR).retrying_after(30 * MINUTE),
             spot_prices: Cache::new(HOUR).retrying_after(5 * MINUTE),
             templates: Cache::new(HOUR),
             profiles: Cache::new(MINUTE),
             memory: Mutex::default(),
+            news: Notify::new(),
         })
     }
 
@@ -96,12 +107,14 @@ impl AwsProvider {
         self.range.get(&(), async { Ok(self.sdk.range().await?) }.boxed()).await
     }
 
-    async fn prices(&self) -> Prices {
-        let on_demand = async { self.price_list("on-demand", self.sdk.on_demand_prices().await) };
+    async fn prices(&self, is_dedicated: bool) -> Prices {
+        let on_demand = async { self.price_list("on-demand", self.sdk.on_demand_prices(is_dedicated).await) };
         let spot = async { self.price_list("spot", self.sdk.spot_prices().await) };
-        let (on_demand, spot) =
-            tokio::join!(self.on_demand_prices.get(&(), on_demand.boxed()), self.spot_prices.get(&(), spot.boxed()));
-        Prices { on_demand: on_demand.ok(), spot: spot.ok() }
+        let (on_demand, spot) = tokio::join!(
+            self.on_demand_prices.get(&is_dedicated, on_demand.boxed()),
+            self.spot_prices.get(&(), spot.boxed())
+        );
+        Prices { on_demand: on_demand.ok(), spot: spot.ok(), is_dedicated }
     }
 
     /// Any failure counts as an outage, so that the last list stands.
@@ -137,7 +150,7 @@ impl Provider for AwsProvider {
 
     async fn catalog(&self, settings: &Settings) -> Result<Catalog, Error> {
         let (class, resolved) = self.prepare(settings).await?;
-        let (range, prices) = tokio::join!(self.range(), self.prices());
+        let (range, prices) = tokio::join!(self.range(), self.prices(class.is_dedicated));
         let (shortages, now) = (self.memory.lock().shortages.clone(), Instant::now());
         let is_available = |offering: &OfferingId| {
             !shortages.hides_offering(offering, now)
@@ -164,6 +177,14 @@ impl Provider for AwsProvider {
 
     async fn delete(&self, id: &str) -> Result<(), Error> {
         self.terminate(id).await
+    }
+
+    async fn dry_run(&self, request: &LaunchRequest) -> Result<Vec<String>, Error> {
+        self.check_rights(request).await
+    }
+
+    async fn news(&self) {
+        self.news.notified().await;
     }
 
     async fn lead(&self) {

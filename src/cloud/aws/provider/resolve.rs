@@ -1,31 +1,29 @@
-//! From a class's selectors to the subnets, groups, images and instance profile that they stand for.
+//! From a class's selectors to the subnets, groups, images and capacity reservations that they stand for.
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures::FutureExt;
 use futures::future::try_join_all;
 use itertools::Itertools;
 use jiff::Timestamp;
-use tokio::time::timeout;
-use tracing::info;
-use xxhash_rust::xxh3::xxh3_128;
 
 use super::AwsProvider;
-use crate::api::ec2::{Class, Family, Findings, Identity, Image, ImageSource, Subnet};
+use crate::api::ec2::{
+    Class, Family, Findings, Image, ImageSource, PlacementGroup, PlacementGroupSelector, Reservation,
+    ReservationSelector, Subnet,
+};
 use crate::cloud::Error;
 use crate::cloud::aws::fleet::Shortages;
 use crate::cloud::aws::images::{self, Described, Drivers};
 use crate::cloud::aws::user_data::{self, Cluster, Node};
 use crate::model::Labels;
 
-const PROFILE_CHECK: Duration = Duration::from_secs(10);
-
 pub struct Resolved {
     pub findings: Findings,
     /// Empty in the Custom family, whose user data Tenon does not write.
-    pub cluster: Arc<Cluster>,
+    pub cluster: Cluster,
     /// Nothing in here was fetched before this.
     pub at: Timestamp,
     free_addresses: HashMap<String, i32>,
@@ -56,7 +54,10 @@ impl AwsProvider {
         let free_addresses = subnets.iter().map(|(subnet, free)| (subnet.id.clone(), *free)).collect();
         let subnets = subnets.into_iter().map(|(subnet, _)| subnet).sorted_by(|a, b| a.id.cmp(&b.id)).dedup();
         let mut findings = Findings { subnets: some("subnet", subnets.collect())?, ..Findings::default() };
-        let cluster = if class.family == Family::Custom { Arc::default() } else { self.cluster().await? };
+        let cluster = match class.family {
+            Family::Custom => Cluster::default(),
+            _ => Cluster { dns_service: self.dns_service().await, ..Cluster::clone(&*self.cluster().await?) },
+        };
         if class.launch_template.is_none() {
             let groups = try_join_all(class.security_groups.iter().map(|it| self.sdk.security_groups(it))).await?;
             let groups = groups.concat().into_iter().sorted_by(|a, b| a.id.cmp(&b.id)).dedup();
@@ -64,7 +65,11 @@ impl AwsProvider {
             findings.images = some("image", self.images(class).boxed().await?)?;
             let trial = Node { cluster: &cluster, class, labels: &Labels::new(), taints: &[], max_pods: 1 };
             user_data::render(&trial).map_err(|error| Error::Refused(format!("user data: {error:#}")))?;
-            findings.instance_profile = Some(self.instance_profile(&class.identity).boxed().await?);
+            findings.instance_profile = Some(self.instance_profile(class).boxed().await?);
+            findings.reservations = self.reservations(&class.reservations).boxed().await?;
+            if let Some(selector) = &class.options.placement_group {
+                findings.placement_group = Some(self.placement_group(selector).boxed().await?);
+            }
         }
         Ok(Resolved { findings, cluster, at, free_addresses })
     }
@@ -109,45 +114,28 @@ impl AwsProvider {
         named.into_iter().map(describe).collect()
     }
 
-    async fn instance_profile(&self, identity: &Identity) -> Result<String, Error> {
-        let name = match identity {
-            Identity::Role(role) => return Ok(self.profile_name(role)),
-            Identity::Profile(name) => name,
-            Identity::Unstated => self.config.default_instance_profile.as_ref().ok_or_else(|| {
-                Error::Refused("it names no instanceProfile, and there is no --default-instance-profile".into())
-            })?,
-        };
-        // A private cluster cannot reach IAM, and EC2 checks the name at launch anyway.
-        match timeout(PROFILE_CHECK, self.sdk.profile(name)).await.map(|answer| answer.map_err(Error::from)) {
-            Ok(Ok(None)) => Err(Error::Refused(format!("there is no instance profile {name}"))),
-            Ok(Ok(Some(_)) | Err(Error::Unavailable(_))) | Err(_) => Ok(name.clone()),
-            Ok(Err(error)) => Err(error),
+    async fn reservations(&self, selectors: &[ReservationSelector]) -> Result<Vec<Reservation>, Error> {
+        let listed = try_join_all(selectors.iter().map(|selector| self.sdk.reservations(selector))).await?.concat();
+        let listed = listed.into_iter().sorted_by(|a, b| a.reservation.id.cmp(&b.reservation.id));
+        let listed = listed.unique_by(|it| it.reservation.id.clone()).collect_vec();
+        if listed.is_empty() {
+            return Ok(Vec::new());
         }
+        let ids = listed.iter().map(|it| it.reservation.id.clone()).collect();
+        let own = self.own_instances(Some(("capacity-reservation-id".into(), ids))).await?;
+        Ok(listed.into_iter().map(|it| it.for_cluster(&own, Timestamp::now())).collect())
     }
 
-    /// Makes the profile of a class that names a role. Resolving does not, since observers and standbys resolve too.
-    pub(super) async fn ensure_profile(&self, class: &Class) -> Result<(), Error> {
-        let Identity::Role(role) = &class.identity else { return Ok(()) };
-        let name = self.profile_name(role);
-        let ensure = async {
-            if self.sdk.profile(&name).await?.is_none_or(|profile| profile.role.is_none()) {
-                // IAM takes a role's name without its path.
-                self.sdk.create_profile(&name, &self.profile_path(), role.rsplit('/').next().unwrap_or(role)).await?;
-                info!(profile = name, role, "made an instance profile");
-                self.memory.lock().profile_made_at = Some(Instant::now());
-            }
-            Ok(())
-        };
-        self.profiles.get(&name, ensure.boxed()).await.map(drop)
-    }
-
-    /// One for each role, so that editing a class leaves its running nodes their permissions.
-    pub(super) fn profile_name(&self, role: &str) -> String {
-        format!("tenon-{:032x}", xxh3_128(format!("{}{role}", self.profile_path()).as_bytes()))
-    }
-
-    pub(super) fn profile_path(&self) -> String {
-        format!("/tenon/{}/{}/", self.sdk.region(), self.config.cluster)
+    async fn placement_group(&self, selector: &PlacementGroupSelector) -> Result<PlacementGroup, Error> {
+        let found = self.sdk.placement_group(selector).await?;
+        let (mut group, name) =
+            found.ok_or_else(|| Error::Refused("no placement group matches its selector".into()))?;
+        if group.strategy == "cluster" {
+            let states = ("instance-state-name".into(), vec!["pending".into(), "running".into()]);
+            let members = self.sdk.instances(&vec![("placement-group-name".into(), vec![name]), states]).await?;
+            group.zone = members.into_iter().next().map(|instance| instance.offering.zone);
+        }
+        Ok(group)
     }
 }
 

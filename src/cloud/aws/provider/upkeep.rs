@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::try_join_all;
-use futures::{FutureExt, TryFutureExt};
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use kube::api::{DynamicObject, Patch, PatchParams};
@@ -14,10 +14,11 @@ use tokio::time::sleep;
 use tracing::{info, warn};
 
 use super::AwsProvider;
-use super::classes::{self, ask};
-use crate::api::ec2::{self, Kind, Readiness};
+use super::classes;
+use crate::api::ec2::{self, Class, Findings, Kind, Readiness};
 use crate::cloud::Error;
-use crate::cloud::aws::{interruption, keys as aws, template, user_data};
+use crate::cloud::aws::{interruption, keys as aws, template};
+use crate::cloud::objects::ask;
 
 const STATUS_EVERY: Duration = Duration::from_secs(3);
 const TIDY_EVERY: Duration = Duration::from_secs(300);
@@ -60,22 +61,15 @@ impl AwsProvider {
         object: &DynamicObject,
         written: &mut Written,
     ) -> Result<(), Error> {
-        let (resolved, ignored) = match classes::read(kind, object) {
-            Ok(mut class) => {
-                let resolved =
-                    self.resolve(&class).and_then(async |it| self.ensure_profile(&class).await.map(|()| it)).await;
-                user_data::drop_unsupported(&mut class);
-                (resolved, class.ignored)
-            }
-            Err(error) => (Err(error), Vec::new()),
-        };
-        let readiness = match resolved {
-            Ok(resolved) => Readiness::Ready(resolved.findings.clone()),
-            Err(Error::Unavailable(why)) => Readiness::Unknown(why),
+        let mut class = classes::read(kind, object);
+        let readiness = match self.findings(&object.name_any(), &mut class).await {
+            Ok(findings) => Readiness::Ready(findings),
+            Err(Error::Unavailable(why) | Error::Busy(why)) => Readiness::Unknown(why),
             Err(Error::Refused(why) | Error::InsufficientCapacity(why)) => Readiness::Unusable(why),
         };
+        let unsupported = class.map(|class| class.unsupported).unwrap_or_default();
         let (uid, state) = (object.uid().unwrap_or_default(), (object.resource_version(), readiness));
-        let patch = ec2::status_patch(object, &state.1, &ignored).filter(|_| written.get(&uid) != Some(&state));
+        let patch = ec2::status_patch(object, &state.1, &unsupported).filter(|_| written.get(&uid) != Some(&state));
         let Some(patch) = patch else { return Ok(()) };
         let stored = ask(api.patch_status(&object.name_any(), &PatchParams::default(), &Patch::Merge(patch))).await?;
         // A spec that was edited meanwhile is still to be judged.
@@ -83,6 +77,16 @@ impl AwsProvider {
             written.insert(uid, (stored.resource_version(), state.1));
         }
         Ok(())
+    }
+
+    /// Also makes the class's instance profile.
+    async fn findings(&self, name: &str, class: &mut Result<Class, Error>) -> Result<Findings, Error> {
+        let class = class.as_mut().map_err(|error| error.clone())?;
+        let resolved = self.resolve(class).await;
+        classes::check_is_supported(class)?;
+        let findings = resolved?.findings.clone();
+        self.ensure_profile(name, class, &findings).await?;
+        Ok(findings)
     }
 
     /// Karpenter holds a deleted class until its nodes are gone. After a takeover, nobody else would let it go.
@@ -132,6 +136,7 @@ impl AwsProvider {
         for id in &running {
             if self.memory.lock().interrupted.insert(id.clone()) {
                 info!(instance = %id, "AWS is about to take the instance back");
+                self.news.notify_one();
             }
         }
         let mut acknowledgements = Vec::new();

@@ -1,37 +1,39 @@
 //! Launch templates, fleets and instances.
 
+use aws_sdk_ec2::operation::create_fleet::builders::CreateFleetFluentBuilder;
+use aws_sdk_ec2::operation::create_launch_template::builders::CreateLaunchTemplateFluentBuilder;
 use aws_sdk_ec2::types::{
-    self as ec2, DefaultTargetCapacityType, FleetLaunchTemplateConfigRequest, FleetLaunchTemplateOverridesRequest,
-    FleetLaunchTemplateSpecificationRequest, FleetOnDemandAllocationStrategy, FleetType, InstanceLifecycleType,
-    LaunchTemplateAndOverridesResponse, LaunchTemplateBlockDeviceMappingRequest, LaunchTemplateEbsBlockDeviceRequest,
-    LaunchTemplateIamInstanceProfileSpecificationRequest, LaunchTemplateInstanceMetadataOptionsRequest,
-    LaunchTemplateInstanceNetworkInterfaceSpecificationRequest as InterfaceRequest, LaunchTemplatesMonitoringRequest,
-    OnDemandOptionsRequest, RequestLaunchTemplateData, ResourceType, SpotAllocationStrategy, SpotOptionsRequest,
-    TagSpecification, TargetCapacitySpecificationRequest,
+    self as ec2, CapacityReservationPreference, DefaultTargetCapacityType, FleetLaunchTemplateConfigRequest,
+    FleetLaunchTemplateOverridesRequest, FleetLaunchTemplateSpecificationRequest, FleetOnDemandAllocationStrategy,
+    FleetReservationType, FleetType, InstanceLifecycleType, LaunchTemplateAndOverridesResponse, OnDemandOptionsRequest,
+    ReservedCapacityOptionsRequest, ResourceType, SpotAllocationStrategy, SpotOptionsRequest,
+    TargetCapacitySpecificationRequest,
 };
-use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::{PAGE_SIZE, Sdk, fault, from_tags, text, timestamp, to_filters, to_tags, unless};
-use crate::api::ec2::{Disk, Filters};
-use crate::cloud::aws::fault::Fault;
-use crate::cloud::aws::fleet::{Answer, Place, Request};
-use crate::cloud::aws::instances::{Described, Tags};
+use super::{PAGE_SIZE, Sdk, fault, from_tags, launch_template, tagged, text, timestamp, to_filters, unless};
+use crate::api::ec2::Filters;
+use crate::cloud::aws::fault::{CREATE_FLEET, Fault};
+use crate::cloud::aws::fleet::{Answer, Market, Place, Request};
+use crate::cloud::aws::instances::Described;
 use crate::cloud::aws::template::Template;
-use crate::model::{OfferingId, keys};
+use crate::model::{Name, OfferingId, keys};
 
 const TEMPLATE_PAGE_SIZE: i32 = 200;
-const CREATE_FLEET: &str = "ec2:CreateFleet";
 
 impl Sdk {
     /// Succeeds if it exists.
     pub async fn create_template(&self, name: &str, template: &Template) -> Result<(), Fault> {
-        let call = self.ec2.create_launch_template().launch_template_name(name);
-        let call = call.launch_template_data(template_data(template));
-        let answer = call.tag_specifications(tagged(ResourceType::LaunchTemplate, &template.tags)).send().await;
-        let answer = answer.map_err(fault("ec2:CreateLaunchTemplate"));
+        self.pace.templates.acquire_one().await;
+        let answer = self.template_call(name, template).send().await.map_err(fault("ec2:CreateLaunchTemplate"));
         unless(answer, &["InvalidLaunchTemplateName.AlreadyExistsException"]).map(drop)
+    }
+
+    pub(super) fn template_call(&self, name: &str, template: &Template) -> CreateLaunchTemplateFluentBuilder {
+        let call = self.ec2.create_launch_template().launch_template_name(name);
+        let call = call.launch_template_data(launch_template::data(template));
+        call.tag_specifications(tagged(ResourceType::LaunchTemplate, &template.tags))
     }
 
     /// Each name with the time of creation.
@@ -48,25 +50,37 @@ impl Sdk {
             .map(drop)
     }
 
-    pub async fn create_fleet(&self, request: &Request) -> Result<Answer, Fault> {
+    pub(super) fn fleet_call(&self, request: &Request) -> CreateFleetFluentBuilder {
         let call = self.ec2.create_fleet().r#type(FleetType::Instant).client_token(&request.client_token);
-        let target = TargetCapacitySpecificationRequest::builder().total_target_capacity(1);
-        let call = if request.capacity_type == keys::SPOT {
-            let options =
-                SpotOptionsRequest::builder().allocation_strategy(SpotAllocationStrategy::PriceCapacityOptimized);
-            let target = target.default_target_capacity_type(DefaultTargetCapacityType::Spot);
-            call.spot_options(options.build()).target_capacity_specification(target.build())
-        } else {
-            let options =
-                OnDemandOptionsRequest::builder().allocation_strategy(FleetOnDemandAllocationStrategy::Prioritized);
-            let target = target.default_target_capacity_type(DefaultTargetCapacityType::OnDemand);
-            call.on_demand_options(options.build()).target_capacity_specification(target.build())
+        let (call, capacity_type) = match request.market {
+            Market::Spot => {
+                let options =
+                    SpotOptionsRequest::builder().allocation_strategy(SpotAllocationStrategy::PriceCapacityOptimized);
+                (call.spot_options(options.build()), DefaultTargetCapacityType::Spot)
+            }
+            Market::OnDemand => {
+                let options =
+                    OnDemandOptionsRequest::builder().allocation_strategy(FleetOnDemandAllocationStrategy::Prioritized);
+                (call.on_demand_options(options.build()), DefaultTargetCapacityType::OnDemand)
+            }
+            Market::CapacityBlock => (call, DefaultTargetCapacityType::CapacityBlock),
+            Market::InterruptibleReservation => {
+                let options = ReservedCapacityOptionsRequest::builder()
+                    .reservation_types(FleetReservationType::InterruptibleCapacityReservation);
+                (call.reserved_capacity_options(options.build()), DefaultTargetCapacityType::ReservedCapacity)
+            }
         };
+        let target = TargetCapacitySpecificationRequest::builder().total_target_capacity(1);
         let kinds = [ResourceType::Instance, ResourceType::Volume, ResourceType::NetworkInterface, ResourceType::Fleet];
-        let call = call.set_tag_specifications(Some(kinds.map(|kind| tagged(kind, &request.tags)).into()));
-        let call = call.set_launch_template_configs(Some(fleet_configs(request))).set_context(request.context.clone());
-        let answer = call.send().await.map_err(fault(CREATE_FLEET))?;
+        call.target_capacity_specification(target.default_target_capacity_type(capacity_type).build())
+            .set_tag_specifications(Some(kinds.map(|kind| tagged(kind, &request.tags)).into()))
+            .set_launch_template_configs(Some(fleet_configs(request)))
+            .set_context(request.context.clone())
+    }
 
+    pub async fn create_fleet(&self, request: &Request) -> Result<Answer, Fault> {
+        self.pace.fleets.acquire_one().await;
+        let answer = self.fleet_call(request).send().await.map_err(fault(CREATE_FLEET))?;
         let instance = answer.instances().iter().find_map(|it| {
             let echoed = place(it.launch_template_and_overrides());
             let place = Place {
@@ -92,67 +106,23 @@ impl Sdk {
         Ok(reservations.iter().flat_map(|it| it.instances()).map(described).collect())
     }
 
+    /// The same, for the lookup that each launch makes.
+    pub async fn instances_of_claim(&self, filters: &Filters) -> Result<Vec<Described>, Fault> {
+        self.pace.lookups_by_token.acquire_one().await;
+        self.instances(filters).await
+    }
+
+    pub async fn instance(&self, id: &str) -> Result<Option<Described>, Fault> {
+        self.pace.lookups_by_id.acquire_one().await;
+        Ok(self.instances(&vec![("instance-id".into(), vec![id.to_owned()])]).await?.pop())
+    }
+
     /// Whether EC2 knew the instance.
     pub async fn terminate(&self, id: &str) -> Result<bool, Fault> {
+        self.pace.terminations.acquire_one().await;
         let answer = self.ec2.terminate_instances().instance_ids(id).send().await;
         Ok(unless(answer.map_err(fault("ec2:TerminateInstances")), &["InvalidInstanceID.NotFound"])?.is_some())
     }
-}
-
-fn tagged(kind: ResourceType, tags: &Tags) -> TagSpecification {
-    TagSpecification::builder().resource_type(kind).set_tags(to_tags(tags)).build()
-}
-
-fn template_data(template: &Template) -> RequestLaunchTemplateData {
-    let metadata = LaunchTemplateInstanceMetadataOptionsRequest::builder()
-        .set_http_endpoint(template.metadata.http_endpoint.as_deref().map(Into::into))
-        .set_http_protocol_ipv6(template.metadata.http_protocol_ipv6.as_deref().map(Into::into))
-        .set_http_put_response_hop_limit(template.metadata.http_put_response_hop_limit)
-        .set_http_tokens(template.metadata.http_tokens.as_deref().map(Into::into))
-        // Where an account's default turns this on, EC2 refuses tag keys that have a slash.
-        .instance_metadata_tags("disabled".into());
-    let profile =
-        LaunchTemplateIamInstanceProfileSpecificationRequest::builder().set_name(template.instance_profile.clone());
-    let data = RequestLaunchTemplateData::builder()
-        .image_id(&template.image)
-        .set_user_data((!template.user_data.is_empty()).then(|| BASE64_STANDARD.encode(&template.user_data)))
-        .iam_instance_profile(profile.build())
-        .set_block_device_mappings(
-            (!template.disks.is_empty()).then(|| template.disks.iter().map(block_device).collect()),
-        )
-        .metadata_options(metadata.build())
-        .monitoring(LaunchTemplatesMonitoringRequest::builder().enabled(template.detailed_monitoring).build());
-    let groups = Some(template.security_groups.clone());
-    if template.public_address.is_none() && !template.ipv6 && template.efa_interfaces == 0 {
-        return data.set_security_group_ids(groups).build();
-    }
-    // With interfaces, EC2 takes the groups only on them.
-    let interfaces = (0..template.efa_interfaces.max(1)).map(|card| {
-        InterfaceRequest::builder()
-            .network_card_index(card)
-            .device_index(card.min(1))
-            .set_groups(groups.clone())
-            .set_interface_type((template.efa_interfaces > 0).then(|| "efa".into()))
-            .set_associate_public_ip_address(template.public_address.filter(|_| card == 0))
-            .set_ipv6_address_count(template.ipv6.then_some(1))
-            .delete_on_termination(true)
-            .build()
-    });
-    data.set_network_interfaces(Some(interfaces.collect())).build()
-}
-
-fn block_device(disk: &Disk) -> LaunchTemplateBlockDeviceMappingRequest {
-    let ebs = LaunchTemplateEbsBlockDeviceRequest::builder()
-        .set_volume_size(disk.size_gib)
-        .set_volume_type(disk.ebs.volume_type.as_deref().map(Into::into))
-        .set_iops(disk.ebs.iops)
-        .set_throughput(disk.ebs.throughput)
-        .set_encrypted(disk.ebs.encrypted)
-        .set_kms_key_id(disk.ebs.kms_key_id.clone())
-        .set_snapshot_id(disk.ebs.snapshot_id.clone())
-        .set_volume_initialization_rate(disk.ebs.volume_initialization_rate)
-        .set_delete_on_termination(disk.ebs.delete_on_termination);
-    LaunchTemplateBlockDeviceMappingRequest::builder().device_name(&disk.device).ebs(ebs.build()).build()
 }
 
 fn fleet_configs(request: &Request) -> Vec<FleetLaunchTemplateConfigRequest> {
@@ -162,7 +132,7 @@ fn fleet_configs(request: &Request) -> Vec<FleetLaunchTemplateConfigRequest> {
             FleetLaunchTemplateOverridesRequest::builder()
                 .instance_type(choice.offering.instance_type.as_str().into())
                 .subnet_id(&choice.subnet)
-                .set_priority((request.capacity_type != keys::SPOT).then_some(rank.into()))
+                .set_priority((request.market == Market::OnDemand).then_some(rank.into()))
                 .build()
         });
         let named =
@@ -183,6 +153,15 @@ fn place(echo: Option<&LaunchTemplateAndOverridesResponse>) -> Place {
 
 fn described(instance: &ec2::Instance) -> Described {
     let is_spot = instance.instance_lifecycle() == Some(&InstanceLifecycleType::Spot);
+    // An instance that EC2 has matched to an open reservation by itself is not counted against that.
+    let preference = instance.capacity_reservation_specification().and_then(|it| it.capacity_reservation_preference());
+    let is_targeted = preference == Some(&CapacityReservationPreference::CapacityReservationsOnly);
+    let reservation = instance.capacity_reservation_id().filter(|_| is_targeted).map(Name::from);
+    let capacity_type = match reservation {
+        Some(_) => keys::RESERVED,
+        None if is_spot => keys::SPOT,
+        None => keys::ON_DEMAND,
+    };
     Described {
         id: text(instance.instance_id()).into(),
         state: text(instance.state().and_then(|state| state.name()).map(|name| name.as_str())),
@@ -190,7 +169,8 @@ fn described(instance: &ec2::Instance) -> Described {
         offering: OfferingId {
             instance_type: text(instance.instance_type().map(|it| it.as_str())).into(),
             zone: text(instance.placement().and_then(|it| it.availability_zone())).into(),
-            capacity_type: if is_spot { keys::SPOT } else { keys::ON_DEMAND }.into(),
+            capacity_type: capacity_type.into(),
+            reservation,
         },
         image: text(instance.image_id()),
         subnet: text(instance.subnet_id()),

@@ -1,11 +1,15 @@
 //! Every call to AWS, and no decision. `docs/aws-iam-policy.json` allows exactly these.
 
 mod compute;
+mod dry_run;
+mod launch_template;
+mod pace;
 mod profiles;
 mod queue;
 mod range;
 mod selectors;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -13,9 +17,10 @@ use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, ConfigLoader, Region};
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_ec2::primitives::DateTime;
-use aws_sdk_ec2::types::{Filter, Tag};
+use aws_sdk_ec2::types::{Filter, ResourceType, Tag, TagSpecification};
 use jiff::Timestamp;
 
+use self::pace::Pace;
 use super::fault::Fault;
 use super::instances::Tags;
 use super::prices;
@@ -30,6 +35,7 @@ const PAGE_SIZE: i32 = 1000;
 #[derive(Clone)]
 pub struct Sdk {
     region: Name,
+    pace: Arc<Pace>,
     ec2: aws_sdk_ec2::Client,
     eks: aws_sdk_eks::Client,
     iam: aws_sdk_iam::Client,
@@ -51,6 +57,7 @@ impl Sdk {
         let pricing = aws_sdk_pricing::config::Builder::from(&config).region(Region::new(prices::api_region(&region)));
         Ok(Self {
             region,
+            pace: Arc::default(),
             ec2: aws_sdk_ec2::Client::new(&config),
             eks: aws_sdk_eks::Client::new(&config),
             iam: aws_sdk_iam::Client::new(&config),
@@ -98,6 +105,10 @@ fn to_filters(filters: &Filters) -> Option<Vec<Filter>> {
 
 fn to_tags(tags: &Tags) -> Option<Vec<Tag>> {
     Some(tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build()).collect())
+}
+
+fn tagged(kind: ResourceType, tags: &Tags) -> TagSpecification {
+    TagSpecification::builder().resource_type(kind).set_tags(to_tags(tags)).build()
 }
 
 fn from_tags(tags: &[Tag]) -> Tags {

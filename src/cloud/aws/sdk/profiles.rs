@@ -1,10 +1,11 @@
 //! Instance profiles.
 
-use aws_sdk_iam::types::InstanceProfile;
+use aws_sdk_iam::types::{InstanceProfile, Tag};
 use jiff::Timestamp;
 
 use super::{Sdk, fault, timestamp, unless};
 use crate::cloud::aws::fault::Fault;
+use crate::cloud::aws::instances::Tags;
 
 const ABSENT: &str = "NoSuchEntity";
 
@@ -40,8 +41,11 @@ impl Sdk {
     }
 
     /// Another replica may be doing the same.
-    pub async fn create_profile(&self, name: &str, path: &str, role: &str) -> Result<(), Fault> {
-        let created = self.iam.create_instance_profile().instance_profile_name(name).path(path).send().await;
+    pub async fn create_profile(&self, name: &str, path: &str, role: &str, tags: &Tags) -> Result<(), Fault> {
+        let tags =
+            tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build().expect("both fields are set"));
+        let call = self.iam.create_instance_profile().instance_profile_name(name).path(path);
+        let created = call.set_tags(Some(tags.collect())).send().await;
         unless(created.map_err(fault("iam:CreateInstanceProfile")), &["EntityAlreadyExists"])?;
         let added = self.iam.add_role_to_instance_profile().instance_profile_name(name).role_name(role).send().await;
         unless(added.map_err(fault("iam:AddRoleToInstanceProfile")), &["LimitExceeded", "EntityAlreadyExists"])

@@ -3,14 +3,15 @@
 use std::time::SystemTime;
 
 use aws_sdk_ec2::types::{
-    EbsOptimizedSupport, EphemeralNvmeSupport, InstanceTypeInfo, LocationType, NitroEnclavesSupport, UsageClassType,
+    EbsOptimizedSupport, EphemeralNvmeSupport, InstanceTypeInfo, LocationType, NitroEnclavesSupport,
+    SupportedAdditionalProcessorFeature, UsageClassType,
 };
 use aws_sdk_pricing::types::{Filter, FilterType};
 
 use super::{PAGE_SIZE, Sdk, fault};
 use crate::cloud::aws::catalog::Range;
 use crate::cloud::aws::fault::Fault;
-use crate::cloud::aws::machine_type::{self, MachineType, label_value};
+use crate::cloud::aws::machine_type::{self, Features, MachineType, label_value};
 use crate::cloud::aws::{prices, table};
 use crate::model::Name;
 
@@ -33,9 +34,10 @@ impl Sdk {
         Ok(Range { region: self.region.clone(), types, offered: offered.collect() })
     }
 
-    pub async fn on_demand_prices(&self) -> Result<prices::OnDemand, Fault> {
+    pub async fn on_demand_prices(&self, is_dedicated: bool) -> Result<prices::OnDemand, Fault> {
         let mut all = prices::OnDemand::new();
-        for (family, tenancy) in [("Compute Instance (bare metal)", "Dedicated"), ("Compute Instance", "Shared")] {
+        let tenancy = if is_dedicated { "Dedicated" } else { "Shared" };
+        for (family, tenancy) in [("Compute Instance (bare metal)", "Dedicated"), ("Compute Instance", tenancy)] {
             let terms = [
                 ("regionCode", self.region()),
                 ("productFamily", family),
@@ -127,5 +129,20 @@ fn machine_type(info: &InstanceTypeInfo) -> Option<MachineType> {
         on_demand: info.supported_usage_classes().contains(&UsageClassType::OnDemand),
         spot: info.supported_usage_classes().contains(&UsageClassType::Spot),
         price: shipped.and_then(|it| it.price),
+        features: Some(features(info)),
     })
+}
+
+fn features(info: &InstanceTypeInfo) -> Features {
+    let cards = info.network_info().into_iter().flat_map(|it| it.network_cards());
+    let strategies = info.placement_group_info().into_iter().flat_map(|it| it.supported_strategies());
+    let mut of_processor = info.processor_info().into_iter().flat_map(|it| it.supported_features());
+    Features {
+        interfaces_by_card: cards
+            .filter_map(|it| it.network_card_index().zip(it.maximum_network_interfaces()))
+            .collect(),
+        placement_strategies: strategies.map(|it| it.as_str().to_owned()).collect(),
+        has_nested_virtualization: of_processor
+            .any(|it| *it == SupportedAdditionalProcessorFeature::NestedVirtualization),
+    }
 }

@@ -1,11 +1,15 @@
 //! What a class refers to, and the cluster that its nodes join.
 
+use aws_sdk_ec2::types::{CapacityReservation, CapacityReservationTenancy};
 use jiff::Timestamp;
 
 use super::{PAGE_SIZE, Sdk, fault, from_tags, text, to_filters, unless};
-use crate::api::ec2::{Filters, SecurityGroup, Subnet};
+use crate::api::ec2::{
+    Filters, PlacementGroup, PlacementGroupSelector, Reservation, ReservationSelector, SecurityGroup, Subnet,
+};
 use crate::cloud::aws::fault::Fault;
 use crate::cloud::aws::images::Described;
+use crate::cloud::aws::reservations::Listed;
 use crate::cloud::aws::user_data::Cluster;
 
 impl Sdk {
@@ -51,6 +55,41 @@ impl Sdk {
         Ok(images.collect())
     }
 
+    /// Those that are active.
+    pub async fn reservations(&self, selector: &ReservationSelector) -> Result<Vec<Listed>, Fault> {
+        let (ids, mut filters) = match selector {
+            ReservationSelector::Id(id) => (Some(vec![id.clone()]), Filters::new()),
+            ReservationSelector::Search(filters) => (None, filters.clone()),
+        };
+        filters.push(("state".into(), vec!["active".into()]));
+        let call = self.ec2.describe_capacity_reservations().set_capacity_reservation_ids(ids);
+        let found = call.set_filters(to_filters(&filters)).into_paginator().items().send().try_collect().await;
+        // One that has ended is forgotten after a while.
+        let found = unless(
+            found.map_err(fault("ec2:DescribeCapacityReservations")),
+            &["InvalidCapacityReservationId.NotFound"],
+        )?;
+        Ok(found.iter().flatten().map(listed).collect())
+    }
+
+    /// With its name, by which its instances are found. `None` if there is no such group that is available.
+    pub async fn placement_group(
+        &self,
+        selector: &PlacementGroupSelector,
+    ) -> Result<Option<(PlacementGroup, String)>, Fault> {
+        let call = self
+            .ec2
+            .describe_placement_groups()
+            .set_filters(to_filters(&vec![("state".into(), vec!["available".into()])]));
+        let call = call.set_group_names(selector.name.clone().map(|name| vec![name]));
+        let answer = call.set_group_ids(selector.id.clone().map(|id| vec![id])).send().await;
+        let answer = unless(answer.map_err(fault("ec2:DescribePlacementGroups")), &["InvalidPlacementGroup.Unknown"])?;
+        Ok(answer.as_ref().and_then(|answer| answer.placement_groups().first()).map(|it| {
+            let strategy = text(it.strategy().map(|it| it.as_str()));
+            (PlacementGroup { id: text(it.group_id()), strategy, zone: None }, text(it.group_name()))
+        }))
+    }
+
     pub async fn parameter(&self, name: &str) -> Result<Option<String>, Fault> {
         let answer = self.ssm.get_parameter().name(name).send().await.map_err(fault("ssm:GetParameter"));
         Ok(unless(answer, &["ParameterNotFound"])?.and_then(|answer| answer.parameter?.value))
@@ -67,8 +106,27 @@ impl Sdk {
                 endpoint: cluster.endpoint?,
                 authority: cluster.certificate_authority?.data?,
                 service_range: network.and_then(|it| it.service_ipv6_cidr.or(it.service_ipv4_cidr)),
+                dns_service: None,
                 version: cluster.version?,
             })
         }))
     }
+}
+
+fn listed(it: &CapacityReservation) -> Listed {
+    let count = |instances: Option<i32>| instances.and_then(|count| count.try_into().ok()).unwrap_or(0);
+    let reservation = Reservation {
+        id: text(it.capacity_reservation_id()),
+        instance_type: text(it.instance_type()),
+        availability_zone: text(it.availability_zone()),
+        owner_id: text(it.owner_id()),
+        instance_match_criteria: text(it.instance_match_criteria().map(|it| it.as_str())),
+        reservation_type: it.reservation_type().map_or("default", |it| it.as_str()).to_owned(),
+        interruptible: it.interruptible() == Some(true),
+        end_time: it.end_date().and_then(|end| Timestamp::from_second(end.secs()).ok()),
+        state: text(it.state().map(|it| it.as_str())),
+        is_dedicated: it.tenancy() == Some(&CapacityReservationTenancy::Dedicated),
+        count: count(it.available_instance_count()),
+    };
+    Listed { reservation, total: count(it.total_instance_count()) }
 }

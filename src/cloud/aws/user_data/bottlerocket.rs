@@ -35,6 +35,9 @@ pub fn settings(node: &Node<'_>) -> anyhow::Result<String> {
         overlay(&mut merged, table(&json!({"settings": {"kubernetes": {"cluster-dns-ip": address}}}))?);
     }
     overlay(&mut merged, users);
+    // A taint that no plan knows of would keep the planned pods off the node.
+    let kubernetes = merged.get_mut("settings").and_then(|it| it.get_mut("kubernetes")).and_then(Value::as_table_mut);
+    kubernetes.and_then(|settings| settings.remove("node-taints"));
     overlay(&mut merged, table(&own(node))?);
     Ok(toml::to_string(&merged)?)
 }

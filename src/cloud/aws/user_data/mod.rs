@@ -27,6 +27,8 @@ pub struct Cluster {
     /// PEM, in base64.
     pub authority: String,
     pub service_range: Option<String>,
+    /// The address of the Service `kube-dns`, if there is one.
+    pub dns_service: Option<IpAddr>,
     /// Such as `1.34`.
     pub version: String,
 }
@@ -52,19 +54,18 @@ pub fn render(node: &Node<'_>) -> anyhow::Result<String> {
     Ok(text)
 }
 
-/// Takes out the kubelet settings that the family cannot pass on, and lists them as ignored.
+/// Takes out the kubelet settings that the family cannot pass on, and lists them as unsupported.
 pub fn drop_unsupported(class: &mut Class) {
-    let Class { kubelet, ignored, family, .. } = class;
+    let Class { kubelet, unsupported, family, .. } = class;
     kubelet.retain(|key, value| {
         let is_supported = match key.as_str() {
             "containerRuntime" => *value == "containerd",
             "podsPerCore" => *family != Family::Bottlerocket,
-            // A custom image gets none of them, and these few still tell how large its nodes are.
-            "maxPods" | "kubeReserved" | "systemReserved" | "evictionHard" => true,
-            _ => *family != Family::Custom,
+            // In the Custom family they say what the user's own data sets, as they do to Karpenter.
+            _ => true,
         };
         if !is_supported {
-            ignored.push(format!("kubelet.{key}"));
+            unsupported.push(format!("kubelet.{key}"));
         }
         // Every image has containerd, and nothing to choose it with.
         is_supported && key != "containerRuntime"
@@ -76,8 +77,12 @@ impl Cluster {
         self.service_range.as_ref().is_some_and(|range| range.contains(':'))
     }
 
-    /// By convention the tenth address of the service range.
     fn dns_address(&self) -> Option<IpAddr> {
+        self.dns_service.or_else(|| self.usual_dns_address())
+    }
+
+    /// By convention the tenth address of the service range.
+    fn usual_dns_address(&self) -> Option<IpAddr> {
         Some(match self.service_range.as_ref()?.split('/').next()?.parse().ok()? {
             IpAddr::V4(first) => IpAddr::V4(first.to_bits().checked_add(10)?.into()),
             IpAddr::V6(first) => IpAddr::V6(first.to_bits().checked_add(10)?.into()),

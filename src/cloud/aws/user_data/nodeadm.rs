@@ -12,6 +12,10 @@ pub fn config(node: &Node<'_>) -> anyhow::Result<String> {
     let range = cluster.service_range.as_ref();
     let range = range.context("AL2023 needs the cluster's service range, and there is no ServiceCIDR `kubernetes`")?;
     let mut kubelet = node.class.kubelet.clone();
+    // nodeadm assumes the usual one.
+    if let Some(address) = cluster.dns_service.filter(|it| Some(*it) != cluster.usual_dns_address()) {
+        kubelet.entry("clusterDNS").or_insert(json!([address]));
+    }
     kubelet.insert("maxPods".into(), node.max_pods.into());
     kubelet.insert("registerWithTaints".into(), json!(node.taints.iter().map(Taint::from).collect::<Vec<_>>()));
     let mut spec = json!({

@@ -11,14 +11,19 @@ fn class(family: Family, user_data: &str, kubelet: Value) -> Class {
     Class { family, user_data: user_data.into(), kubelet: kubelet.as_object().unwrap().clone(), ..Class::default() }
 }
 
-fn render_with(class: &Class, label: (&str, &str)) -> anyhow::Result<String> {
-    let cluster = Cluster {
+fn cluster() -> Cluster {
+    Cluster {
         name: "prod".into(),
         endpoint: "https://api.example".into(),
         authority: "Q0E=".into(),
         service_range: Some("172.20.0.0/16".into()),
+        dns_service: "172.20.0.10".parse().ok(),
         version: "1.34".into(),
-    };
+    }
+}
+
+fn render_with(class: &Class, label: (&str, &str)) -> anyhow::Result<String> {
+    let cluster = cluster();
     let labels = [label, ("node-role.kubernetes.io/worker", ""), ("node.kubernetes.io/lifecycle", "x")];
     let labels = labels.map(|(key, value)| (key.into(), value.into())).into();
     let taints =
@@ -105,6 +110,7 @@ fn bottlerocket_keeps_the_users_settings_under_ours() {
         cluster-name = "other"
         cluster-dns-ip = "169.254.20.10"
         node-labels = { mine = "kept", team = "theirs" }
+        node-taints = { unplanned = [":NoSchedule"] }
     "#;
     let kubelet = json!({"kubeReserved": {"cpu": "1"}, "imageGCHighThresholdPercent": 80});
     let merged =
@@ -154,13 +160,23 @@ fn a_setting_that_the_family_lacks_is_reported() {
         (Family::Al2023, "containerd", vec![]),
         (Family::Al2, "dockerd", vec!["kubelet.containerRuntime"]),
         (Family::Bottlerocket, "containerd", vec!["kubelet.podsPerCore"]),
-        (Family::Custom, "containerd", vec!["kubelet.cpuCFSQuota"]),
+        (Family::Custom, "containerd", vec![]),
     ];
     for (family, runtime, expected) in cases {
         let mut class = class(family, "", json!({"containerRuntime": runtime, "podsPerCore": 2, "cpuCFSQuota": true}));
         drop_unsupported(&mut class);
-        assert_eq!(class.ignored, expected);
+        assert_eq!(class.unsupported, expected);
         assert_eq!(class.kubelet.contains_key("podsPerCore"), family != Family::Bottlerocket);
         assert!(!class.kubelet.contains_key("containerRuntime"));
+    }
+}
+
+#[test]
+fn every_family_is_told_of_a_dns_service_at_an_unusual_address() {
+    let cluster = Cluster { dns_service: "172.20.7.7".parse().ok(), ..cluster() };
+    for family in [Family::Al2, Family::Al2023, Family::Bottlerocket] {
+        let class = class(family, "", json!({}));
+        let text = render(&Node { cluster: &cluster, class: &class, labels: &Labels::new(), taints: &[], max_pods: 1 });
+        assert!(text.unwrap().contains("172.20.7.7"), "{family:?}");
     }
 }

@@ -51,6 +51,13 @@ pub struct Move {
     reserves_room: bool,
 }
 
+impl Move {
+    /// Whether the nodes go first although their pods' workloads are looked after as in any voluntary disruption.
+    pub fn makes_way(&self) -> bool {
+        self.goes_first && matches!(self.cause, Cause::Drifted | Cause::Expired)
+    }
+}
+
 /// Where a move stands. `docs/architecture.md` draws the transitions.
 #[derive(Clone, Debug)]
 enum Phase {

@@ -66,9 +66,10 @@ impl<'a> CandidateNode<'a> {
     }
 
     /// A sort key that puts the cheapest first, given the node's cost. At one cost the smaller node goes first, since it
-    /// uses less of a limit.
+    /// uses less of a limit, and then one that is in a zone, since it can attach more kinds of disk.
     pub fn rank(&self, cost: Price) -> impl Ord + use<> {
-        (cost, self.instance_type.capacity.cpu, self.instance_type.capacity.memory)
+        let capacity = &self.instance_type.capacity;
+        (cost, capacity.cpu, capacity.memory, self.offering.zone == keys::NO_ZONE)
     }
 
     /// The labels that Tenon puts on the node.

@@ -10,13 +10,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::{Index, Range};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 
 use self::candidate_node::CandidateNode;
 use super::Strategy;
-use crate::model::{Labels, Name, PoolState, Price, Requirements, Resources, Shape, Snapshot, keys};
+use crate::model::{Labels, Name, OfferingId, PoolState, Price, Requirements, Resources, Shape, Snapshot, keys};
 use crate::plan::ledger::{Charges, Ledger};
 use crate::rules::{Amounts, Dimensions, NodeLike, Topology, daemons};
 
@@ -43,19 +44,21 @@ pub struct Limit<'a> {
     scope: Scope,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 enum Scope {
     Pool,
     Cluster,
     Provider,
+    Offering(OfferingId),
 }
 
 impl fmt::Display for Limit<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let scope = match self.scope {
+        let scope = match &self.scope {
             Scope::Pool => "",
             Scope::Cluster => "cluster's ",
             Scope::Provider => "provider's ",
+            Scope::Offering(id) => return write!(f, "the count of {} for {id}", self.most),
         };
         match self.resource {
             keys::COST => write!(f, "the {scope}limit of {}", Price(self.most.unsigned_abs())),
@@ -129,6 +132,7 @@ impl<'a> Offers<'a> {
         let shared = offers
             .open_accounts(entries(&snapshot.policy.limits), &snapshot.usage, Scope::Cluster)
             .chain(offers.open_accounts(providers, &snapshot.usage, Scope::Provider));
+        let by_offering = offers.open_offering_accounts(snapshot);
         let mut known_lists = BTreeMap::new();
         for (index, PoolState { pool, catalog, usage, .. }) in snapshot.pools.iter().enumerate() {
             let accounts = offers.open_accounts(entries(&pool.limits), usage, Scope::Pool).chain(shared.clone());
@@ -154,7 +158,8 @@ impl<'a> Offers<'a> {
                     keys::COST => node.offering.price.amount(),
                     resource => it.capacity.get(resource),
                 };
-                let charges = accounts.clone().map(|account| (account, charge(account)));
+                let counted = node.offering.count.and_then(|_| by_offering.get(&node.id()).copied());
+                let charges = accounts.clone().chain(counted).map(|account| (account, charge(account)));
                 let charges: Charges = charges.filter(|(_, amount)| *amount > 0).collect();
                 for free in burstable::steps(free, overhead.cpu, &it.extra_costs) {
                     offers.all.push(Offer {
@@ -182,9 +187,21 @@ impl<'a> Offers<'a> {
         let first = self.limits.len();
         for (resource, most) in limits {
             self.ledger.open(most.saturating_sub(usage.get(resource)));
-            self.limits.push(Limit { resource, most, scope });
+            self.limits.push(Limit { resource, most, scope: scope.clone() });
         }
         first..self.limits.len()
+    }
+
+    /// One account for each offering that has a count, which all pools share.
+    fn open_offering_accounts(&mut self, snapshot: &Snapshot) -> BTreeMap<OfferingId, usize> {
+        let catalogs = snapshot.pools.iter().map(|state| &state.catalog).unique_by(|it| Arc::as_ptr(it));
+        let counts = catalogs.flat_map(|catalog| catalog.counted()).into_grouping_map().min();
+        let open = |(id, count): (OfferingId, u32)| {
+            let used = snapshot.offering_usage.get(&id).copied().unwrap_or(0);
+            self.limits.push(Limit { resource: keys::NODES, most: count.into(), scope: Scope::Offering(id.clone()) });
+            (id, self.ledger.open(i64::from(count) - i64::from(used)))
+        };
+        counts.into_iter().sorted().map(open).collect()
     }
 
     pub fn select(&self, wanted: impl Fn(&Offer<'a>) -> bool) -> FixedBitSet {

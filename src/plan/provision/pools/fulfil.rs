@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::model::{Catalog, Labels, NodeTemplate, Objective, OfferingId, Resources, Shortages, keys};
+use crate::model::{Catalog, Labels, NodeTemplate, Objective, OfferingId, Price, Resources, Shortages, keys};
 use crate::plan::provision::launch;
 use crate::plan::provision::offers::candidate_node::{self, CandidateNode};
 
@@ -39,8 +39,9 @@ pub fn fulfil(
     }
     // What the user pays for each node is the same for all, and so does not change their order.
     let priced = nodes.into_iter().map(|node| (node, node.cost(&Objective::default(), requests.cpu)));
-    let mut nodes =
-        priced.filter(|(node, _)| node.is_available(exhausted)).sorted_by_key(|(node, cost)| node.rank(*cost));
+    // A node in no zone can be had wherever its region has one left, and such a claim has no pods to ask for a zone.
+    let rank = |(node, cost): &(CandidateNode, Price)| (*cost, node.offering.zone != keys::NO_ZONE, node.rank(*cost));
+    let mut nodes = priced.filter(|(node, _)| node.is_available(exhausted)).sorted_by_key(rank);
     let first = nodes.next().ok_or("every offering that meets the requirements is out of capacity")?;
     let candidates = launch::shortlist(first, nodes, false, |priced| priced, |_| true);
     Ok(Fulfilment { candidates: candidates.iter().map(|(node, _)| node.id()).collect(), labels: first.0.own_labels() })

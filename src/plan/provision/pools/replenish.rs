@@ -33,10 +33,14 @@ pub fn replenish(snapshot: &Snapshot, pool: &PoolId, count: u32) -> (Vec<Launch>
     let mut nodes_in_zone = BTreeMap::<_, u32>::new();
     let mut next = || {
         let cheapest = usable.first().ok_or("no offering with room for the DaemonSets has capacity")?;
+        // A static pool takes a dearer node when an offering is used up, but not to stay within a limit.
+        let is_used_up = |offer: &&&Offer| offer.node.offering.count.is_some() && !ledger.affords(&offer.charges);
+        let mut open = usable.iter().filter(|offer| !is_used_up(offer)).peekable();
+        let cheapest = open.peek().copied().unwrap_or(cheapest);
         if let Some(account) = ledger.overdrawn(&cheapest.charges, &Vec::new()) {
             return Err(format!("another node would exceed {}", offers.limits[account]));
         }
-        let equals = usable.iter().take_while(|offer| offer.rank() == cheapest.rank());
+        let equals = open.take_while(|offer| offer.rank() == cheapest.rank());
         let first =
             *equals.min_by_key(|offer| nodes_in_zone.get(&offer.node.offering.zone).copied()).unwrap_or(cheapest);
         *nodes_in_zone.entry(first.node.offering.zone.clone()).or_default() += 1;

@@ -3,6 +3,9 @@
 //! A list may be stale or wrong, so it only raises a suspicion. The proof is a 404 for the instance, or a live read of
 //! the claims.
 
+mod facts;
+mod survey;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::mem;
 use std::sync::Arc;
@@ -10,11 +13,13 @@ use std::sync::Arc;
 use itertools::Itertools;
 use jiff::SignedDuration;
 
+pub use self::survey::Survey;
 use super::backoff::Mishap;
-use super::claim::labelled;
+use super::claim::{labelled, save};
 use super::computation::Work;
 use super::{
-    Action, Answer, Computed, Failure, Flow, Inputs, NodeEdit, Pass, Read, Reply, Report, Stop, Task, Update, Write,
+    Action, Answer, Computed, Failure, Flow, Inputs, NodeEdit, Pass, Read, Reply, Report, Requeue, Stop, Task, Update,
+    Write,
 };
 use crate::api::GENERATIONS;
 use crate::model::timing::{INSTANCE_VISIBLE_AFTER, UNANSWERED_LAUNCH_LIMIT};
@@ -25,6 +30,10 @@ const EVERY: SignedDuration = SignedDuration::from_secs(5);
 /// A long list is dear to both sides, so the pause grows with it. It stays well within the notice of an interruption.
 const PAUSE_PER_CLAIM: SignedDuration = SignedDuration::from_millis(4);
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_secs(20);
+/// When the provider has news, such as an interruption, the next list comes after this pause.
+const SHORTEST_PAUSE: SignedDuration = SignedDuration::from_secs(1);
+/// A whole cluster is adopted at once, and the writes for its claims must not hold up an interruption.
+const MOST_UPDATES: usize = 100;
 
 /// What the leader has learned from the provider's lists.
 #[derive(Clone, Debug, Default)]
@@ -33,6 +42,8 @@ pub(super) struct Collected {
     pub drift: CopyOnWrite<HashMap<ClaimId, Name>>,
     /// For the claims that name their instance only by provider ID: that instance's ID, if the last list had it.
     pub to_adopt: CopyOnWrite<HashMap<ClaimId, Option<Name>>>,
+    /// The IDs of the instances that Tenon did not launch, and that no claim accounts for.
+    unclaimed: Vec<Name>,
     /// What the present pass has asked for proof of.
     suspects: CopyOnWrite<Suspects>,
 }
@@ -53,6 +64,9 @@ pub struct Comparison {
     failed: Vec<(Arc<Claim>, Instance)>,
     /// Claims that are drained at Tenon's own pace, and whose instances the provider is about to take back.
     interrupted_drains: Vec<Arc<Claim>>,
+    /// Claims that lack something which their instances show.
+    behind: Vec<(ClaimId, Instance)>,
+    unclaimed: Vec<Name>,
     suspects: Suspects,
 }
 
@@ -101,7 +115,8 @@ impl ClaimList {
 /// One pass lists the instances, compares them with the claims, asks for proof of each suspicion, and acts on that.
 pub(super) fn decide(pass: &mut Pass) -> Flow {
     let claims = pass.store.fleet.claims().len().try_into().unwrap_or(i32::MAX);
-    let next = pass.after(PAUSE_PER_CLAIM.saturating_mul(claims).clamp(EVERY, LONGEST_PAUSE));
+    let pause = PAUSE_PER_CLAIM.saturating_mul(claims).clamp(EVERY, LONGEST_PAUSE);
+    let next = Requeue { not_before: Some(pass.now + SHORTEST_PAUSE), at_latest: Some(pass.now + pause) };
     if pass.answers.iter().any(|answer| matches!(answer, Answer::Instance(..) | Answer::Claims(_))) {
         return act_on_proof(pass).map(|()| next);
     }
@@ -140,7 +155,10 @@ pub(super) fn compare(inputs: Inputs, instances: &[Instance]) -> Comparison {
                 found.interrupted_drains.extend(is_paced.then(|| claim.clone()));
             }
             Some(instance) => {
-                let drift = instance.drifted.as_deref().map(condition_reason);
+                let drift = facts::drift(claim, instance);
+                if found.behind.len() < MOST_UPDATES && facts::is_behind(claim, instance) {
+                    found.behind.push((claim.id.clone(), (*instance).clone()));
+                }
                 if drift.as_ref() != memory.collected.drift.get(&claim.id) {
                     found.drift.push((claim.id.clone(), drift));
                 }
@@ -157,7 +175,7 @@ pub(super) fn compare(inputs: Inputs, instances: &[Instance]) -> Comparison {
             found.suspects.nodes.entry(id.clone()).or_default().push(node.clone());
         }
     }
-    found.suspects.instances = instances_without_claim(inputs, instances);
+    (found.suspects.instances, found.unclaimed) = instances_without_claim(inputs, instances);
     found
 }
 
@@ -177,19 +195,22 @@ fn instances_to_adopt(inputs: Inputs, instances: &[Instance]) -> HashMap<ClaimId
     claims.map(|(claim, provider_id)| (claim.id.clone(), find(claim, provider_id))).collect()
 }
 
-fn instances_without_claim(Inputs { store, now, .. }: Inputs, instances: &[Instance]) -> Vec<Instance> {
+/// Those that may be garbage, and the IDs of those that are somebody else's to delete.
+fn instances_without_claim(Inputs { store, now, .. }: Inputs, instances: &[Instance]) -> (Vec<Instance>, Vec<Name>) {
     let mut known = ClaimList::default();
     store.fleet.claims().for_each(|claim| known.add(&claim.id.name, &claim.uid));
     let ids: HashSet<_> = store.fleet.claims().filter_map(|claim| claim.instance_id.as_ref()).collect();
     let provider_ids: HashSet<_> = store.fleet.claims().filter_map(|claim| claim.status.provider_id.as_ref()).collect();
-    let is_suspect = |instance: &&Instance| {
-        known.lacks_claim_of(instance)
-            && instance.provider_id.as_ref().is_none_or(|id| !provider_ids.contains(id))
+    let is_unaccounted = |instance: &&Instance| {
+        instance.provider_id.as_ref().is_none_or(|id| !provider_ids.contains(id))
             && !ids.contains(&instance.id)
             && instance.state != InstanceState::Terminating
             && now.duration_since(instance.launched_at) > UNANSWERED_LAUNCH_LIMIT
     };
-    instances.iter().filter(is_suspect).cloned().collect()
+    let unaccounted = || instances.iter().filter(is_unaccounted);
+    let others = unaccounted().filter(|it| it.token.is_empty() && !it.inherited && !known.names.contains(&it.claim));
+    let suspects = unaccounted().filter(|instance| known.lacks_claim_of(instance));
+    (suspects.cloned().collect(), others.map(|instance| instance.id.clone()).sorted().collect())
 }
 
 /// Acts on what needs no further proof, and returns the rest.
@@ -208,6 +229,15 @@ fn act_on_list(pass: &mut Pass, found: Comparison) -> Suspects {
     pass.memory.collected.to_adopt = found.to_adopt.into();
     for (claim, instance) in &found.failed {
         remove_claim_of(pass, claim, Some(instance));
+    }
+    for (id, instance) in &found.behind {
+        if let Some(claim) = pass.store.fleet.claim(id).filter(|it| it.instance_id.as_ref() == Some(&instance.id)) {
+            pass.independently(|pass| save(pass, claim, |claim| facts::copy(claim, instance)));
+        }
+    }
+    if found.unclaimed != pass.memory.collected.unclaimed {
+        pass.memory.collected.unclaimed.clone_from(&found.unclaimed);
+        pass.report(Report::UnclaimedInstances(found.unclaimed));
     }
     // The condition is what lets a drain take its time.
     for old in found.interrupted_drains {
@@ -283,14 +313,6 @@ fn remove_orphan(pass: &mut Pass, instance: &Instance) {
         }
         None => pass.write(Write::DeleteInstance(instance.id.clone())),
     }
-}
-
-/// A condition's reason must be one word that starts with a letter.
-fn condition_reason(text: &str) -> Name {
-    let is_word = text.len() < 100
-        && text.starts_with(|c: char| c.is_ascii_alphabetic())
-        && text.chars().all(|c| c.is_ascii_alphanumeric());
-    if is_word { text } else { "ProviderDrifted" }.into()
 }
 
 #[cfg(test)]
