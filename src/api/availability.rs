@@ -17,7 +17,7 @@ pub fn read_budget(budget: &PodDisruptionBudget) -> Result<PodBudget, Error> {
     Ok(PodBudget {
         name: meta::name(&budget.metadata),
         selector: spec.selector.as_ref().map(selector::label_selector).transpose().within("spec.selector")?,
-        allows_eviction: current.is_some_and(|status| status.disruptions_allowed > 0),
+        disruptions_allowed: current.and_then(|status| status.disruptions_allowed.try_into().ok()).unwrap_or(0),
         allows_after_surge: !allows_none && current.is_some_and(|it| it.current_healthy >= it.desired_healthy),
         needs_every_pod: allows_none
             || current.is_some_and(|it| it.desired_healthy > 0 && it.desired_healthy >= it.expected_pods),

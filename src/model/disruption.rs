@@ -168,7 +168,8 @@ pub enum CreationFailure {
 pub struct PodBudget {
     pub name: Name,
     pub selector: PodSelector,
-    pub allows_eviction: bool,
+    /// How many evictions it allows at present.
+    pub disruptions_allowed: u32,
     /// Whether it would allow one with one more pod ready.
     pub allows_after_surge: bool,
     /// Whether it lets a pod go that is not ready.

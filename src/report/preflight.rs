@@ -58,6 +58,7 @@ pub fn preflight(inputs: Inputs, answers: &Answers) -> Vec<Check> {
                 checks.extend(chain!(
                     report.launching(inputs, answers.dry_runs.get(id)),
                     report.pod_limits(),
+                    report.tenancy(),
                     report.replacements(&survey),
                     report.consolidation(),
                 ));
@@ -124,7 +125,7 @@ impl PoolReport<'_> {
                 vec![Check::failed(name, format!("it cannot launch{class}: {error}"), "give Tenon that right")]
             }
             (None, Some(Err(error))) => {
-                vec![Check::warning(name, format!("the dry run has no answer: {error}"), "run this again")]
+                vec![Check::failed(name, format!("the dry run has no answer: {error}"), "run this again")]
             }
             (None, notes) => {
                 let notes = notes
@@ -149,6 +150,16 @@ impl PoolReport<'_> {
         };
         let fix = "give Tenon the settings that Karpenter has, such as RESERVED_ENIS, or set maxPods in the class";
         self.claims().find_map(differs).map(|message| Check::failed(self.name, message, fix))
+    }
+
+    /// Karpenter also launches a dedicated instance for a pod that asks for one, and Tenon only for a pool that does.
+    fn tenancy(&self) -> Option<Check> {
+        let is_dedicated =
+            |it: &ClaimWithNode| it.claim.template.labels.get(keys::TENANCY).is_some_and(|it| it == keys::DEDICATED);
+        let dedicated =
+            self.claims().find(is_dedicated).filter(|_| !self.pool.template.requires_dedicated_tenancy())?;
+        let message = format!("{} is a dedicated instance, and the pool would launch no other", dedicated.claim.id);
+        Some(Check::failed(self.name, message, "give such pods a pool that requires the tenancy dedicated"))
     }
 
     /// Drift that Karpenter has not found would roll nodes for no other reason than the takeover.

@@ -7,9 +7,7 @@ use itertools::{Itertools, chain};
 use jiff::Timestamp;
 
 use super::{Change, Kind, Seen};
-use crate::model::{
-    Catalog, Claim, ClaimId, CopyOnWrite, HostId, Labels, Name, Node, OfferingUsage, PoolId, ShardedMap,
-};
+use crate::model::{Claim, ClaimId, CopyOnWrite, HostId, Labels, Name, Node, PoolId, ShardedMap};
 
 #[derive(Clone, Debug, Default)]
 pub struct Fleet {
@@ -33,17 +31,6 @@ impl Fleet {
 
     pub fn claim(&self, id: &ClaimId) -> Option<&Arc<Claim>> {
         self.claims.get(id)
-    }
-
-    /// For each offering to which one of these catalogs gives a count.
-    pub fn offering_usage<'a>(&self, catalogs: impl Iterator<Item = &'a Catalog>) -> OfferingUsage {
-        let mut usage: OfferingUsage = catalogs.flat_map(Catalog::counted).map(|(id, _)| (id, 0)).collect();
-        if !usage.is_empty() {
-            for offering in self.claims().flat_map(|claim| claim.possible_offerings()) {
-                usage.entry(offering).and_modify(|used| *used += 1);
-            }
-        }
-        usage
     }
 
     /// In no particular order.

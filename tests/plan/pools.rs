@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tenon::model::keys::{CAPACITY_TYPE, CPU, HOSTNAME, NODES, ON_DEMAND, RESERVED, SPOT, ZONE};
+use tenon::model::keys::{CAPACITY_TYPE, CPU, HOSTNAME, NO_ZONE, NODES, ON_DEMAND, RESERVED, SPOT, ZONE};
 use tenon::model::{Effect, InstanceType, Offering, Price, Requirement, Shortages, Snapshot};
 
 use crate::cluster::{cluster, instance_type, planned, pool, with_tainted_spot};
@@ -165,4 +165,20 @@ fn no_spot_candidate_costs_more_than_the_cheapest_on_demand() {
     let launch = planned(&cluster([pool("p").types(types)], [pods("web", 1, 500)])).0.launches.remove(0);
     let spot = launch.candidates.iter().filter(|it| it.capacity_type == SPOT).map(|it| it.instance_type.as_str());
     assert_eq!(spot.collect::<BTreeSet<_>>(), ["near", "plain"].into());
+}
+
+#[test]
+fn a_node_in_no_zone_is_a_last_resort_and_no_further_zone_to_spread_over() {
+    let mut only = instance_type("only", 4, 16, 0.3);
+    let zonal: Shortages = only.offerings.iter().map(|it| (only.offering_id(it), "none left".into())).collect();
+    only.offerings.push(Offering { zone: NO_ZONE.into(), ..only.offerings[0].clone() });
+    let in_no_zone = |exhausted: Shortages, web| {
+        let snapshot = Snapshot { exhausted, ..cluster([pool("p").types([only.clone()])], [web]) };
+        planned(&snapshot).on_offerings("web", |it| it.zone == NO_ZONE)
+    };
+    let web = || pods("web", 8, 3000);
+    assert_eq!(in_no_zone(Shortages::new(), web()), 0);
+    assert_eq!(in_no_zone(Shortages::new(), web().spread(ZONE)), 0);
+    assert_eq!(in_no_zone(Shortages::new(), web().on(ZONE, &[NO_ZONE])), 8);
+    assert_eq!(in_no_zone(zonal, web()), 8);
 }

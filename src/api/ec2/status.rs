@@ -145,6 +145,9 @@ pub fn status_patch(object: &DynamicObject, readiness: &Readiness, unsupported: 
         Readiness::Unknown(why) => (old.clone(), Truth::Unknown, "ProviderUnavailable", why.as_str()),
     };
     StoredCondition::set(&mut conditions, READY, truth, reason, message);
+    if matches!(readiness, Readiness::Ready(findings) if !findings.reservations.is_empty()) {
+        StoredCondition::set(&mut conditions, "CapacityReservationsReady", Truth::True, "", "");
+    }
     if unsupported.is_empty() {
         StoredCondition::set(&mut conditions, ALL_APPLIED, Truth::True, "", "");
     } else {

@@ -99,7 +99,7 @@ mod tests {
         let of = |spec| fingerprint(&serde_json::from_value(spec).unwrap());
         let spelt_out =
             json!({"osDiskSizeGB": 128, "imageFamily": "Ubuntu", "fipsMode": "Disabled", "tags": {"a": "b"}});
-        assert_eq!([of(json!({})), of(spelt_out)], ["v1-0"; 2]);
+        assert_eq!([of(json!({})), of(spelt_out)], ["v1-59eef2faf08c99f7"; 2]);
         assert_ne!(of(json!({"osDiskSizeGB": 300})), of(json!({})));
     }
 }

@@ -139,7 +139,10 @@ pub fn build(
                 && group.and_then(|group| group.zone.as_ref()).is_none_or(|zone| *zone == offering.zone);
             instance_type.offerings.push(offering);
         }
-        // One that only lacks a price stays listed, or its nodes would drift.
+        if !machine.supports(&class.options, group) {
+            instance_type.offerings.iter_mut().for_each(|offering| offering.available = false);
+        }
+        // One that only lacks a price or an option stays listed, or its nodes would drift.
         if zones.count() > 0 {
             types.push(instance_type);
         }
@@ -151,7 +154,6 @@ fn can_launch(class: &Class, findings: &Findings, machine: &MachineType) -> bool
     (class.launch_template.is_some() || images::suiting(&findings.images, machine).is_some())
         // Amazon Linux 2023 does not boot on the first Graviton.
         && !(class.family == Family::Al2023 && machine.name.starts_with("a1."))
-        && machine.supports(&class.options, findings.placement_group.as_ref())
 }
 
 fn zone_labels(zone: &str, id: &str) -> Labels {

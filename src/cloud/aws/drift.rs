@@ -7,11 +7,13 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::instances::Described;
 use super::keys::{CLASS_HASH_TAG, OPTIONS_HASH_TAG};
-use crate::api::ec2::{Class, Findings, Identity};
+use crate::api::ec2::{Class, Family, Findings, Identity};
 use crate::model::{Name, keys};
 
 /// Change this whenever [`fingerprint`] would. A tag of another version drifts nothing.
 const VERSION: &str = "v1-";
+/// In the Custom family no kubelet setting reaches the node, and only these bear on what Tenon takes the node to be.
+const SIZING_SETTINGS: [&str; 5] = ["maxPods", "podsPerCore", "kubeReserved", "systemReserved", "evictionHard"];
 
 /// The reasons are Karpenter's. A class with a launch template of its own finds no images or groups to compare.
 pub fn reason(instance: &Described, class: &Class, found: &Findings) -> Option<&'static str> {
@@ -46,7 +48,9 @@ pub fn fingerprint(class: &Class) -> String {
     };
     let disks = json!([class.disks, class.uses_local_disks]);
     let options = json!([class.metadata, class.detailed_monitoring, class.public_address]);
-    let hashed = json!([identity, class.launch_template, class.user_data, class.kubelet, disks, options]);
+    let mut kubelet = class.kubelet.clone();
+    kubelet.retain(|key, _| class.family != Family::Custom || SIZING_SETTINGS.contains(&key.as_str()));
+    let hashed = json!([identity, class.launch_template, class.user_data, kubelet, disks, options]);
     format!("{VERSION}{:016x}", xxh3_64(hashed.to_string().as_bytes()))
 }
 
@@ -70,6 +74,9 @@ mod tests {
     fn the_fingerprint_is_stored_and_so_must_not_change() {
         let class = Class { user_data: "#!/bin/sh".into(), disks: vec![Disk::default()], ..Class::default() };
         assert_eq!(fingerprint(&class), "v1-d03974b7a1ee5a14");
-        assert_eq!(options_hash(&class), "v1-0");
+        assert_eq!(options_hash(&class), "v1-f525dd3fc5675fe2");
+
+        let kubelet = json!({"clusterDNS": ["10.0.0.10"]}).as_object().unwrap().clone();
+        assert_eq!(fingerprint(&Class { family: Family::Custom, kubelet, ..class }), "v1-d03974b7a1ee5a14");
     }
 }

@@ -6,7 +6,7 @@ use itertools::chain;
 use jiff::{SignedDuration, Timestamp};
 
 use super::attempts::Attempts;
-use super::{LAUNCH_FAILED, instance, save, set_waiting};
+use super::{LAUNCH_FAILED, instance, offering_usage, save, set_waiting};
 use crate::api::claim::NO_CAPACITY;
 use crate::cloud::{self, LaunchRequest};
 use crate::decide::backoff::Mishap;
@@ -29,6 +29,8 @@ pub(super) struct LaunchMemory {
     /// Since when the provider has been asking for patience.
     busy_since: Option<Timestamp>,
     pub attempts: Attempts,
+    /// For a claim that no plan wrote, which stores no candidates: those that the provider was last asked for.
+    pub asked: Vec<OfferingId>,
     /// The instance that has failed the claim, until it is gone.
     pub discarded: Option<Box<Instance>>,
     /// When the provider last said that it was still at work on the instance.
@@ -60,8 +62,10 @@ pub(super) fn decide(pass: &mut Pass, claim: &Arc<Claim>, memory: &mut LaunchMem
         pass.remove(claim, message);
         return Ok(Requeue::ON_CHANGE);
     }
+    memory.asked.clear();
     match choose(pass, claim, catalog, &mut memory.attempts) {
         Ok((candidates, labels)) => {
+            memory.asked.extend(candidates.iter().filter(|_| !is_planned(claim)).cloned());
             pass.act(Action::Launch(Box::new(request_for(claim, candidates, labels))));
             Err(Stop::Asked)
         }
@@ -109,7 +113,7 @@ fn choose(
     let best = fulfil(&Shortages::new()).map_err(NoChoice::Other)?;
     let mut avoided = pass.memory.backoff.unavailable_offerings(pass.now);
     avoided.extend(attempts.failed().clone());
-    let usage = pass.store.fleet.offering_usage([catalog].into_iter());
+    let usage = offering_usage(pass.inputs(), [catalog].into_iter());
     let used_up = catalog.counted().filter(|(id, count)| usage[id] >= *count);
     avoided.extend(used_up.map(|(id, count)| (id.clone(), format!("all {count} of {id} are in use").into())));
     let why = match fulfil(&avoided) {

@@ -24,9 +24,9 @@ use jiff::Timestamp;
 
 pub use self::launch::request_for;
 pub use self::unused::{UnusedNode, note_expired_slots};
-use super::{Flow, NodeEdit, Pass, Requeue, Write};
+use super::{Flow, Inputs, NodeEdit, Pass, Requeue, Write};
 use crate::api;
-use crate::model::{Claim, Condition, HostId, Node};
+use crate::model::{Catalog, Claim, Condition, HostId, Node, OfferingUsage};
 use crate::store::{ClaimWithNode, Store};
 
 /// The reason on a claim whose launch the provider has turned down, so that no pod should wait for it.
@@ -97,6 +97,25 @@ pub fn is_in_service(store: &Store, host: &HostId) -> bool {
     let HostId::Claim(id) = host else { return false };
     let claim = store.fleet.claim(id);
     claim.is_some_and(|it| it.instance_id.is_some() && it.status.initialized.is_done() && !it.is_leaving())
+}
+
+/// For each offering to which one of these catalogs gives a count: how many claims have it, or may yet get it.
+pub fn offering_usage<'a>(inputs: Inputs, catalogs: impl Iterator<Item = &'a Catalog>) -> OfferingUsage {
+    let mut usage: OfferingUsage = catalogs.flat_map(Catalog::counted).map(|(id, _)| (id, 0)).collect();
+    if usage.is_empty() {
+        return usage;
+    }
+    for claim in inputs.store.fleet.claims() {
+        let mut possible = claim.possible_offerings();
+        if possible.is_empty() {
+            let memory = inputs.memory.hosts.get(&HostId::Claim(claim.id.clone()));
+            possible.extend(memory.into_iter().flat_map(|it| &it.launch.asked).cloned());
+        }
+        for offering in possible {
+            usage.entry(offering).and_modify(|used| *used += 1);
+        }
+    }
+    usage
 }
 
 pub(super) fn decide(pass: &mut Pass, host: &HostId) -> Flow {

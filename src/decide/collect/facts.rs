@@ -1,6 +1,6 @@
 //! What a running instance says of itself that its claim has to follow.
 
-use crate::model::{Claim, Instance, InstanceState, Name, keys};
+use crate::model::{Claim, Generation, Instance, InstanceState, Name, keys};
 
 /// The reason of the drift condition, if the provider wants the instance replaced or its class has been edited.
 pub(super) fn drift(claim: &Claim, instance: &Instance) -> Option<Name> {
@@ -11,7 +11,8 @@ pub(super) fn drift(claim: &Claim, instance: &Instance) -> Option<Name> {
 
 /// Whether [`copy`] would change the claim.
 pub(super) fn is_behind(claim: &Claim, instance: &Instance) -> bool {
-    claim.status.image_id.is_none() && instance.image.is_some()
+    // Karpenter's CRD for Machines has no room for the image.
+    claim.id.generation == Generation::V1 && claim.status.image_id.is_none() && instance.image.is_some()
         || claim.class_revision.is_none() && instance.class_revision.is_some()
         || has_left_reservation(claim, instance)
 }

@@ -84,11 +84,10 @@ impl<'a> Workloads<'a> {
     /// The pod with what its workload and its PodDisruptionBudgets say about evicting it.
     pub fn judge(&mut self, pod: &Arc<Pod>) -> CandidatePod {
         let (workload, budgets) = (self.availability(pod), self.inputs.store.workloads.budgets_over(pod));
-        // Of a PodDisruptionBudget it is only known whether it allows one more eviction.
-        let by_budgets = budgets.iter().map(|budget| u32::from(budget.allows_eviction));
         let exit = workload.exit(pod);
         CandidatePod {
-            spare: by_budgets.fold(workload.spare(), u32::min),
+            spare: workload.spare(),
+            budget: budgets.first().map(|budget| (budget.name.clone(), budget.disruptions_allowed)),
             budget_objection: budget_objection(pod, exit, &budgets),
             is_budget_lasting: !may_pass(&budgets),
             allows_downtime: allows_downtime(pod, &budgets),
@@ -225,7 +224,7 @@ fn budget_objection(pod: &Pod, exit: Exit, budgets: &[&PodBudget]) -> Option<Str
         [] => None,
         // The eviction API does not look at budgets for a pod that has not started, has ended or is terminating.
         _ if pod.phase != Phase::Running || pod.deleted_at.is_some() => None,
-        [budget] if budget.allows_eviction || exit == Exit::Surge && budget.allows_after_surge => None,
+        [budget] if budget.disruptions_allowed > 0 || exit == Exit::Surge && budget.allows_after_surge => None,
         [budget] if !pod.ready && budget.allows_unready => None,
         [budget] => Some(format!("is under PodDisruptionBudget {}, which allows no disruption", budget.name)),
         several => {
@@ -238,5 +237,5 @@ fn budget_objection(pod: &Pod, exit: Exit, budgets: &[&PodBudget]) -> Option<Str
 fn allows_downtime(pod: &Pod, budgets: &[&PodBudget]) -> bool {
     pod.eviction.safe_to_evict == Some(true)
         || pod.eviction.refuses_surge
-        || matches!(budgets, [budget] if budget.allows_eviction)
+        || matches!(budgets, [budget] if budget.disruptions_allowed > 0)
 }

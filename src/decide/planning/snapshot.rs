@@ -25,7 +25,7 @@ pub fn snapshot_for(inputs: Inputs, pending: Vec<PodSet>) -> Snapshot {
     let all_pods = || pending.iter().chain(hosts.iter().flat_map(|host| host.pods.iter().chain(&host.leaving)));
     let is_bound = |shape: &Shape| reservations.nodes.has_pods_of(shape.key);
     let mut snapshot = Snapshot {
-        offering_usage: store.fleet.offering_usage(pools.iter().map(|state| &*state.catalog)),
+        offering_usage: crate::decide::claim::offering_usage(inputs, pools.iter().map(|state| &*state.catalog)),
         pools,
         daemons: store.daemons.all().cloned().collect(),
         namespaces: store.namespaces.clone(),

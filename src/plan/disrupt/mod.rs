@@ -28,7 +28,7 @@ pub use self::pace::{Availability, Exit, Pace, Shortfall, Step, Undoing};
 use self::trial::Trials;
 use super::serving_pool;
 use crate::model::{
-    Catalog, Claim, ClaimId, DisruptionReason, HostId, Node, Outlook, Plan, Pod, PodSet, Pool, Price, ShapeKey,
+    Catalog, Claim, ClaimId, DisruptionReason, HostId, Name, Node, Outlook, Plan, Pod, PodSet, Pool, Price, ShapeKey,
     Snapshot,
 };
 
@@ -90,6 +90,8 @@ pub struct CandidatePod {
     pub allows_downtime: bool,
     /// How many of its workload's ready pods may go before any successor has started.
     pub spare: u32,
+    /// The name of its PodDisruptionBudget, and how many evictions that allows at present.
+    pub budget: Option<(Name, u32)>,
 }
 
 /// Why a node is disrupted.

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use itertools::Itertools;
 
 use super::trial::{Trials, Unschedulable};
-use super::{Candidate, Cause, Command, DisruptionInput, Exit, protection, waiting_drains};
+use super::{Candidate, CandidatePod, Cause, Command, DisruptionInput, Exit, protection, waiting_drains};
 use crate::model::{ClaimId, Name, Plan, Resources, Snapshot, WorkloadId, keys};
 use crate::plan::{WorkLimit, replenish, serving_pool};
 
@@ -155,19 +155,34 @@ fn may_go_first(input: &DisruptionInput, candidate: &Candidate, cause: Cause) ->
     }
 }
 
-/// Why a node whose offering is used up cannot go first, which is the only way to replace it there.
+/// Why a node whose offering is used up cannot go first, which is the only way to replace it there. No evicted pod can
+/// start until the node is gone, so the drain must be able to end without any.
 fn objection_to_making_way(input: &DisruptionInput, candidate: &Candidate) -> Option<String> {
-    let ready = candidate.reschedulable_pods().filter(|it| it.pod.ready);
-    let by_workload = ready.into_group_map_by(|it| WorkloadId::of(&it.pod.shape));
-    let needed = by_workload.into_iter().filter(|(_, pods)| pods.iter().any(|it| pods.len() > it.spare as usize));
-    let why = match needed.map(|(workload, _)| workload).min() {
-        _ if input.is_short_of_nodes() => "its pool is short of nodes already".to_owned(),
-        Some(workload) => {
-            format!("{workload} cannot spare its pods; tenon.sh/terminate-first on the pool overrides that")
-        }
-        None => return None,
+    let terms = &candidate.claim.template.termination;
+    let lingers = |it: &&CandidatePod| it.pod.eviction.must_finish() || protection(&it.pod, terms, input.now).is_some();
+    let ready = || candidate.reschedulable_pods().filter(|it| it.pod.ready);
+    let by_workload = ready().counts_by(|it| (WorkloadId::of(&it.pod.shape), it.spare));
+    let by_budget = ready().filter_map(|it| Some((&it.pod.shape.namespace, it.budget.as_ref()?))).counts();
+    let why = if input.is_short_of_nodes() {
+        "its pool is short of nodes already".to_owned()
+    } else if let Some(it) = candidate.reschedulable_pods().find(lingers) {
+        format!("pod {} would hold up the drain", it.pod.reference())
+    } else if let Some((_, (name, _))) = by_budget.keys().filter(|it| by_budget[*it] > it.1.1 as usize).min() {
+        format!("PodDisruptionBudget {name} cannot spare its pods")
+    } else if let Some((workload, _)) = by_workload.keys().filter(|it| by_workload[*it] > it.1 as usize).min() {
+        format!("{workload} cannot spare its pods; tenon.sh/terminate-first on the pool overrides that")
+    } else if !input.snapshot.exhausted.is_empty() && plan_for(&without_shortages(input), &[candidate]).is_ok() {
+        "another offering may soon be back".to_owned()
+    } else {
+        return None;
     };
     Some(format!("its offering is used up, so it would have to go before its replacement comes, and {why}"))
+}
+
+fn without_shortages(input: &DisruptionInput) -> DisruptionInput {
+    let mut input = input.clone();
+    input.snapshot.exhausted.clear();
+    input
 }
 
 fn is_within_limits(DisruptionInput { snapshot, pool, .. }: &DisruptionInput) -> bool {
@@ -177,8 +192,8 @@ fn is_within_limits(DisruptionInput { snapshot, pool, .. }: &DisruptionInput) ->
     own.all(|state| keeps(&pool.limits, &state.usage)) && keeps(&snapshot.policy.limits, &snapshot.usage)
 }
 
-/// The input with the node's share of the limits and of its offering free. A node that does not work is no loss, so for it the limits are
-/// lifted altogether.
+/// The input with the node's share of the limits and of its offering free. A node that does not work is no loss, so for
+/// it the limits are lifted altogether.
 fn once_gone(input: &DisruptionInput, candidate: &Candidate, cause: Cause) -> DisruptionInput {
     let mut input = if cause == Cause::Unhealthy { waiting_drains::without_limits(input) } else { input.clone() };
     let share = Resources::from_iter([(keys::NODES, 1), (keys::COST, candidate.price.unwrap_or_default().amount())]);

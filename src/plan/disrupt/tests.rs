@@ -45,6 +45,7 @@ fn fleet(types: Vec<InstanceType>, nodes: &Nodes) -> DisruptionInput {
                 is_budget_lasting: false,
                 allows_downtime: false,
                 spare: 1,
+                budget: None,
             }
         };
         let candidate = Candidate {
@@ -389,4 +390,30 @@ fn an_expired_node_stays_if_its_room_would_not_be_enough_or_its_drain_would_not_
     let mut needs_a_successor = at_limit(Cause::ExpiredByForce);
     needs_a_successor.candidates[0].pods[0].exit = Exit::Surge;
     assert_eq!(outcome(&needs_a_successor), "stay");
+}
+
+#[test]
+fn a_drifted_node_in_a_full_offering_goes_first_only_if_its_drain_can_end_without_successors() {
+    let goes = |change: fn(&mut [CandidatePod])| {
+        let mut types = types();
+        types.retain(|it| it.name == "medium");
+        types[0].offerings.truncate(1);
+        types[0].offerings[0].count = Some(1);
+        let id = types[0].offering_id(&types[0].offerings[0]);
+        let mut input = fleet(types, &[("medium", &[CPU; 2])]);
+        input.snapshot.offering_usage = [(id.clone(), 1)].into();
+        let candidate = &mut input.candidates[0];
+        let claim = Arc::make_mut(&mut candidate.claim);
+        (claim.instance_id, claim.template.labels) = (Some("i".into()), id.labels());
+        claim.template.termination.grace_period = Some(jiff::SignedDuration::from_hours(48));
+        candidate.outdated = Some(Cause::Drifted);
+        candidate.pods.iter_mut().for_each(|it| Arc::make_mut(&mut it.pod).ready = true);
+        change(&mut candidate.pods);
+        decide(&input).next.is_some_and(|command| command.goes_first)
+    };
+    assert!(goes(|_| {}));
+    assert!(goes(|pods| pods.iter_mut().for_each(|it| it.budget = Some(("shared".into(), 2)))));
+    assert!(!goes(|pods| pods.iter_mut().for_each(|it| it.budget = Some(("shared".into(), 1)))));
+    assert!(!goes(|pods| pods[0].spare = 0));
+    assert!(!goes(|pods| Arc::make_mut(&mut pods[0].pod).eviction.runs_once = true));
 }

@@ -54,6 +54,13 @@ impl AwsProvider {
         Ok(("provider".into(), ec2::read_inline(inline).map_err(|error| Error::Refused(error.to_string()))))
     }
 
+    /// By any EC2NodeClass. Always false for the other kinds of class, which have no such selector.
+    pub(super) async fn are_reservations_selected(&self, settings: &Settings) -> Result<bool, Error> {
+        let Some(kind @ Kind::NodeClass) = settings.class.as_ref().and_then(Kind::of) else { return Ok(false) };
+        let objects = self.classes.get(&kind, self.objects(kind.resource()).boxed()).await?;
+        Ok(objects.iter().any(|object| kind.read(object).is_ok_and(|class| !class.reservations.is_empty())))
+    }
+
     /// A Provisioner's instances are tagged with its name, not with that of its template.
     pub(super) async fn provisioners(&self) -> Result<Arc<HashMap<Name, Settings>>, Error> {
         let fetch = async {

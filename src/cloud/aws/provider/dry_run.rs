@@ -8,6 +8,7 @@ use crate::cloud::aws::fleet::{Request, Shortages};
 use crate::cloud::aws::keys as aws;
 use crate::cloud::aws::template::Template;
 use crate::cloud::{Error, LaunchRequest, refusal};
+use crate::model::keys;
 
 impl AwsProvider {
     /// Returns what could not be checked, and what is missing without being an error.
@@ -57,7 +58,9 @@ impl AwsProvider {
 
     /// A fleet needs a launch template that exists, so one of the cluster's stands in for Tenon's.
     async fn check_fleet(&self, mut fleet: Request) -> Result<Option<String>, Error> {
-        let ours = vec![(format!("tag:{}", aws::cluster_tag(&self.config.cluster)), vec![aws::OWNED.into()])];
+        let of_a_pool = ("tag-key".into(), vec![keys::NODE_POOL.into(), keys::PROVISIONER_NAME.into()]);
+        let ours =
+            vec![(format!("tag:{}", aws::cluster_tag(&self.config.cluster)), vec![aws::OWNED.into()]), of_a_pool];
         let Some((name, _)) = self.sdk.templates(&ours).await?.pop() else {
             return Ok(Some("there is no launch template with which to check ec2:CreateFleet".into()));
         };

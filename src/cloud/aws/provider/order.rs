@@ -25,6 +25,8 @@ pub(super) struct Order<'a> {
     pub resolved: Arc<Resolved>,
     range: Arc<Range>,
     pool_tags: Tags,
+    /// Whether any class selects capacity reservations, whose counts hold only if other instances keep out of them.
+    are_reservations_selected: bool,
 }
 
 /// One fleet, with the launch templates that it needs, by name.
@@ -34,7 +36,8 @@ impl AwsProvider {
     pub(super) async fn order<'a>(&self, request: &'a LaunchRequest) -> Result<Order<'a>, Error> {
         let (class, resolved) = self.prepare(&request.settings).await?;
         let pool_tags = instances::pool_tags(&self.config.cluster, &class.tags, request);
-        Ok(Order { request, class, resolved, range: self.range().await?, pool_tags })
+        let are_reservations_selected = self.are_reservations_selected(&request.settings).await?;
+        Ok(Order { request, class, resolved, range: self.range().await?, pool_tags, are_reservations_selected })
     }
 }
 
@@ -117,8 +120,8 @@ impl Order<'_> {
             market,
             reservation: match &offering.reservation {
                 Some(id) => ReservationUse::Only(id.to_string()),
-                None if class.reservations.is_empty() => ReservationUse::Open,
-                None => ReservationUse::None,
+                None if self.are_reservations_selected => ReservationUse::None,
+                None => ReservationUse::Open,
             },
             tags: self.pool_tags.clone(),
         }))

@@ -95,7 +95,7 @@ impl<'a> FilterCache<'a> {
     fn divide(&self, offers: &FixedBitSet, domains_ids: &[DomainsId]) -> Rc<[OfferBucket<'a>]> {
         let context = self.context;
         let mut offer_buckets = BTreeMap::<_, Vec<usize>>::new();
-        for index in offers.ones().filter(|index| context.offers[*index].available) {
+        for index in context.offers.worth_launching(offers) {
             let offer = &context.offers[index];
             let domains: NodeDomains =
                 domains_ids.iter().map(|domains_id| context.topology.domain(*domains_id, &offer.node)).collect();

@@ -210,6 +210,22 @@ impl<'a> Offers<'a> {
         set
     }
 
+    /// The available offers in the set, cheapest first. One in no zone is left out if its type can be had in a zone,
+    /// since a spread would take "no zone" for a further zone, and a node there can attach no disk of a zone.
+    pub fn worth_launching(&self, set: &FixedBitSet) -> Vec<usize> {
+        let mut available = set.ones().filter(|index| self.all[*index].available).collect_vec();
+        let has_zone = |index: &usize| self.all[*index].node.offering.zone != keys::NO_ZONE;
+        if !available.iter().all(has_zone) {
+            let kind = |index: &usize| {
+                let Offer { pool, node, .. } = &self.all[*index];
+                (*pool, &node.instance_type.name, &node.offering.capacity_type)
+            };
+            let in_zones: BTreeSet<_> = available.iter().copied().filter(has_zone).map(|it| kind(&it)).collect();
+            available.retain(|index| has_zone(index) || !in_zones.contains(&kind(index)));
+        }
+        available
+    }
+
     pub fn daemon_requests(&self, offer: &Offer) -> Resources {
         daemons::overhead(
             &total_requests(&self.daemonset_lists[offer.daemonsets]),
