@@ -261,7 +261,7 @@ async fn a_template_is_shared_and_made_again_if_it_is_deleted() {
     assert_eq!(account.ask("ec2:DescribeLaunchTemplates", &[], "launchTemplateName").await, [name]);
 
     account.moto().query("ec2", "DeleteLaunchTemplate", &[("LaunchTemplateName", name)]).await;
-    assert!(matches!(provider.launch(&simple(&account, "e")).await, Err(Error::Unavailable(_))));
+    assert!(matches!(provider.launch(&simple(&account, "e")).await, Err(Error::Busy(_))));
     provider.launch(&simple(&account, "e")).await.unwrap();
 
     assert_eq!(provider.list().await.unwrap().iter().map(|it| &it.token).sorted().join(""), "abcde");

@@ -118,7 +118,7 @@ fn candidates_come_cheapest_first_and_keep_the_zone() {
 
 #[test]
 fn a_spot_launch_gets_enough_types_to_choose_from() {
-    let mut types = many_types(0.25);
+    let mut types = many_types(0.2);
     types.iter_mut().flat_map(|it| &mut it.offerings).for_each(|it| it.capacity_type = SPOT.into());
     let outcome = planned(&cluster([pool("p").types(types)], [pods("web", 1, 500)]));
     assert_eq!(outcome.0.launches[0].candidates.iter().map(|it| &it.instance_type).collect::<BTreeSet<_>>().len(), 15);
@@ -162,6 +162,10 @@ fn a_pool_of_reserved_machines_alone_stops_at_their_count() {
 fn no_spot_candidate_costs_more_than_the_cheapest_on_demand() {
     let types =
         [instance_type("plain", 4, 16, 0.2), instance_type("near", 4, 16, 0.3), instance_type("metal", 96, 384, 5.0)];
+    let types = types.map(with_tainted_spot).map(|mut it| {
+        it.offerings.iter_mut().for_each(|offering| offering.taints.clear());
+        it
+    });
     let launch = planned(&cluster([pool("p").types(types)], [pods("web", 1, 500)])).0.launches.remove(0);
     let spot = launch.candidates.iter().filter(|it| it.capacity_type == SPOT).map(|it| it.instance_type.as_str());
     assert_eq!(spot.collect::<BTreeSet<_>>(), ["near", "plain"].into());

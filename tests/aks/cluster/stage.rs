@@ -8,7 +8,7 @@ use tokio::net::TcpListener;
 
 use crate::azure::{Azure, SignIn, node_name, provider_id};
 use crate::support::resources::condition;
-use crate::support::{Options, World};
+use crate::support::{Options, World, chart};
 
 const FINALIZER: &str = "karpenter.sh/termination";
 
@@ -22,6 +22,7 @@ impl Stage {
     pub async fn new() -> Self {
         let (azure, world) =
             (Azure::start().await, World::without_tenon(Options { extender: false, ..Options::default() }).await);
+        world.control_plane().apply(&chart::roles("provider=aks")).await.unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let kubelets = Cloud::start(listener, Behaviour::default(), Some(world.client())).unwrap();
         azure.adjust(|it| it.kubelets = Some(kubelets));

@@ -308,7 +308,10 @@ impl Behaviour {
                 let named = self.reservations.iter().filter(|it| it.id == call.field("CapacityReservationId.1"));
                 ("capacityReservationSet", named.map(|it| it.describe(&self.launches)).collect())
             }
-            "DescribeInstances" if self.keeps_instances => {
+            // moto cannot filter by placement group.
+            "DescribeInstances"
+                if self.keeps_instances || call.filters().iter().any(|(name, _)| *name == "placement-group-name") =>
+            {
                 ("reservationSet", inventory::instances(call, if self.hides_instances { &[] } else { &self.launches }))
             }
             _ => return None,

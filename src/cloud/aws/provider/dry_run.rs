@@ -58,7 +58,8 @@ impl AwsProvider {
 
     /// A fleet needs a launch template that exists, so one of the cluster's stands in for Tenon's.
     async fn check_fleet(&self, mut fleet: Request) -> Result<Option<String>, Error> {
-        let of_a_pool = ("tag-key".into(), vec![keys::NODE_POOL.into(), keys::PROVISIONER_NAME.into()]);
+        let pool_tag = if fleet.tags.contains_key(keys::NODE_POOL) { keys::NODE_POOL } else { keys::PROVISIONER_NAME };
+        let of_a_pool = ("tag-key".into(), vec![pool_tag.into()]);
         let ours =
             vec![(format!("tag:{}", aws::cluster_tag(&self.config.cluster)), vec![aws::OWNED.into()]), of_a_pool];
         let Some((name, _)) = self.sdk.templates(&ours).await?.pop() else {
