@@ -85,7 +85,6 @@ async fn the_preflight_names_what_would_do_harm(world: &World) {
     let says = async |passes: bool, words: &str| {
         let look = async || {
             let (has_passed, said) = world.preflight().await;
-            println!("{said}");
             (has_passed == passes && said.contains(words)).then_some(())
         };
         world.eventually(&format!("the preflight says {words:?}"), look).await;

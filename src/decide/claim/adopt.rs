@@ -17,7 +17,7 @@ pub(super) fn decide(pass: &mut Pass, ClaimWithNode { claim, node, pool, .. }: &
         None => {}
         Some(Some(instance)) => {
             save(pass, claim, |claim| {
-                claim.instance_id = Some(instance.clone());
+                claim.instance_id = Some(instance.id.clone());
                 // The pool and the class are taken as they are now, so that only later edits drift the node, and those
                 // that Karpenter had found and not yet acted on.
                 let drift = claim.status.drifted.as_ref().map(|it| it.reason.to_string());
@@ -25,11 +25,12 @@ pub(super) fn decide(pass: &mut Pass, ClaimWithNode { claim, node, pool, .. }: &
                 let current = pool.as_ref().and_then(|pool| pool.template.fingerprint);
                 let then = current.map(|hash| if is_outdated { !hash } else { hash });
                 claim.template.fingerprint = claim.template.fingerprint.or(then);
-                if drift.as_deref() == Some(keys::CLASS_DRIFT) {
-                    claim.class_revision = Some(EARLIER_REVISION.into());
-                }
+                claim.class_revision = match drift.as_deref() {
+                    Some(keys::CLASS_DRIFT) => Some(EARLIER_REVISION.into()),
+                    _ => instance.class_revision.clone(),
+                };
             });
-            pass.report(Report::Adopted { claim: claim.id.clone(), instance });
+            pass.report(Report::Adopted { claim: claim.id.clone(), instance: instance.id });
         }
         Some(None) => {
             node.as_ref().filter(|node| node.ready)?;

@@ -40,8 +40,8 @@ const MOST_UPDATES: usize = 100;
 pub(super) struct Collected {
     /// Why the provider wants a claim's instance replaced.
     pub drift: CopyOnWrite<HashMap<ClaimId, Name>>,
-    /// For the claims that name their instance only by provider ID: that instance's ID, if the last list had it.
-    pub to_adopt: CopyOnWrite<HashMap<ClaimId, Option<Name>>>,
+    /// For the claims that name their instance only by provider ID: that instance, if the last list had it.
+    pub to_adopt: CopyOnWrite<HashMap<ClaimId, Option<Instance>>>,
     /// The IDs of the instances that Tenon did not launch, and that no claim accounts for.
     unclaimed: Vec<Name>,
     /// What the present pass has asked for proof of.
@@ -60,7 +60,7 @@ impl Collected {
 pub struct Comparison {
     /// The claims whose drift at the provider has begun, changed or ended.
     drift: Vec<(ClaimId, Option<Name>)>,
-    to_adopt: HashMap<ClaimId, Option<Name>>,
+    to_adopt: HashMap<ClaimId, Option<Instance>>,
     failed: Vec<(Arc<Claim>, Instance)>,
     /// Claims that are drained at Tenon's own pace, and whose instances the provider is about to take back.
     interrupted_drains: Vec<Arc<Claim>>,
@@ -180,7 +180,7 @@ pub(super) fn compare(inputs: Inputs, instances: &[Instance]) -> Comparison {
 }
 
 /// A whole cluster is adopted at once, and one list serves all its claims.
-fn instances_to_adopt(inputs: Inputs, instances: &[Instance]) -> HashMap<ClaimId, Option<Name>> {
+fn instances_to_adopt(inputs: Inputs, instances: &[Instance]) -> HashMap<ClaimId, Option<Instance>> {
     let claims = inputs.store.fleet.claims().filter(|claim| claim.instance_id.is_none());
     let mut claims = claims.filter_map(|claim| Some((claim, claim.status.provider_id.as_ref()?))).peekable();
     let listed = instances.iter().take_while(|_| claims.peek().is_some());
@@ -190,7 +190,7 @@ fn instances_to_adopt(inputs: Inputs, instances: &[Instance]) -> HashMap<ClaimId
         // An instance that is known only by its nodes may have none, two, or another by now.
         let by_name =
             || instances.iter().take_while(|_| inputs.config.instance_label.is_some()).find(|it| it.is_for(claim));
-        by_provider_id.get(provider_id).copied().or_else(by_name).map(|instance| instance.id.clone())
+        by_provider_id.get(provider_id).copied().or_else(by_name).cloned()
     };
     claims.map(|(claim, provider_id)| (claim.id.clone(), find(claim, provider_id))).collect()
 }

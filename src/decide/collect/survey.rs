@@ -27,7 +27,7 @@ impl Survey {
         let launched =
             inputs.store.fleet.claims().filter(|it| it.status.provider_id.is_some() && it.deleted_at.is_none());
         for claim in launched {
-            let id = claim.instance_id.as_ref().or_else(|| to_adopt.get(&claim.id)?.as_ref());
+            let id = claim.instance_id.as_ref().or_else(|| to_adopt.get(&claim.id)?.as_ref().map(|it| &it.id));
             match id.and_then(|id| by_id.get(id)) {
                 Some(instance) => survey.drift.extend(facts::drift(claim, instance).map(|why| (claim.id.clone(), why))),
                 None => survey.without_instance.push(claim.id.clone()),
