@@ -68,7 +68,7 @@ impl ControllerObject {
         if !self.spec.template.has_containers() {
             return Err(Error::new("spec.template.spec.containers", "must list at least one container"));
         }
-        self.spec.template.split().within("spec.template")?;
+        self.spec.template.check_annotations().within("spec.template")?;
         self.spec.template.shape().map(drop).within("spec.template")
     }
 

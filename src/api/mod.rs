@@ -29,6 +29,7 @@ pub mod node_edit;
 pub mod overlay;
 pub mod permissions;
 pub mod pod;
+pub mod pod_group;
 pub mod pool;
 pub mod quantity;
 pub mod replicas;

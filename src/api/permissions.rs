@@ -6,7 +6,7 @@ use k8s_openapi::api::authorization::v1::ResourceAttributes;
 /// An API group, its resources, and the verbs on each. A name after `=` narrows a resource to that object.
 type Rule = (&'static str, &'static str, &'static str);
 
-const TO_READ: [Rule; 8] = [
+const TO_READ: [Rule; 11] = [
     ("", "pods nodes namespaces persistentvolumeclaims persistentvolumes replicationcontrollers", "list watch"),
     ("", "namespaces=kube-system", "get"),
     ("apps", "daemonsets deployments replicasets statefulsets", "list watch"),
@@ -15,6 +15,9 @@ const TO_READ: [Rule; 8] = [
     ("coordination.k8s.io", "leases=karpenter-leader-election", "list watch"),
     ("karpenter.sh", "provisioners nodepools machines nodeclaims nodeoverlays", "list watch"),
     ("autoscaling.x-k8s.io", "capacitybuffers", "list watch"),
+    ("scheduling.k8s.io", "podgroups", "list watch"),
+    ("scheduling.volcano.sh", "podgroups", "list watch"),
+    ("scheduling.x-k8s.io", "podgroups", "list watch"),
 ];
 
 const TO_ACT: [Rule; 11] = [

@@ -45,7 +45,7 @@ impl Buffer {
     pub fn shape(&self, template: &Shape) -> Shape {
         let owner = Owner { kind: KIND.into(), name: self.name.clone(), uid: self.uid.clone() };
         let mut spec = Spec { owner: Some(owner), volume_claims: Vec::new(), ..template.spec().clone() };
-        spec.labels.remove(super::keys::GROUP);
+        super::PodGroup::leave(&mut spec);
         Shape::new(spec)
     }
 

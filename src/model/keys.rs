@@ -15,6 +15,7 @@ pub const INITIALIZED: &str = "karpenter.sh/initialized";
 
 /// On pods: names a group, within the namespace, that gets capacity for all its pods or for none.
 pub const GROUP: &str = "tenon.sh/group";
+pub const SCHEDULER_PLUGINS_GROUP: &str = "scheduling.x-k8s.io/pod-group";
 /// On the pods of a StatefulSet.
 pub const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
 pub const POD_INDEX: &str = "apps.kubernetes.io/pod-index";

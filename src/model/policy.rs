@@ -110,16 +110,3 @@ impl fmt::Display for WorkloadId<'_> {
         }
     }
 }
-
-/// Pods that get capacity together or not at all.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct PodGroup<'a> {
-    pub namespace: &'a Name,
-    pub name: &'a Name,
-}
-
-impl<'a> PodGroup<'a> {
-    pub fn of(shape: &'a Shape) -> Option<Self> {
-        Some(Self { namespace: &shape.namespace, name: shape.labels.get(keys::GROUP)? })
-    }
-}

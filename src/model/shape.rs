@@ -8,7 +8,7 @@ use std::str::FromStr;
 use itertools::chain;
 use serde::Serialize;
 
-use super::{Labels, Name, Requirement, Requirements, Resources, Split, Toleration};
+use super::{GroupKind, Labels, Name, Requirement, Requirements, Resources, Split, Toleration};
 
 /// A [`Spec`] with its key.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,6 +48,12 @@ pub struct Spec {
     pub needs_device_claim: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub split: Option<Split>,
+    /// The PodGroup that the pod names other than by a label.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_group: Option<(GroupKind, Name)>,
+    /// How many pods its `tenon.sh/group` has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group_size: Option<u32>,
 }
 
 /// The pod's controller.

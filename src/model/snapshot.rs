@@ -5,8 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{
-    Catalog, ClaimId, Labels, Name, OfferingId, OfferingUsage, Policy, Pool, Price, Resources, Role, Shape, ShapeKey,
-    Shortages, Taint, Volumes,
+    Catalog, ClaimId, Labels, Name, OfferingId, OfferingUsage, PodGroup, Policy, Pool, Price, Resources, Role, Shape,
+    ShapeKey, Shortages, Taint, Volumes,
 };
 
 /// Each namespace's labels.
@@ -19,6 +19,8 @@ pub struct Snapshot {
     pub hosts: Vec<Host>,
     /// Pods that need room and have none reserved. A shape appears once.
     pub pending: Vec<PodSet>,
+    /// For the gangs among the pending pods: how many of their pods must have room, less those that have succeeded.
+    pub group_minimums: BTreeMap<PodGroup, u32>,
     /// The pod that each DaemonSet runs, with the tolerations that its controller adds.
     pub daemons: Vec<Arc<Shape>>,
     pub namespaces: Arc<Namespaces>,

@@ -4,9 +4,11 @@
 //! pod although this one was there, and has passed the slots over for [`SLOT_IDLE_LIMIT`]. A scheduler that is only slow
 //! shows neither. One that gives no verdict and binds nothing is waited for [`SCHEDULER_RETRY`] longer.
 //!
-//! A node that does not work yet, or pods that are still to be evicted, excuse the slots for as long as that lasts. An
-//! undeclared taint, or a spread whose other nodes still boot, excuses them for [`SCHEDULER_RETRY`].
+//! A node that does not work yet, be it this one or another of the pods' group, or pods that are still to be evicted,
+//! excuse the slots for as long as that lasts. An undeclared taint, or a spread whose other nodes still boot, excuses
+//! them for [`SCHEDULER_RETRY`].
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -18,7 +20,7 @@ use super::node_info::NodeReservation;
 use super::rescheduling::PodsToReschedule;
 use super::{NodeInfo, Reservations, UnboundPods};
 use crate::model::timing::{RESERVATION_LIFETIME, SCHEDULER_RETRY, SLOT_IDLE_LIMIT};
-use crate::model::{HostId, PodSet, Shape, Taint};
+use crate::model::{HostId, PodGroup, PodSet, Shape, Taint};
 use crate::rules;
 
 /// How long a host counts as awaited between an evicted pod and its successor.
@@ -53,6 +55,8 @@ pub(super) struct Expiry {
     has_booting_slots: bool,
     /// The shapes of such slots that have a spread.
     booting_spreads: Vec<Arc<Shape>>,
+    /// The groups of such slots. A gang scheduler binds none of a group's pods until the last of its nodes works.
+    booting_groups: BTreeSet<PodGroup>,
 }
 
 impl Expiry {
@@ -68,6 +72,7 @@ impl Expiry {
             last_rescheduling: reservations.last_rescheduling,
             has_booting_slots: !booting.is_empty(),
             booting_spreads: with_spread.map(|shape| Arc::clone(shape)).collect(),
+            booting_groups: booting.iter().filter_map(|shape| PodGroup::of(shape)).collect(),
         }
     }
 
@@ -76,6 +81,7 @@ impl Expiry {
         let slots = || info.open_slots.iter().map(|slots| &slots.shape);
         let taint = slots().find_map(|shape| rules::untolerated(shape, &info.node.taints)).cloned();
         let awaits_evictions = slots().any(|shape| self.to_reschedule.all.count(shape.key) > 0);
+        let awaits_group = slots().filter_map(|shape| PodGroup::of(shape)).any(|it| self.booting_groups.contains(&it));
         // Matching selectors takes long, so that is done only as the excuse runs out.
         let is_due = info.reservation.as_ref().is_some_and(|it| self.age(it.excused_at) > SLOT_IDLE_LIMIT / 2);
         let is_counted = |shape: &Shape| self.booting_spreads.iter().any(|it| spreads_over(it, shape).next().is_some());
@@ -83,12 +89,12 @@ impl Expiry {
             && slots().any(|shape| !shape.topology_keys().is_empty() || is_due && is_counted(shape));
 
         let reservation = info.reservation.as_mut()?;
-        if !info.node.working || awaits_evictions {
+        if !info.node.working || awaits_evictions || awaits_group {
             (reservation.usable_since, reservation.excused_at) = (self.now, self.now);
         } else if (taint.is_some() || awaits_other_nodes) && self.age(reservation.usable_since) < SCHEDULER_RETRY {
             reservation.excused_at = self.now;
         }
-        if !info.node.working {
+        if !info.node.working || awaits_group {
             reservation.booted_at = Some(self.now);
         }
         // A slow drain is not the scheduler's fault, and its pods would only get the same room again.

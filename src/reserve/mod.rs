@@ -16,6 +16,8 @@ pub mod rescheduling;
 mod reservations;
 mod successors;
 mod summary;
+#[cfg(test)]
+mod tests;
 mod unbound;
 
 pub use self::assumed::{AssumedPod, AssumedPods};

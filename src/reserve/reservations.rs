@@ -1,6 +1,6 @@
 //! Keeps the nodes' room and the unbound pods in step, one change at a time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -11,7 +11,7 @@ use super::expiry::Expiry;
 use super::node_info::NodeReservation;
 use super::rescheduling::PodsToReschedule;
 use super::{AssumedPod, AssumedPods, ExpectedNode, NodeInfo, NodeKey, Nodes, Notice, PodCounts, UnboundPods};
-use crate::model::{CopyOnWrite, HostId, Name, Pod, PodSet, ReservedPods, Scheduling, ShapeKey};
+use crate::model::{CopyOnWrite, HostId, Name, Pod, PodGroup, PodSet, ReservedPods, Scheduling, ShapeKey};
 
 #[derive(Clone, Debug, Default)]
 pub struct Reservations {
@@ -56,8 +56,17 @@ impl Reservations {
     /// It is exact only after [`Self::match_slots_to_pods`].
     pub fn pending(&self) -> Vec<PodSet> {
         let mut in_need = self.to_reschedule.in_need.clone();
-        for (shape, ..) in self.unbound.by_shape() {
-            in_need.add(shape, self.unschedulable(shape.key).count() as u32);
+        let shapes = || self.unbound.by_shape().map(|(shape, ..)| (shape, PodGroup::of(shape)));
+        let is_refused = |key| self.unschedulable(key).next().is_some();
+        let refused: BTreeSet<_> =
+            shapes().filter_map(|(shape, group)| group.filter(|_| is_refused(shape.key))).collect();
+        for (shape, group) in shapes() {
+            // A gang scheduler leaves unbound the pods that fit, whose room would otherwise be planned for the others.
+            let count = match group.is_some_and(|group| refused.contains(&group)) {
+                true => self.unassumed(shape.key),
+                false => self.unschedulable(shape.key).count() as u32,
+            };
+            in_need.add(shape, count);
         }
         let mut open = BTreeMap::<ShapeKey, u32>::new();
         for slots in self.nodes.reserved().flat_map(|(_, info)| info.open_slots.iter()) {

@@ -54,6 +54,7 @@ impl Store {
             Event::Deployment(key, wanted) => note(self.workloads.set_deployment(&key, Some(wanted)), Change::Guards),
             Event::PodOwner(uid, owner) => note(self.workloads.set_pod_owner(&uid, Some(owner)), Change::Guards),
             Event::PodBudget(key, budget) => note(self.workloads.set_budget(&key, Some(budget)), Change::Guards),
+            Event::PodGroup(key, kind, minimum) => note(self.pod_groups.set(kind, &key, Some(minimum)), Change::Supply),
             Event::Namespace(name, labels) => {
                 if self.namespaces.get(&name) != Some(&labels) {
                     Arc::make_mut(&mut self.namespaces).insert(name, labels);
@@ -100,6 +101,7 @@ impl Store {
                 note(self.workloads.set_pod_owner(key, None), Change::Guards);
             }
             Kind::PodBudget => note(self.workloads.set_budget(key, None), Change::Guards),
+            Kind::PodGroup(kind) => note(self.pod_groups.set(kind, key, None), Change::Supply),
             Kind::Namespace => drop(Arc::make_mut(&mut self.namespaces).remove(key)),
             Kind::VolumeClaim => note(self.storage.claims.put(key, None), Change::Supply),
             Kind::Volume => note(self.storage.volumes.put(key, None), Change::Supply),

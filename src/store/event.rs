@@ -12,7 +12,8 @@ use crate::api::node::NodeObject;
 use crate::api::volume::{ClaimSummary, ClassSummary, VolumeSummary};
 use crate::api::{self, lease};
 use crate::model::{
-    Catalog, Claim, ClaimId, Generation, HostId, Labels, Name, Node, Pod, PodBudget, PoolId, Replicas, Settings, Shape,
+    Catalog, Claim, ClaimId, Generation, GroupKind, HostId, Labels, Name, Node, Pod, PodBudget, PoolId, Replicas,
+    Settings, Shape,
 };
 
 /// A kind of object that Tenon watches.
@@ -30,6 +31,7 @@ pub enum Kind {
     StatefulSet,
     ReplicationController,
     PodBudget,
+    PodGroup(GroupKind),
     Namespace,
     VolumeClaim,
     Volume,
@@ -52,6 +54,11 @@ impl Kind {
         matches!(self, Self::KarpenterLease | Self::SchedulerLease | Self::SteeringLease)
     }
 
+    /// Whether Tenon goes on without this kind if its role may not list it.
+    pub fn is_optional(self) -> bool {
+        self.is_pod_owner() || matches!(self, Self::PodGroup(_))
+    }
+
     /// Whether this is a controller that owns its pods directly, and says how many it wants.
     pub fn is_pod_owner(self) -> bool {
         matches!(self, Self::ReplicaSet | Self::StatefulSet | Self::ReplicationController)
@@ -64,6 +71,10 @@ impl fmt::Display for Kind {
         f.write_str(match *self {
             Self::Claim(generation) => return f.write_str(&api::claim::resource(generation).plural),
             Self::Pool(generation) => return f.write_str(&api::pool::resource(generation).plural),
+            Self::PodGroup(kind) => {
+                let mut resources = api::pod_group::resources().filter(|it| it.0 == kind);
+                return resources.try_for_each(|(_, it)| write!(f, "{}.{}", it.plural, it.group));
+            }
             Self::Pod => "pods",
             Self::Node => "nodes",
             Self::Overlay => "nodeoverlays",
@@ -144,6 +155,8 @@ pub enum Event {
     Deployment(Name, Replicas),
     PodOwner(Name, PodOwner),
     PodBudget(Name, PodBudget),
+    /// A PodGroup's minimum.
+    PodGroup(Name, GroupKind, u32),
     Namespace(Name, Labels),
     VolumeClaim(Name, ClaimSummary),
     Volume(Name, VolumeSummary),

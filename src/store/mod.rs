@@ -11,6 +11,7 @@ mod fleet;
 mod karpenter_leases;
 mod learned;
 mod lost_pods;
+mod pod_groups;
 mod pods;
 mod pools;
 mod storage;
@@ -33,6 +34,7 @@ pub use self::event::{Change, Event, Kind, Seen, WatchState};
 pub use self::fleet::Fleet;
 pub use self::karpenter_leases::{KarpenterLease, KarpenterLeases};
 pub use self::lost_pods::LostPods;
+pub use self::pod_groups::PodGroups;
 pub use self::pods::Pods;
 pub use self::pools::{InvalidPool, Pools, StoredPool};
 pub use self::storage::{Attachment, ClassVolumes, Storage, namespaced};
@@ -57,6 +59,7 @@ pub struct Store {
     pub pools: Pools,
     pub catalogs: Catalogs,
     pub workloads: Workloads,
+    pub pod_groups: PodGroups,
     pub storage: Storage,
     pub totals: PoolTotals,
     pub unready: UnreadyNodes,
@@ -186,6 +189,7 @@ impl Store {
             Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet | Kind::ReplicationController | Kind::PodBudget => {
                 self.workloads.keys(kind)
             }
+            Kind::PodGroup(kind) => self.pod_groups.keys(kind),
             Kind::Namespace => self.namespaces.keys().cloned().collect(),
             Kind::VolumeClaim => of(&self.storage.claims),
             Kind::Volume => of(&self.storage.volumes),

@@ -98,7 +98,7 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Wat
 
     /// Without the controllers that own pods, a drain counts against the pods that it has seen.
     fn does_without(&self, code: u16) -> bool {
-        code == 404 || code == 403 && self.kind.is_pod_owner() && self.refusals >= REFUSALS_BEFORE_WARNING
+        code == 404 || code == 403 && self.kind.is_optional() && self.refusals >= REFUSALS_BEFORE_WARNING
     }
 
     /// One outage breaks every watch, so only the first to notice speaks. Each names a right that it lacks.

@@ -57,6 +57,11 @@ pub fn watch_all(
         event(Event::Overlay(name, Box::new(StoredOverlay { overlay: api::overlay::read(it), status: status(it) })))
     });
     watches.add(Kind::Buffer, custom(api::buffer::resource()), |uid, it| Ok(read_buffer(uid, it)));
+    for (kind, resource) in api::pod_group::resources() {
+        watches.add(Kind::PodGroup(kind), custom(resource), move |key, it| {
+            Ok(api::pod_group::minimum(kind, it).map(|minimum| Event::PodGroup(key, kind, minimum)))
+        });
+    }
     for &generation in api::GENERATIONS {
         let (serves, serves_too, defaults) = (serves.clone(), serves.clone(), defaults.clone());
         watches.add(Kind::Pool(generation), custom(api::pool::resource(generation)), move |_, it| {

@@ -113,6 +113,46 @@ async fn a_groups_nodes_are_released_when_the_rest_cannot_be_had() {
 }
 
 #[tokio::test]
+async fn gangs_of_tenon_volcano_and_scheduler_plugins_get_nodes_only_when_they_are_whole() {
+    let mut world = World::without_tenon(Options::default()).await;
+    for (group, version) in [("scheduling.volcano.sh", "v1beta1"), ("scheduling.x-k8s.io", "v1alpha1")] {
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let name = format!("podgroups.{group}");
+        let crd = object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &name).spec(json!({
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"plural": "podgroups", "kind": "PodGroup"},
+            "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
+        }));
+        let approval = json!({"metadata": {"annotations": {"api-approved.kubernetes.io": "unapproved"}}});
+        world.apply([crd.with(approval)]).await;
+        world.kubectl(&["wait", "--for=condition=Established", &format!("crd/{name}")]).await;
+        world.apply([object(&format!("{group}/{version}"), "PodGroup", "train").spec(json!({"minMember": 2}))]).await;
+    }
+    world.start_tenon().await;
+    let gangs = [
+        ("tenon", json!({"labels": {"tenon.sh/group": "train"}, "annotations": {"tenon.sh/group-size": "2"}})),
+        ("volcano", json!({"annotations": {"scheduling.k8s.io/group-name": "train"}})),
+        ("plugins", json!({"labels": {"scheduling.x-k8s.io/pod-group": "train"}})),
+    ];
+    let members = |number: u32| {
+        gangs.clone().map(|(name, metadata)| pod(&format!("{name}-{number}"), "1").with(json!({"metadata": metadata})))
+    };
+    world.apply([provisioner("default")]).await;
+    world.apply(members(0)).await;
+    for (name, _) in &gangs {
+        world.event(name, "group train waits for 1 more pod(s)").await;
+    }
+    world.assert_launches(0).await;
+
+    world.apply(members(1)).await;
+    for (name, _) in &gangs {
+        world.host_of(&format!("{name}-0")).await;
+        world.host_of(&format!("{name}-1")).await;
+    }
+}
+
+#[tokio::test]
 async fn what_a_new_leader_cannot_read_does_not_keep_it_from_launching() {
     let mut world = World::without_tenon(Options::default()).await;
     let mut role = world.object_that("roles", "tenon", "exists", |_| true).await;

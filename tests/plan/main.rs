@@ -7,6 +7,7 @@ mod blast_radius;
 mod cluster;
 mod cost;
 mod generated;
+mod groups;
 mod nodes;
 mod pods;
 mod pools;

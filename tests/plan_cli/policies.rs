@@ -115,6 +115,17 @@ fn a_split_keeps_its_share_of_pods_off_spot() {
 }
 
 #[test]
+fn a_group_with_a_size_is_priced_only_when_it_is_whole() {
+    let group = |size: &str| {
+        let metadata = format!("labels: {{tenon.sh/group: a}}, annotations: {{tenon.sh/group-size: '{size}'}}");
+        plan(&[&node_pool("any", "", ""), &marked("train", 3, &metadata)])
+    };
+    assert!(group("5").first_reason().contains("waits for 2 more pod(s)"));
+    assert_eq!(group("3").pods_on("nodes").len(), 3);
+    group("many").refuses("tenon.sh/group-size");
+}
+
+#[test]
 fn a_group_that_cannot_be_had_whole_leaves_its_room_to_one_that_can() {
     let group = |name: &str, replicas| marked(name, replicas, &format!("labels: {{tenon.sh/group: {name}}}"));
     let pool = node_pool("small", "", "limits: {cpu: 8}");

@@ -48,6 +48,10 @@ rules:
   - apiGroups: [autoscaling.x-k8s.io]
     resources: [capacitybuffers]
     verbs: [list, watch]
+  # A gang gets nodes only for its minimum or more.
+  - apiGroups: [scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
   {{- if $acts }}
   - apiGroups: [""]
     resources: [nodes]

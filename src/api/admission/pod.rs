@@ -53,7 +53,7 @@ pub fn admit(
         return Ok(());
     }
 
-    pod.split()?;
+    pod.check_annotations()?;
     let namespace_labels = cluster.namespace_labels(&shape.namespace).unwrap_or_default();
     if shape.scheduler == DEFAULT_SCHEDULER
         && wants_second_scheduler(&namespace_labels)

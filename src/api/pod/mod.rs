@@ -1,6 +1,7 @@
 //! Pods, read only as far as scheduling and eviction need.
 
 pub mod creation;
+mod group;
 mod placement;
 mod requests;
 mod shape;
@@ -69,7 +70,7 @@ pub struct PodSpec {
     scheduling_gates: Option<Vec<IgnoredAny>>,
     /// Names the pod's gang. Kubernetes 1.35 calls it `workloadRef`.
     #[serde(alias = "workloadRef")]
-    scheduling_group: Option<IgnoredAny>,
+    scheduling_group: Option<group::SchedulingGroup>,
     termination_grace_period_seconds: Option<i64>,
 }
 
@@ -173,6 +174,12 @@ impl PodObject {
     /// The same for a pod at admission, in the scheduler's hands and on its node, unless it is edited or resized.
     pub fn shape(&self) -> Result<Shape, Error> {
         self.to_spec().map(Shape::new)
+    }
+
+    /// Refuses a bad value of one of Tenon's annotations, which [`Self::shape`] passes over.
+    pub fn check_annotations(&self) -> Result<(), Error> {
+        self.split()?;
+        self.group_size().map(drop)
     }
 
     fn phase(&self) -> Phase {

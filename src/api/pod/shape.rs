@@ -15,14 +15,6 @@ const MIRROR: &str = "kubernetes.io/config.mirror";
 const LATE_LABELS: [&str; 4] = [keys::PROVISIONER_NAME, keys::NODE_POOL, keys::ZONE, keys::REGION];
 /// Labels by which controllers tell their pods apart.
 const PER_POD_LABELS: [&str; 3] = [keys::POD_NAME, keys::POD_INDEX, "batch.kubernetes.io/job-completion-index"];
-/// The labels and annotations by which scheduler-plugins, Volcano and Koordinator know the pods of a gang.
-const GANG_KEYS: [&str; 5] = [
-    keys::GROUP,
-    "scheduling.x-k8s.io/pod-group",
-    "pod-group.scheduling.sigs.k8s.io",
-    "scheduling.k8s.io/group-name",
-    "gang.scheduling.koordinator.sh/name",
-];
 /// The longest name in Kubernetes is a label's key.
 const MAX_NAME_BYTES: usize = 317;
 
@@ -44,6 +36,8 @@ impl PodObject {
             needs_device_claim: self.spec.resource_claims.as_ref().is_some_and(|claims| !claims.is_empty()),
             // Admission refuses a bad value. A pod that got past it must still be counted.
             split: self.split().unwrap_or_default(),
+            group_size: self.group_size().unwrap_or_default(),
+            pod_group: self.pod_group(),
             ..Spec::default()
         };
         self.spec.add_placement(&mut spec).within("spec")?;
@@ -61,10 +55,8 @@ impl PodObject {
     }
 
     pub(super) fn needs_scheduler(&self, shape: &Spec) -> bool {
-        let has_key = |key: &&str| shape.labels.contains_key(*key) || meta::annotation(&self.metadata, key).is_some();
         shape.needs_device_claim
-            || self.spec.scheduling_group.is_some()
-            || GANG_KEYS.iter().any(has_key)
+            || self.may_be_in_gang(shape)
             || self.spec.volumes.iter().flatten().any(|volume| volume.inline_disk.is_some())
             || self.status.extended_resource_claim_status.is_some()
             || selects_by_other_labels(shape)

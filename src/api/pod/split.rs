@@ -5,7 +5,7 @@ use crate::api::{Error, keys, meta};
 use crate::model::Split;
 
 impl PodObject {
-    pub fn split(&self) -> Result<Option<Split>, Error> {
+    pub(super) fn split(&self) -> Result<Option<Split>, Error> {
         let Some(text) = meta::annotation(&self.metadata, keys::MIN_ON_DEMAND) else { return Ok(None) };
         let split = match text.trim().strip_suffix('%') {
             Some(percent) => percent.parse().ok().filter(|percent| *percent <= 100).map(Split::Percent),

@@ -282,7 +282,7 @@ impl Inventory {
         }
         let pod = manifest.to_model()?;
         if pod.uid.is_empty() {
-            manifest.split()?;
+            manifest.check_annotations()?;
         }
         let entry = match pod.uid.is_empty() {
             true => PodEntry::Manifest(object.to_string().into()),

@@ -11,6 +11,7 @@ mod demand;
 pub(super) mod headroom;
 pub(super) mod local_volumes;
 pub(super) mod pending_pods;
+mod pod_groups;
 pub mod snapshot;
 pub(super) mod static_nodes;
 pub mod what_if;
@@ -185,7 +186,7 @@ fn finish(pass: &mut Pass, demand: &Demand, entered: &Entered) -> Flow {
     }
     match demand {
         Demand::PendingPods => {
-            pending_pods::give_back_nodes_of_failed_groups(pass, &entered.unplaced);
+            pod_groups::give_back_nodes_of_failed_groups(pass, &entered.unplaced);
             pass.wake(Task::PendingPods);
         }
         Demand::Move { .. } => pass.wake(Task::Search),

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Demand, snapshot};
 use crate::decide::{Batching, Flow, Pass, PlanSummary, Report, Requeue, Task};
-use crate::model::{CopyOnWrite, HostId, Name, Plan, PodGroup, PodSet, Role, Unplaced};
+use crate::model::{CopyOnWrite, Name, Plan, PodGroup, PodSet, Unplaced};
 
 /// Slots also close in ways that wake no task.
 pub(super) const CHECK_EVERY: SignedDuration = SignedDuration::from_millis(500);
@@ -161,25 +161,6 @@ pub(super) fn note_plan(
     })));
     // The pods may have taken the room of headroom.
     pass.wake(Task::Headroom);
-}
-
-/// Removes the booting nodes that were launched for a group of pods, once the rest of the group turns out not to fit.
-/// A node stays if a pod runs on it, or if pods of no such group count on it.
-pub(super) fn give_back_nodes_of_failed_groups(pass: &mut Pass, unplaced: &[Unplaced]) {
-    let failed: BTreeSet<_> = unplaced.iter().filter_map(|it| PodGroup::of(&it.pods.shape)).collect();
-    let unsettled = pass.store.totals.unsettled().take_while(|_| !failed.is_empty());
-    for claim in unsettled.filter(|it| it.is_stored() && it.deleted_at.is_none() && !it.status.initialized.is_done()) {
-        let Some(info) = pass.reservations.nodes.get(&HostId::Claim(claim.id.clone())) else { continue };
-        let is_workload = |pods: &&PodSet| pods.shape.role == Role::Workload;
-        let mut awaited = info.present_and_awaited().chain(info.headroom.iter()).filter(is_workload).peekable();
-        if pass.store.pools.of(claim).is_some_and(|pool| pool.replicas.is_none())
-            && !info.bound.staying.iter().any(|pods| is_workload(&pods))
-            && awaited.peek().is_some()
-            && awaited.all(|pods| PodGroup::of(&pods.shape).is_some_and(|group| failed.contains(&group)))
-        {
-            pass.independently(|pass| pass.remove(claim, "the rest of its pods' group cannot get a node"));
-        }
-    }
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use itertools::{Itertools, chain};
 
-use super::{costs, local_volumes};
+use super::{costs, local_volumes, pod_groups};
 use crate::decide::disruption::evictions::Workloads;
 use crate::decide::{Inputs, Steering, binding};
 use crate::model::{
@@ -41,6 +41,7 @@ pub fn snapshot_for(inputs: Inputs, pending: Vec<PodSet>) -> Snapshot {
         policy: config.policy.clone(),
         most_useful_cost: None,
         usage: total_usage(inputs),
+        group_minimums: pod_groups::minimums(store, &pending),
         hosts,
         pending,
     };

@@ -119,6 +119,7 @@ impl CandidatePod {
     pub fn objection(&self, cause: Cause) -> Option<String> {
         let why = match (&self.budget_objection, self.exit) {
             _ if !self.pod.is_live_workload() => return None,
+            _ if self.is_in_gang && cause == Cause::Underutilized => "belongs to a gang, which is never moved in part",
             (Some(objection), _) => objection,
             (None, Exit::Blocked(shortfall)) => &shortfall.to_string(),
             (None, Exit::Downtime) if cause == Cause::Underutilized && !self.allows_downtime => WOULD_GO_DOWN,

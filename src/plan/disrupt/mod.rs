@@ -88,6 +88,8 @@ pub struct CandidatePod {
     pub is_budget_lasting: bool,
     /// Whether the pod's owner lets consolidation evict it even if it is a single replica.
     pub allows_downtime: bool,
+    /// Whether the pod belongs to a group that needs a minimum of pods to be of use.
+    pub is_in_gang: bool,
     /// How many of its workload's ready pods may go before any successor has started.
     pub spare: u32,
     /// The name of its PodDisruptionBudget, and how many evictions that allows at present.

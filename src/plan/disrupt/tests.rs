@@ -44,6 +44,7 @@ fn fleet(types: Vec<InstanceType>, nodes: &Nodes) -> DisruptionInput {
                 budget_objection: None,
                 is_budget_lasting: false,
                 allows_downtime: false,
+                is_in_gang: false,
                 spare: 1,
                 budget: None,
             }
@@ -261,7 +262,7 @@ fn each_guard_keeps_the_node_and_is_named() {
         input
     }
     type Guard = fn(&mut DisruptionInput);
-    let cases: [(&str, Guard); 16] = [
+    let cases: [(&str, Guard); 17] = [
         ("node is annotated karpenter.sh/do-not-disrupt", |it| {
             Arc::make_mut(&mut it.candidates[0].node).protected_by = Some("karpenter.sh/do-not-disrupt")
         }),
@@ -281,6 +282,7 @@ fn each_guard_keeps_the_node_and_is_named() {
             it.candidates[0].pods[0].exit = Exit::Blocked(Shortfall::TooFewReady { ready: 1, wanted: 2 })
         }),
         ("single replica", |it| it.candidates[0].pods[0].exit = Exit::Downtime),
+        ("belongs to a gang", |it| it.candidates[0].pods[0].is_in_gang = true),
         ("runs once", |it| first_pod(it).eviction.runs_once = true),
         ("annotated cluster-autoscaler.kubernetes.io/safe-to-evict", |it| {
             first_pod(it).eviction.safe_to_evict = Some(false)
