@@ -12,8 +12,9 @@ pub const RETIRING: &str = "tenon.sh/retiring";
 /// On pods: when Tenon last asked the scheduler to try again. The change itself is the request.
 pub const WOKEN: &str = "tenon.sh/woken";
 /// On pods: how many of the workload's pods must not be on spot nodes, as a count or a percentage.
-pub const GROUP_SIZE: &str = "tenon.sh/group-size";
 pub const MIN_ON_DEMAND: &str = "tenon.sh/min-on-demand";
+/// On pods: how many pods their group needs.
+pub const GROUP_SIZE: &str = "tenon.sh/group-size";
 /// On claims: how many pods of each shape the node is to hold.
 pub const RESERVATIONS: &str = "tenon.sh/reservations";
 /// On claims, until launch: the offerings that the plan allows, best first.

@@ -1,7 +1,7 @@
 //! What makes one fleet better than another. Packing, filling existing nodes, consolidation, the extender's scores and
 //! the reports all ask the [`Objective`], so that none of them undoes what another has done.
 
-use super::{GroupKind, PodGroup, Price, Role, Shape};
+use super::{Price, Role, Shape, keys};
 
 /// With this exponent, two nodes weigh half a percent more than one node at the price of both.
 const FEWER_NODES_EXPONENT: f64 = 0.992;
@@ -93,7 +93,7 @@ impl BlastRadius {
     pub fn applies_to(shape: &Shape) -> bool {
         shape.role == Role::Workload
             && shape.owner.as_ref().is_none_or(|owner| owner.kind != "Job")
-            && PodGroup::of(shape).is_none_or(|group| group.kind != GroupKind::Tenon)
+            && !shape.labels.contains_key(keys::GROUP)
             && !shape.is_headroom()
     }
 }

@@ -1,6 +1,8 @@
 //! What the planner decides.
 
-use super::{HostId, Labels, OfferingId, PodSet, PoolId, Price, Resources};
+use std::collections::BTreeSet;
+
+use super::{HostId, Labels, OfferingId, PodGroup, PodSet, PoolId, Price, Resources};
 
 /// Every pending pod is in exactly one of the three lists.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -8,6 +10,8 @@ pub struct Plan {
     pub launches: Vec<Launch>,
     pub placements: Vec<Placement>,
     pub unplaced: Vec<Unplaced>,
+    /// The groups that cannot do without some of the unplaced pods.
+    pub failed_groups: BTreeSet<PodGroup>,
 }
 
 impl Plan {

@@ -21,13 +21,19 @@ pub struct PodGroup {
 }
 
 impl PodGroup {
-    /// Tenon's own label comes first, if a pod is in several groups.
+    /// The group as which such pods are planned. Tenon's own label comes first, if they are in several.
     pub fn of(spec: &Spec) -> Option<Self> {
+        Self::all_of(spec).next()
+    }
+
+    pub fn all_of(spec: &Spec) -> impl Iterator<Item = Self> {
         let labelled = |kind, key: &str| Some((kind, spec.labels.get(key)?.clone()));
-        let (kind, name) = labelled(GroupKind::Tenon, keys::GROUP)
-            .or_else(|| spec.pod_group.clone())
-            .or_else(|| labelled(GroupKind::SchedulerPlugins, keys::SCHEDULER_PLUGINS_GROUP))?;
-        Some(Self { kind, namespace: spec.namespace.clone(), name })
+        let all = [
+            labelled(GroupKind::Tenon, keys::GROUP),
+            spec.pod_group.clone(),
+            labelled(GroupKind::SchedulerPlugins, keys::SCHEDULER_PLUGINS_GROUP),
+        ];
+        all.into_iter().flatten().map(|(kind, name)| Self { kind, namespace: spec.namespace.clone(), name })
     }
 
     /// Takes such pods out of every group.
@@ -35,11 +41,5 @@ impl PodGroup {
         spec.labels.remove(keys::GROUP);
         spec.labels.remove(keys::SCHEDULER_PLUGINS_GROUP);
         (spec.pod_group, spec.group_size) = (None, None);
-    }
-
-    /// Whether the group is of no use if only `with_room` of its pods have room, and some have none. Without a minimum,
-    /// Tenon's own groups need every pod, and the others none, since Volcano puts any pod into a group.
-    pub fn falls_short(&self, minimum: Option<u32>, with_room: u32) -> bool {
-        minimum.map_or(self.kind == GroupKind::Tenon, |minimum| with_room < minimum)
     }
 }

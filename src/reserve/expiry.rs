@@ -81,7 +81,8 @@ impl Expiry {
         let slots = || info.open_slots.iter().map(|slots| &slots.shape);
         let taint = slots().find_map(|shape| rules::untolerated(shape, &info.node.taints)).cloned();
         let awaits_evictions = slots().any(|shape| self.to_reschedule.all.count(shape.key) > 0);
-        let awaits_group = slots().filter_map(|shape| PodGroup::of(shape)).any(|it| self.booting_groups.contains(&it));
+        let is_booting = |shape: &Shape| PodGroup::of(shape).is_some_and(|it| self.booting_groups.contains(&it));
+        let awaits_group = info.node.working && slots().any(|shape| is_booting(shape));
         // Matching selectors takes long, so that is done only as the excuse runs out.
         let is_due = info.reservation.as_ref().is_some_and(|it| self.age(it.excused_at) > SLOT_IDLE_LIMIT / 2);
         let is_counted = |shape: &Shape| self.booting_spreads.iter().any(|it| spreads_over(it, shape).next().is_some());
@@ -97,8 +98,8 @@ impl Expiry {
         if !info.node.working || awaits_group {
             reservation.booted_at = Some(self.now);
         }
-        // A slow drain is not the scheduler's fault, and its pods would only get the same room again.
-        if awaits_evictions && self.age(reservation.since) > RESERVATION_LIFETIME / 2 {
+        // A slow drain or a group's late node is not the scheduler's fault, and the pods would only get the same room again.
+        if (awaits_evictions || awaits_group) && self.age(reservation.since) > RESERVATION_LIFETIME / 2 {
             reservation.since = self.now;
             return Some(Notice::Changed(id.clone()));
         }

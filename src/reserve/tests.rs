@@ -40,7 +40,7 @@ fn a_groups_early_node_keeps_its_slots_while_another_boots() {
             reservations.set_node(&id, Some(node));
             reservations.reserve(&id, &[PodSet::one(&worker)], START);
         }
-        let mut notices = (0..600).flat_map(|second| reservations.sweep(START + SignedDuration::from_secs(second)));
+        let mut notices = (0..1800).flat_map(|second| reservations.sweep(START + SignedDuration::from_secs(second)));
         assert_eq!(notices.any(|notice| matches!(notice, Notice::Expired(..))), has_expired, "{group:?}");
     }
 }

@@ -12,10 +12,15 @@ pub struct PodGroups(ShardedMap<(GroupKind, Name), u32>);
 impl PodGroups {
     /// How many pods the gang of such a pod needs. `None` if the pod is in no gang.
     pub fn minimum(&self, shape: &Shape) -> Option<u32> {
-        match PodGroup::of(shape)? {
-            PodGroup { kind: GroupKind::Tenon, .. } => shape.group_size,
-            PodGroup { kind, namespace, name } => self.0.get(&(kind, namespaced(&namespace, &name))).copied(),
-        }
+        PodGroup::all_of(shape).find_map(|PodGroup { kind, namespace, name }| match kind {
+            GroupKind::Tenon => shape.group_size,
+            _ => self.0.get(&(kind, namespaced(&namespace, &name))).copied(),
+        })
+    }
+
+    /// Whether such a pod is of use only together with others.
+    pub fn is_in_gang(&self, shape: &Shape) -> bool {
+        self.minimum(shape).is_some_and(|minimum| minimum > 1)
     }
 
     /// Returns whether anything has changed.

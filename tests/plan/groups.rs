@@ -37,6 +37,7 @@ fn a_gang_gets_nodes_only_if_its_minimum_exists_and_fits() {
             (launches, pending - launches),
             "{case}"
         );
+        assert_eq!(!outcome.0.failed_groups.is_empty(), reason.contains("or none"), "{case}");
         assert!(reason.is_empty() || outcome.reason().contains(reason), "{case}: {}", outcome.reason());
     }
 }

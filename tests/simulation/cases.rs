@@ -180,6 +180,34 @@ fn a_pool_whose_nodes_bring_no_local_disk_is_tried_ever_more_rarely() {
 }
 
 #[test]
+fn a_gang_keeps_the_node_that_is_to_show_whether_its_pool_has_local_disks() {
+    let member =
+        |name| App { volume: Some(Volume::Local), group_size: Some(2), ..app(name, Controller::StatefulSet, 1, 7000) };
+    let mut day = day(CALM, vec![member("first"), member("second")], &[]);
+    let (world, tally) = day.until(mins(4));
+    assert_eq!((fleet(world).len(), tally.launches), (1, 1));
+}
+
+#[test]
+fn a_gang_is_bought_for_only_when_it_is_whole() {
+    let gang = App { group_size: Some(4), ..app("gang", Controller::Deployment, 3, 2000) };
+    let mut day = day(CALM, vec![gang], &[(5, Event::Scale { app: 0, replicas: 4 })]);
+    assert_eq!(day.until(mins(4)).1.launches, 0);
+    assert_eq!(serving(day.until(mins(10)).0, 0), 4);
+}
+
+#[test]
+fn a_gang_is_not_consolidated_where_other_pods_are() {
+    for group_size in [None, Some(2)] {
+        let small = App { group_size, ..app("small", Controller::Deployment, 2, 2000) };
+        let apps = vec![small, app("large", Controller::Deployment, 2, 5000)];
+        let mut day = day(CALM, apps, &[(10, Event::Scale { app: 1, replicas: 0 })]);
+        let (world, tally) = day.until(mins(60));
+        assert_eq!((serving(world, 0), tally.moves > 0), (2, group_size.is_none()));
+    }
+}
+
+#[test]
 fn a_driver_that_attaches_fewer_volumes_than_listed_costs_no_node_and_no_eviction() {
     let cache = App { volume: Some(Volume::Ephemeral), ..app("cache", Controller::Deployment, 3, 2000) };
     let mut day = day(Setup { attach_limit: 2, ..CALM }, vec![cache], &[]);

@@ -91,7 +91,7 @@ impl<'a> Workloads<'a> {
             budget_objection: budget_objection(pod, exit, &budgets),
             is_budget_lasting: !may_pass(&budgets),
             allows_downtime: allows_downtime(pod, &budgets),
-            is_in_gang: self.inputs.store.pod_groups.minimum(&pod.shape).is_some_and(|minimum| minimum > 1),
+            is_in_gang: self.inputs.store.pod_groups.is_in_gang(&pod.shape),
             pod: pod.clone(),
             exit,
         }

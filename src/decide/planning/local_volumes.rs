@@ -83,18 +83,24 @@ pub fn lacking_on<'a>(store: &'a Store, host: &HostId, shapes: impl Iterator<Ite
     shapes.flat_map(|shape| store.storage.local_classes(shape)).unique().filter(lacks).cloned().collect()
 }
 
+/// Whether such pods wait to see if a new node brings a volume of a class that they need.
+pub(super) fn awaits_trial(inputs @ Inputs { store, .. }: Inputs, shape: &Shape) -> bool {
+    let is_awaited = |pool, class| is_on_trial(inputs, pool, class) && !is_known_to_serve(inputs, pool, class);
+    store.storage.local_classes(shape).any(|class| store.pools.valid().any(|pool| is_awaited(&pool.id, class)))
+}
+
 fn why_paused(inputs: Inputs, pool: &PoolId, class: &Name, is_known_to_serve: bool) -> Option<&'static str> {
-    let Inputs { store, reservations, memory, now, .. } = inputs;
-    let is_on_trial = || {
-        let hosts = store.fleet.claims_of(pool).filter_map(|it| reservations.nodes.get(&HostId::Claim(it.id.clone())));
-        let mut slots = hosts.flat_map(|info| info.open_slots.iter());
-        slots.any(|slots| store.storage.local_classes(&slots.shape).contains(class))
-    };
-    if memory.backoff.without_volumes.is_paused(&(pool.clone(), class.clone()), now) {
+    if inputs.memory.backoff.without_volumes.is_paused(&(pool.clone(), class.clone()), inputs.now) {
         Some("backs off, since its last node brought no")
     } else {
-        (!is_known_to_serve && is_on_trial()).then_some("waits to see whether its new node brings a")
+        (!is_known_to_serve && is_on_trial(inputs, pool, class)).then_some("waits to see whether its new node brings a")
     }
+}
+
+fn is_on_trial(Inputs { store, reservations, .. }: Inputs, pool: &PoolId, class: &Name) -> bool {
+    let hosts = store.fleet.claims_of(pool).filter_map(|it| reservations.nodes.get(&HostId::Claim(it.id.clone())));
+    let mut slots = hosts.flat_map(|info| info.open_slots.iter());
+    slots.any(|slots| store.storage.local_classes(&slots.shape).contains(class))
 }
 
 fn is_known_to_serve(inputs @ Inputs { store, .. }: Inputs, pool: &PoolId, class: &Name) -> bool {

@@ -16,7 +16,7 @@ pub mod snapshot;
 pub(super) mod static_nodes;
 pub mod what_if;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -27,7 +27,7 @@ pub use self::demand::{Demand, Planned};
 use super::backoff::Mishap;
 use super::computation::Work;
 use super::{Answer, Computed, Failure, Flow, Pass, Report, Requeue, Stop, Subject, Task, Update, Write};
-use crate::model::{ClaimId, CopyOnWrite, Plan, Unplaced};
+use crate::model::{ClaimId, CopyOnWrite, Plan, PodGroup, Unplaced};
 use crate::store::Event;
 
 #[derive(Clone, Debug, Default)]
@@ -53,7 +53,7 @@ enum Step {
 #[derive(Debug, Default)]
 struct Entered {
     claims: Vec<ClaimId>,
-    unplaced: Vec<Unplaced>,
+    failed_groups: BTreeSet<PodGroup>,
 }
 
 impl Plans {
@@ -153,14 +153,17 @@ fn enter(
         }
         (Demand::Headroom { .. } | Demand::Move { .. }, _) => {}
     }
-    Some(Entered { claims, unplaced: planned.plan.unplaced })
+    Some(Entered { claims, failed_groups: pod_groups::failed(pass.inputs(), plan) })
 }
 
 /// Takes the launches out of the plan that are far dearer than what their pods have just missed. Returns whether there
-/// were any.
+/// were any. A gang is launched whole, so it does not wait.
 fn hold_back_dear_launches(pass: &mut Pass, plan: &mut Plan) -> bool {
     let before = plan.launches.len();
     plan.launches.retain(|launch| {
+        if launch.pods.iter().any(|pods| pass.store.pod_groups.is_in_gang(&pods.shape)) {
+            return true;
+        }
         let Some(reason) = pass.memory.backoff.hold_back(launch, pass.now) else { return true };
         for pods in &launch.pods {
             match plan.unplaced.iter_mut().find(|it| it.pods.shape.key == pods.shape.key) {
@@ -186,7 +189,7 @@ fn finish(pass: &mut Pass, demand: &Demand, entered: &Entered) -> Flow {
     }
     match demand {
         Demand::PendingPods => {
-            pod_groups::give_back_nodes_of_failed_groups(pass, &entered.unplaced);
+            pod_groups::give_back_nodes(pass, &entered.failed_groups);
             pass.wake(Task::PendingPods);
         }
         Demand::Move { .. } => pass.wake(Task::Search),

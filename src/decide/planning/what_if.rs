@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::model::{HostId, Node, Price, keys};
+use crate::model::{HostId, Node, Pod, Price, keys};
 use crate::plan::afresh::Replaceable;
 use crate::store::Store;
 
@@ -17,7 +17,9 @@ pub fn managed_nodes(store: &Store) -> impl Iterator<Item = &Arc<Node>> {
 
 /// Whether consolidation could ever empty the node.
 pub fn may_be_emptied(store: &Store, node: &Node) -> bool {
-    node.protected_by.is_none() && !node.deleting && !store.pods.on_node(&node.name).any(|pod| pod.pins_its_node())
+    let pins =
+        |pod: &Arc<Pod>| pod.pins_its_node() || pod.is_live_workload() && store.pod_groups.is_in_gang(&pod.shape);
+    node.protected_by.is_none() && !node.deleting && !store.pods.on_node(&node.name).any(pins)
 }
 
 /// These nodes, each with its price, and with what it counts against limits.

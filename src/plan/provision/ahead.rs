@@ -47,7 +47,7 @@ pub fn provision_ahead(snapshot: &Snapshot, outlooks: &BTreeMap<PoolId, Outlook>
     let left_out = |plan: &Plan| PodSet::merged(plan.unplaced.iter().map(|it| it.pods.clone()));
     let is_sound =
         !is_near_limit && left_out(&plan) == left_out(&plain) && costs_in_proportion(&plan, &plain, &expected);
-    if is_sound { Plan { unplaced: plain.unplaced, ..plan } } else { plain }
+    if is_sound { Plan { unplaced: plain.unplaced, failed_groups: plain.failed_groups, ..plan } } else { plain }
 }
 
 /// Whether the plan launches in no further pool, and costs not much more than the plain one would with the `expected`

@@ -106,7 +106,12 @@ fn attempt(snapshot: &Snapshot, strategy: Strategy, work_limit: &mut WorkLimit) 
         let (mut draft, spread_premiums) = fill(&context, &expected, work_limit);
         match launch::launches(&mut draft, &spread_premiums) {
             Ok(launches) => {
-                let plan = Plan { launches, placements: draft.placements(), unplaced: explain::all(&draft) };
+                let plan = Plan {
+                    launches,
+                    placements: draft.placements(),
+                    unplaced: explain::all(&draft),
+                    ..Plan::default()
+                };
                 let mut preferences = context.pending.iter().flat_map(|it| &it.pod_data.preferences);
                 let has_preferences = preferences.any(|it| *it != Preference::RoomForFollowers);
                 return Outcome {

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{Plan, PodGroup, PodSet, Snapshot, Unplaced};
+use crate::model::{GroupKind, Plan, PodGroup, PodSet, Snapshot, Unplaced};
 
 /// How many groups are withdrawn one at a time, as each may make room for another. After that, all that fail go at
 /// once.
@@ -18,13 +18,14 @@ pub fn whole_or_not_at_all(snapshot: &Snapshot, mut plan_for: impl FnMut(&Snapsh
     for (group, reason) in &incomplete {
         withdrawn.extend(withdraw(snapshot.to_mut(), group, reason));
     }
-    let mut rounds = 0;
+    let (mut rounds, mut failed) = (0, BTreeSet::new());
     loop {
         let mut plan = plan_for(&snapshot);
         let failures = failures(&snapshot, &members, &plan);
         let served_in_part = failures.iter().filter(|(group, it)| it.missing < members[*group].pending);
         let Some((worst, _)) = served_in_part.min_by_key(|(_, it)| (it.priority, Reverse(it.missing))) else {
             plan.unplaced.extend(withdrawn);
+            plan.failed_groups = failed.into_iter().chain(failures.keys().cloned()).collect();
             return plan;
         };
         rounds += 1;
@@ -35,6 +36,7 @@ pub fn whole_or_not_at_all(snapshot: &Snapshot, mut plan_for: impl FnMut(&Snapsh
                 group.name, failure.reason
             );
             withdrawn.extend(withdraw(snapshot.to_mut(), group, &reason));
+            failed.insert(group.clone());
         }
     }
 }
@@ -93,9 +95,10 @@ fn failures(snapshot: &Snapshot, members: &BTreeMap<PodGroup, Members>, plan: &P
         let new = || Failure { priority: pods.shape.priority, missing: 0, reason: reason.clone() };
         failures.entry(group).or_insert_with(new).missing += pods.count;
     }
-    failures.retain(|group, failure| {
-        let Members { pending, on_hosts } = members[group];
-        group.falls_short(snapshot.group_minimums.get(group).copied(), on_hosts + pending - failure.missing)
+    failures.retain(|group, failure| match (snapshot.group_minimums.get(group), members[group]) {
+        (Some(minimum), Members { pending, on_hosts }) => on_hosts + pending - failure.missing < *minimum,
+        // Volcano puts any pod into a group, so only Tenon's own label says that all are needed.
+        (None, _) => group.kind == GroupKind::Tenon,
     });
     failures
 }

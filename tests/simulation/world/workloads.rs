@@ -60,6 +60,8 @@ pub struct App {
     /// A hard topology spread over the zones, with a `maxSkew` of 1.
     pub is_spread: bool,
     pub is_protected: bool,
+    /// Its pods belong to the one `tenon.sh/group` that there is, which has this size.
+    pub group_size: Option<u32>,
     /// Whether its owner gives every other pod a deletion cost.
     pub sets_deletion_costs: bool,
     /// A PodDisruptionBudget with `maxUnavailable: 1`.
@@ -124,6 +126,7 @@ impl App {
             runs_for: 300..3000,
             is_spread: false,
             sets_deletion_costs: false,
+            group_size: None,
             has_default_requests: false,
             volume: None,
             wanted,
@@ -174,6 +177,10 @@ impl App {
         }
         // As Tenon's webhook does.
         pod["metadata"]["labels"][keys::NODE_POOL] = json!("default");
+        if let Some(size) = self.group_size {
+            pod["metadata"]["labels"][keys::GROUP] = json!("gang");
+            pod["metadata"]["annotations"][tenon::api::keys::GROUP_SIZE] = json!(size.to_string());
+        }
         pod["metadata"]["annotations"][POOL_LABELLED] = json!("true");
         if let Some(zone) = self.zone {
             pod["spec"]["nodeSelector"] = json!({"topology.kubernetes.io/zone": ZONES[zone]});
