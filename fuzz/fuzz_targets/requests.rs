@@ -91,7 +91,7 @@ async fn start() -> (reqwest::Client, String) {
         state,
         tls: Arc::new(tls),
         client,
-        own_namespace: None,
+        provider: Default::default(),
         leader_client: Default::default(),
         pod_metrics: false,
     };
