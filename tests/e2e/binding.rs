@@ -147,9 +147,13 @@ async fn a_new_node_waits_a_while_for_its_daemon_set_pods_so_that_none_preempts(
     let joined = world.node_that(&name, "has joined", |_| true).await.creation_timestamp().unwrap().0;
     // The DaemonSet's pod never comes, and the wait for it ends.
     world.host_of("web").await;
-    let registered = world.launched_machine().await;
-    let registered: Timestamp =
-        serde_json::from_value(condition(&registered, "MachineRegistered")["lastTransitionTime"].clone()).unwrap();
+    // The pod may be bound before the condition is written.
+    let is_registered = async || {
+        Some(condition(&world.launched_machine().await, "MachineRegistered").clone())
+            .filter(|it| it["status"] == "True")
+    };
+    let registered = world.eventually("the machine is registered", is_registered).await;
+    let registered: Timestamp = serde_json::from_value(registered["lastTransitionTime"].clone()).unwrap();
     assert!(registered.duration_since(joined).as_secs() >= 15);
 }
 
