@@ -143,7 +143,7 @@ impl ControllerObject {
                 (kind, owner) = (REPLICA_SET.into(), format!("{name}-{hash}"));
                 vec![(TEMPLATE_HASH, hash)]
             }
-            STATEFUL_SET => vec![("controller-revision-hash", hash)],
+            STATEFUL_SET => vec![(crate::model::keys::REVISION_HASH, hash)],
             JOB => vec![
                 ("job-name", name.as_str()),
                 ("batch.kubernetes.io/job-name", &name),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::model::timing::OFFERING_UNAVAILABLE_FOR;
-use crate::model::{Claim, Launch, OfferingId, Price, ShapeKey, keys};
+use crate::model::{Claim, Launch, OfferingId, Price, ShapeKey};
 
 pub const WAIT: SignedDuration = SignedDuration::from_mins(1);
 /// How often the cheap offerings are asked for during the wait.
@@ -41,12 +41,11 @@ impl Fallbacks {
         }
     }
 
-    /// What the launch's pods should wait for instead, if anything. A group is launched whole, so it does not wait.
+    /// What the launch's pods should wait for instead, if anything.
     pub fn awaited(&self, launch: &Launch, now: Timestamp) -> Option<&Missed> {
         let (mut expected, mut dearest) = (0, None::<&Missed>);
         for pods in &launch.pods {
-            let missed = self.0.get(&pods.shape.key).filter(|_| !pods.shape.labels.contains_key(keys::GROUP));
-            let missed = missed.filter(|missed| now.duration_since(missed.since) < WAIT)?;
+            let missed = self.0.get(&pods.shape.key).filter(|missed| now.duration_since(missed.since) < WAIT)?;
             expected += missed.price.0 / u64::from(missed.pods.max(1)) * u64::from(pods.count);
             dearest = dearest.filter(|it| it.price > missed.price).or(Some(missed));
         }

@@ -27,7 +27,7 @@ pub use self::demand::{Demand, Planned};
 use super::backoff::Mishap;
 use super::computation::Work;
 use super::{Answer, Computed, Failure, Flow, Pass, Report, Requeue, Stop, Subject, Task, Update, Write};
-use crate::model::{ClaimId, CopyOnWrite, Plan, PodGroup, Unplaced};
+use crate::model::{ClaimId, CopyOnWrite, Plan, PodGroup, Shape, Unplaced, keys};
 use crate::store::Event;
 
 #[derive(Clone, Debug, Default)]
@@ -157,11 +157,13 @@ fn enter(
 }
 
 /// Takes the launches out of the plan that are far dearer than what their pods have just missed. Returns whether there
-/// were any. A gang is launched whole, so it does not wait.
+/// were any. A group is launched whole, so it does not wait.
 fn hold_back_dear_launches(pass: &mut Pass, plan: &mut Plan) -> bool {
     let before = plan.launches.len();
     plan.launches.retain(|launch| {
-        if launch.pods.iter().any(|pods| pass.store.pod_groups.is_in_gang(&pods.shape)) {
+        let is_in_group =
+            |shape: &Shape| shape.labels.contains_key(keys::GROUP) || pass.store.pod_groups.is_in_gang(shape);
+        if launch.pods.iter().any(|pods| is_in_group(&pods.shape)) {
             return true;
         }
         let Some(reason) = pass.memory.backoff.hold_back(launch, pass.now) else { return true };

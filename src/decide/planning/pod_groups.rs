@@ -22,11 +22,12 @@ pub(super) fn minimums(store: &Store, pending: &[PodSet]) -> BTreeMap<PodGroup, 
     if minimums.is_empty() {
         return minimums;
     }
-    let members = || store.pods.all().filter_map(|pod| Some((PodGroup::of(&pod.shape)?, pod)));
-    let running: BTreeSet<_> = members().filter(|(_, pod)| pod.phase == Phase::Running).map(|it| it.0).collect();
-    for (group, pod) in members().filter(|(_, pod)| pod.phase == Phase::Succeeded) {
-        if running.contains(&group) || owners.contains(&owner(&pod.shape)) {
-            minimums.entry(group).and_modify(|it| *it = it.saturating_sub(1));
+    let members = store.pods.all().filter_map(|pod| Some((PodGroup::of(&pod.shape)?, pod)));
+    let members: Vec<_> = members.filter(|(group, _)| minimums.contains_key(group)).collect();
+    let running: BTreeSet<_> = members.iter().filter(|(_, pod)| pod.phase == Phase::Running).map(|it| &it.0).collect();
+    for (group, pod) in members.iter().filter(|(_, pod)| pod.phase == Phase::Succeeded) {
+        if running.contains(group) || owners.contains(&owner(&pod.shape)) {
+            minimums.entry(group.clone()).and_modify(|it| *it = it.saturating_sub(1));
         }
     }
     minimums
