@@ -4,21 +4,28 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use fastrand::Rng;
+use jiff::Timestamp;
+use serde_json::json;
+use tenon::api::device::Kind;
 use tenon::model::{
-    AffinityTerm, Labels, Plan, PodSet, Pool, PoolState, Requirement, Requirements, Resources, Shape, Snapshot, Spec,
-    Spread, keys,
+    AffinityTerm, Labels, Plan, PodSet, Pool, PoolState, Requirement, Requirements, ResourceClaimRef, Resources, Shape,
+    Snapshot, Spec, Spread, keys,
 };
 use tenon::plan::{self, WorkLimit};
 use tenon::sim::catalog;
+use tenon::store::{Event, Store};
 
-fn main() {
+fn main() -> anyhow::Result<()> {
     let mut rng = Rng::with_seed(1);
     let cases = [
         ("60 services", services(60, 1, &mut rng)),
         ("300 services", services(300, 2, &mut rng)),
         ("1,500 services", services(1500, 6, &mut rng)),
         ("5,000 jobs, no two alike", jobs(5000, &mut rng)),
+        ("nvidia.com/gpu", with_gpu(|spec| spec.requests.set("nvidia.com/gpu", 1))),
+        ("GPUs by ResourceClaim", with_gpu(|spec| spec.resource_claims.push(ResourceClaimRef::Template("gpu".into())))),
     ];
+    let store = store_with_template()?;
     let mut pool = Pool::default();
     pool.template.requirements.add(keys::CAPACITY_TYPE, Requirement::one_of([keys::ON_DEMAND]));
     let pool = PoolState { pool: Arc::new(pool), catalog: Arc::new(catalog::built_in()), ..PoolState::default() };
@@ -26,7 +33,8 @@ fn main() {
     println!("{:<26}{:>8}{:>7}{:>12}{:>12}{:>9}", "workload", "pods", "nodes", "first fit", "planned", "seconds");
     for (name, pending) in cases {
         let pods: u32 = pending.iter().map(|pods| pods.count).sum();
-        let snapshot = Snapshot { pools: vec![pool.clone()], pending, ..Snapshot::default() };
+        let dynamic_resources = Arc::new(store.devices.resolve(pending.iter().map(|pods| &*pods.shape)));
+        let snapshot = Snapshot { pools: vec![pool.clone()], pending, dynamic_resources, ..Snapshot::default() };
         let first_fit = plan::provision(&snapshot, WorkLimit { steps: 0 });
         let start = Instant::now();
         let plan = plan::provision(&snapshot, WorkLimit::default());
@@ -35,6 +43,27 @@ fn main() {
         let [before, after] = [&first_fit, &plan].map(|plan: &Plan| plan.price().hourly());
         println!("{name:<26}{pods:>8}{:>7}{before:>12.2}{after:>12.2}{seconds:>9.2}", plan.launches.len());
     }
+    Ok(())
+}
+
+/// 10,000 pods that each want a GPU, in the way that `ask` adds.
+fn with_gpu(ask: impl FnOnce(&mut Spec)) -> Vec<PodSet> {
+    let mut spec = app(0, 3000, 12 << 10);
+    ask(&mut spec);
+    vec![PodSet { shape: Arc::new(Shape::new(spec)), count: 10_000 }]
+}
+
+/// Has a ResourceClaimTemplate `gpu`, for any one of NVIDIA's.
+fn store_with_template() -> anyhow::Result<Store> {
+    let class = json!({"selectors": [{"cel": {"expression": "device.driver == 'gpu.nvidia.com'"}}]});
+    let template = json!({"spec": {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}}});
+    let mut store = Store::default();
+    for (kind, key, spec) in [(Kind::Class, "gpu", class), (Kind::Template, "default/gpu", template)] {
+        if let Some(object) = kind.read(&serde_json::from_value(json!({"metadata": {}, "spec": spec}))?)? {
+            store.apply(Event::Device(key.into(), Box::new(object)), Timestamp::UNIX_EPOCH);
+        }
+    }
+    Ok(store)
 }
 
 /// Round sizes and many replicas. A third are spread over zones, and a fifth of the small ones keep one pod a node.

@@ -75,7 +75,14 @@ rules:
     resources: [provisioners, nodepools, machines, nodeclaims, nodeoverlays]
     verbs: [list, watch]
   - apiGroups: [autoscaling.x-k8s.io]
-    resources: [capacitybuffers]
+    resources: [capacitybuffers, provisioningrequests]
+    verbs: [list, watch]
+  # A ProvisioningRequest describes its pods with these.
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
     verbs: [list, watch]
   # A gang gets nodes only for its minimum or more.
   - apiGroups: [scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io]
@@ -111,7 +118,7 @@ rules:
     resources: [provisioners/status, nodepools/status, machines/status, nodeclaims/status, nodeoverlays/status]
     verbs: [patch]
   - apiGroups: [autoscaling.x-k8s.io]
-    resources: [capacitybuffers/status]
+    resources: [capacitybuffers/status, provisioningrequests/status]
     verbs: [patch]
   # A Lease outside kube-system and karpenter is Karpenter's only if an account of its namespace may write claims.
   - apiGroups: [rbac.authorization.k8s.io]

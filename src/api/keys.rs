@@ -27,6 +27,10 @@ pub const CLASS_REVISION: &str = "tenon.sh/class-revision";
 pub const FINGERPRINT: &str = "tenon.sh/fingerprint";
 /// On claims and nodes: what the node was launched for, in words.
 pub const PURPOSE: &str = "tenon.sh/purpose";
+/// The drivers that must publish their devices before the node is initialized, with commas between them.
+pub const REQUESTED_DRIVERS: &str = "karpenter.sh/requested-dra-drivers";
+/// The UIDs of the ProvisioningRequests for which alone the node was launched, with commas between them.
+pub const LAUNCHED_FOR_REQUESTS: &str = "tenon.sh/provisioning-requests";
 /// On claims and nodes: how much of the node's hourly cost was spent on a smaller blast radius.
 pub const SPREAD_PREMIUM: &str = "tenon.sh/spread-premium";
 /// A label on namespaces: `"true"` sends their pods to the bundled scheduler.

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::model::Name;
+use crate::model::{DeviceSet, Name};
 
 pub const CONFIG_MAP: &str = "tenon-learned";
 const KEY: &str = "learned.json";
@@ -52,6 +52,9 @@ pub struct NodeRecord {
     pub allocatable: Figures,
     /// By CSI driver.
     pub attach_limits: Figures,
+    /// What drivers have published on the node.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<DeviceSet>,
 }
 
 /// What runs on a node besides workloads, and that no DaemonSet's template foretells.

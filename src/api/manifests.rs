@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::admission::binding;
 use super::karpenter::{v1, v1alpha5};
-use super::{GENERATIONS, aks, buffer, claim, ec2, json, keys, overlay, pool};
+use super::{GENERATIONS, aks, buffer, claim, ec2, json, keys, overlay, pool, provisioning_request};
 use crate::certs::Pair;
 
 /// The name of the mutating configuration, and of the validating one.
@@ -38,6 +38,7 @@ pub fn crds() -> Vec<Value> {
         v1::NodeClaim::crd(),
         overlay::NodeOverlay::crd(),
         buffer::CapacityBuffer::crd(),
+        provisioning_request::ProvisioningRequest::crd(),
     ];
     adapted(crds.iter().map(json::encode).collect())
 }
@@ -214,7 +215,8 @@ mod tests {
             all.iter().map(|crd| crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["title"].as_str().unwrap());
         assert_eq!(
             titles.join(" "),
-            "Provisioner Machine NodePool NodeClaim NodeOverlay CapacityBuffer Ec2NodeClass AwsNodeTemplate"
+            "Provisioner Machine NodePool NodeClaim NodeOverlay CapacityBuffer ProvisioningRequest Ec2NodeClass \
+             AwsNodeTemplate"
         );
     }
 }

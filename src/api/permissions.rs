@@ -6,7 +6,7 @@ use k8s_openapi::api::authorization::v1::ResourceAttributes;
 /// An API group, its resources, and the verbs on each. A name after `=` narrows a resource to that object.
 type Rule = (&'static str, &'static str, &'static str);
 
-const TO_READ: [Rule; 11] = [
+const TO_READ: [Rule; 13] = [
     ("", "pods nodes namespaces persistentvolumeclaims persistentvolumes replicationcontrollers", "list watch"),
     ("", "namespaces=kube-system", "get"),
     ("apps", "daemonsets deployments replicasets statefulsets", "list watch"),
@@ -14,7 +14,9 @@ const TO_READ: [Rule; 11] = [
     ("storage.k8s.io", "storageclasses csinodes volumeattachments", "list watch"),
     ("coordination.k8s.io", "leases=karpenter-leader-election", "list watch"),
     ("karpenter.sh", "provisioners nodepools machines nodeclaims nodeoverlays", "list watch"),
-    ("autoscaling.x-k8s.io", "capacitybuffers", "list watch"),
+    ("resource.k8s.io", "deviceclasses resourceclaims resourceclaimtemplates resourceslices", "list watch"),
+    ("", "podtemplates", "list watch"),
+    ("autoscaling.x-k8s.io", "capacitybuffers provisioningrequests", "list watch"),
     ("scheduling.k8s.io", "podgroups", "list watch"),
     ("scheduling.volcano.sh", "podgroups", "list watch"),
     ("scheduling.x-k8s.io", "podgroups", "list watch"),
@@ -33,7 +35,7 @@ const TO_ACT: [Rule; 11] = [
         "provisioners/status nodepools/status machines/status nodeclaims/status nodeoverlays/status",
         "patch",
     ),
-    ("autoscaling.x-k8s.io", "capacitybuffers/status", "patch"),
+    ("autoscaling.x-k8s.io", "capacitybuffers/status provisioningrequests/status", "patch"),
     ("rbac.authorization.k8s.io", "clusterrolebindings", "list"),
     ("authorization.k8s.io", "subjectaccessreviews", "create"),
 ];

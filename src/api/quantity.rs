@@ -39,17 +39,34 @@ impl Quantity {
 
     /// In the units of [`Resources`], rounded up as kube-scheduler does and capped at `i64::MAX`.
     pub fn amount(&self, resource: &str) -> Result<i64, Error> {
+        let (number, bits, exponent) = self.parts()?;
+        if number < Decimal::ZERO {
+            return Err(Error::invalid(format!("{} is negative", self.0.trim())));
+        }
+        let exponent = exponent.saturating_add(if resource == keys::CPU { 3 } else { 0 });
+        let rounded = scaled(number, bits, exponent).and_then(|it| it.ceil().to_i64()).unwrap_or(i64::MAX);
+        Ok(rounded.max((!number.is_zero()).into()))
+    }
+
+    /// The number that the quantity stands for, with its sign and fraction.
+    pub fn value(&self) -> Result<Decimal, Error> {
+        let (number, bits, exponent) = self.parts()?;
+        scaled(number, bits, exponent).ok_or_else(|| Error::invalid(format!("{} is too large", self.0)))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The number before the suffix, and the suffix's [`scale`].
+    fn parts(&self) -> Result<(Decimal, u32, i32), Error> {
         let malformed = || Error::invalid(format!("{:?} is not a quantity such as 2, 250m or 1.5Gi", self.0));
         let text = self.0.trim();
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
         let suffix = unsigned.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
-        let number: Decimal = text[..text.len() - suffix.len()].parse().map_err(|_| malformed())?;
+        let number = text[..text.len() - suffix.len()].parse().map_err(|_| malformed())?;
         let (bits, exponent) = scale(suffix).ok_or_else(malformed)?;
-        if number < Decimal::ZERO {
-            return Err(Error::invalid(format!("{text} is negative")));
-        }
-        let exponent = exponent.saturating_add(if resource == keys::CPU { 3 } else { 0 });
-        Ok(round_up(number, bits, exponent).unwrap_or(i64::MAX))
+        Ok((number, bits, exponent))
     }
 }
 
@@ -64,15 +81,14 @@ fn scale(suffix: &str) -> Option<(u32, i32)> {
 }
 
 /// `None` on overflow.
-fn round_up(number: Decimal, bits: u32, exponent: i32) -> Option<i64> {
+fn scaled(number: Decimal, bits: u32, exponent: i32) -> Option<Decimal> {
     if number.is_zero() {
-        return Some(0);
+        return Some(number);
     }
     let power = 10_i128.checked_pow(exponent.unsigned_abs());
     let power = power.and_then(|power| Decimal::try_from_i128_with_scale(power, 0).ok());
     let number = number.checked_mul(Decimal::from(1_u64 << bits))?;
-    let scaled = if exponent < 0 { power.map_or(Decimal::ZERO, |p| number / p) } else { number.checked_mul(power?)? };
-    Some(scaled.ceil().to_i64()?.max(1))
+    if exponent < 0 { Some(power.map_or(Decimal::ZERO, |power| number / power)) } else { number.checked_mul(power?) }
 }
 
 impl From<&str> for Quantity {

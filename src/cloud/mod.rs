@@ -6,6 +6,7 @@ pub mod cache;
 mod connection;
 pub mod http;
 pub mod kubelet;
+mod nvidia;
 mod objects;
 
 use async_trait::async_trait;

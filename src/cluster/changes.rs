@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Cluster, Term};
 use crate::decide::{Task, View, expected_node, pod_labels};
-use crate::model::{HostId, Pod, Role, Scheduling};
+use crate::model::{HostId, Name, Pod, Role, Scheduling};
 use crate::reserve::{ExpectedNode, Reservations};
 use crate::store::{Change, Event, Store};
 
@@ -27,6 +27,7 @@ impl Cluster {
                     self.view.reservations.set_node(&HostId::Claim(old.id.clone()), None);
                 }
                 Change::Host(host) => self.refresh_host(host, now),
+                Change::Request(key) => self.refresh_booking(key),
                 Change::Resumed => self.view.reservations.excuse_unused_slots(now),
                 Change::ExtenderCalls => {
                     self.view.extender.detection.note_shared(self.view.store.steering.extender_calls.clone())
@@ -60,6 +61,20 @@ impl Cluster {
             && let Some(stored) = store.fleet.claim(id).and_then(|claim| claim.reservations.as_ref())
         {
             reservations.load(host, stored, now);
+        }
+    }
+
+    /// Brings the room that is booked for a ProvisioningRequest up to date with the Store.
+    fn refresh_booking(&mut self, key: &Name) {
+        let View { store, reservations, .. } = &mut self.view;
+        let active = store.requests.get(key).filter(|it| it.request.is_active());
+        let pods = active.and_then(|it| store.requests.pods(it, &store.namespaces).ok()).unwrap_or_default();
+        if reservations.set_booking(key, pods)
+            && let Some(name) = active.map(|it| Some(&it.request.name))
+            && store.pods.shapes().any(|shape| shape.consumes.as_ref() == name)
+        {
+            let consumers = store.pods.all().filter(|pod| pod.shape.consumes.as_ref() == name);
+            consumers.sorted_by_key(|pod| &pod.uid).for_each(|pod| reservations.note_consumer(pod));
         }
     }
 
@@ -129,6 +144,10 @@ impl Term {
             Change::Guards => self.wake_search(now),
             Change::Learned => self.queue.wake(Task::Learned, now),
             Change::Buffers => self.queue.wake(Task::Buffers, now),
+            Change::Request(_) => {
+                self.queue.wake(Task::Requests, now);
+                self.queue.wake(Task::PendingPods, now);
+            }
             Change::Status => self.queue.wake(Task::Statuses, now),
             Change::Pool(_) => self.wake_all(store, now),
             Change::Resumed => {

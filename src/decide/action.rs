@@ -66,6 +66,7 @@ pub enum StatusOf {
     Pool(PoolId),
     Overlay(Name),
     Buffer { namespace: Name, name: Name },
+    Request { namespace: Name, name: Name },
 }
 
 /// Where a variant has a taint, `None` stands for a cordon.
@@ -186,6 +187,7 @@ impl Write {
         Outcome::NotWritten(match (self, code) {
             (Self::EvictPod(_) | Self::DetachPod(_) | Self::ReattachPod(_) | Self::DeletePod { .. }, 404 | 409)
             | (Self::LabelPod(..), 400 | 403 | 404 | 422)
+            | (Self::PatchStatus(StatusOf::Request { .. }, _), 409)
             | (Self::SetDeletionCost(..), 404 | 409 | 422)
             | (Self::AnnounceBinding(..), ..429) => None,
             // The pod is gone or has been bound, perhaps to the same node, and the watch is about to show which.

@@ -43,7 +43,7 @@ fn as_it_is(store: &Store, node: &Node) -> ExpectedNode {
         node_name: Some(node.name.clone()),
         labels: with_hostname(node.labels.clone(), &node.name),
         taints: node.taints.clone(),
-        allocatable: node.allocatable.clone(),
+        allocatable: store.devices.allocatable(node),
         attach_limits: store.storage.attach_limits(&node.name).cloned().unwrap_or_default(),
         working: true,
         open: !node.deleting && !node.closed_for_removal,
@@ -69,8 +69,8 @@ fn of_claim(store: &Store, claim: &Claim, node: Option<&Node>, now: Timestamp) -
     let has_failed = matches!(&claim.status.launched, Condition::Waiting { reason, .. } if reason == LAUNCH_FAILED);
     ExpectedNode {
         allocatable: match node {
-            Some(node) if initialized => node.allocatable.clone(),
-            Some(node) => filled(&node.allocatable, &estimate),
+            Some(node) if initialized => store.devices.allocatable(node),
+            Some(node) => filled(&store.devices.allocatable(node), &estimate),
             None => estimate,
         },
         attach_limits: reported_limits.cloned().unwrap_or_else(|| least_attach_limits(&outcomes)),

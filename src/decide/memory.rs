@@ -16,6 +16,7 @@ use super::load::Loads;
 use super::planning::Plans;
 use super::planning::headroom::Headroom;
 use super::planning::pending_pods::PendingPods;
+use super::planning::requests::Verdicts;
 use super::scale_down::SentCosts;
 use super::start::Start;
 use crate::model::{ClaimId, CopyOnWrite, HostId};
@@ -32,6 +33,7 @@ pub struct Memory {
     pub(super) plans: Plans,
     pub(super) pending_pods: PendingPods,
     pub(super) headroom: Headroom,
+    pub(super) request_verdicts: Verdicts,
     pub(super) search: Search,
     pub(super) loads: Loads,
     pub(super) sent_deletion_costs: SentCosts,
@@ -62,6 +64,7 @@ impl Memory {
             plans: Plans::default(),
             pending_pods: PendingPods::default(),
             headroom: Headroom::default(),
+            request_verdicts: Verdicts::default(),
             search: Search::default(),
             loads: Loads::default(),
             sent_deletion_costs: SentCosts::default(),

@@ -9,6 +9,7 @@ pub mod binding;
 pub mod claim;
 mod collect;
 mod computation;
+mod devices;
 pub mod disruption;
 mod expected_node;
 mod learned;
@@ -53,6 +54,8 @@ pub enum Task {
     ScaleDown,
     Collect,
     Buffers,
+    /// Writes the conditions of ProvisioningRequests.
+    Requests,
     Statuses,
     Learned,
     /// Corrects the pool-name label of pods that have come to run in another pool.
@@ -67,7 +70,7 @@ pub enum Task {
 
 impl Task {
     /// The tasks of which there is one each, but for [`Self::ScaleDown`], which has to wait for a search to wake it.
-    pub const SINGLE: [Self; 14] = [
+    pub const SINGLE: [Self; 15] = [
         Self::Start,
         Self::StaticNodes,
         Self::PendingPods,
@@ -77,6 +80,7 @@ impl Task {
         Self::Moves,
         Self::Collect,
         Self::Buffers,
+        Self::Requests,
         Self::Statuses,
         Self::Learned,
         Self::PodLabels,
@@ -105,6 +109,7 @@ impl Task {
             Self::ScaleDown => scale_down::decide(pass),
             Self::Collect => collect::decide(pass),
             Self::Buffers => planning::headroom::read_buffers(pass),
+            Self::Requests => planning::requests::decide(pass),
             Self::Statuses => status::decide(pass),
             Self::Learned => learned::decide(pass),
             Self::PodLabels => pod_labels::decide(pass),
@@ -141,6 +146,7 @@ impl fmt::Display for Task {
             Self::ScaleDown => "steer a scale-down",
             Self::Collect => "collect garbage",
             Self::Buffers => "read a buffer's pod template",
+            Self::Requests => "answer a ProvisioningRequest",
             Self::Statuses => "write a status",
             Self::Learned => "store what nodes have shown",
             Self::PodLabels => "correct a pod's pool label",

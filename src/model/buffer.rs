@@ -41,10 +41,12 @@ impl Owner {
 }
 
 impl Buffer {
-    /// The pod that stands for one of the template's. Volumes and groups belong to real pods.
+    /// The pod that stands for one of the template's. Volumes, shared devices, groups and bookings belong to real pods.
     pub fn shape(&self, template: &Shape) -> Shape {
         let owner = Owner { kind: KIND.into(), name: self.name.clone(), uid: self.uid.clone() };
-        let mut spec = Spec { owner: Some(owner), volume_claims: Vec::new(), ..template.spec().clone() };
+        let mut spec =
+            Spec { owner: Some(owner), volume_claims: Vec::new(), consumes: None, ..template.spec().clone() };
+        spec.resource_claims.retain(|claim| claim.shared().is_none());
         super::PodGroup::leave(&mut spec);
         Shape::new(spec)
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::{ExtraCosts, Labels, Name, Price, Resources, Taint};
+use super::{DeviceSet, ExtraCosts, Labels, Name, Price, Resources, Taint};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Catalog {
@@ -23,6 +23,8 @@ pub struct InstanceType {
     pub allocatable: Resources,
     /// How many volumes each CSI driver can attach. A driver that is not named has no known limit.
     pub attach_limits: BTreeMap<Name, u32>,
+    /// What drivers for Dynamic Resource Allocation publish on such a node.
+    pub devices: Vec<DeviceSet>,
     pub extra_costs: ExtraCosts,
     pub offerings: Vec<Offering>,
 }
@@ -94,7 +96,9 @@ impl InstanceType {
     /// Whether it is bare metal or has accelerators. Such types are slow to boot or scarce, so they make poor fallbacks.
     pub fn is_specialized(&self) -> bool {
         let is_accelerator = |name: &str| ["/gpu", "/neuron", "/gaudi"].iter().any(|end| name.ends_with(end));
-        self.name.contains("metal") || self.capacity.iter().any(|(name, _)| is_accelerator(name))
+        self.name.contains("metal")
+            || self.capacity.iter().any(|(name, _)| is_accelerator(name))
+            || self.devices.iter().any(|it| it.device.driver.starts_with("gpu."))
     }
 
     /// One of [`Self::node_labels`].

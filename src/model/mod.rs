@@ -5,6 +5,7 @@ mod buffer;
 mod catalog;
 mod claim;
 mod copy_on_write;
+mod device;
 mod disruption;
 #[cfg(test)]
 pub mod fixtures;
@@ -20,7 +21,9 @@ mod pod_group;
 mod policy;
 mod pool;
 mod price;
+mod provisioning_request;
 mod requirement;
+mod resource_claim;
 mod resources;
 mod shape;
 mod sharded_map;
@@ -37,6 +40,7 @@ pub use buffer::{Buffer, BufferSource};
 pub use catalog::{Catalog, InstanceType, Offering, OfferingId, OfferingUsage, Shortages};
 pub use claim::{Claim, ClaimId, ClaimStatus, Condition, ReservedPods, Stall};
 pub use copy_on_write::CopyOnWrite;
+pub use device::{Attribute, Device, DeviceFeature, DeviceSet};
 pub use disruption::{
     BudgetSize, Consolidation, CreationFailure, DeletionCost, Disruption, DisruptionBudget, DisruptionReason, Eviction,
     PodBudget, Protection, Replicas, TerminationPolicy, TrueCondition, Window,
@@ -52,7 +56,11 @@ pub use pod_group::{GroupKind, PodGroup};
 pub use policy::{Policy, Split, SpotShare, WorkloadId};
 pub use pool::{ClassRef, Generation, NodeTemplate, Pool, PoolId, Settings};
 pub use price::Price;
+pub use provisioning_request::{ProvisioningClass, ProvisioningRequest, RequestProgress};
 pub use requirement::{LabelSource, Requirement, Requirements};
+pub use resource_claim::{
+    DeviceClaim, DeviceRequest, DynamicResources, HostDevices, ResourceClaim, ResourceClaimRef, Selector,
+};
 pub use resources::Resources;
 pub use shape::{AffinityTerm, HostPort, NodeTerm, Owner, PodSelector, Role, Shape, ShapeKey, Spec, Spread, Weighted};
 pub use sharded_map::ShardedMap;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{HostId, Labels, OfferingId, PodGroup, PodSet, PoolId, Price, Resources};
+use super::{HostId, Labels, Name, OfferingId, PodGroup, PodSet, PoolId, Price, Resources};
 
 /// Every pending pod is in exactly one of the three lists.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -49,6 +49,8 @@ pub struct Launch {
     pub pods: Vec<PodSet>,
     /// What the pods and the first candidate's DaemonSet pods request together.
     pub requests: Resources,
+    /// The drivers whose devices the pods may be given on some candidate.
+    pub device_drivers: BTreeSet<Name>,
     /// The candidates vary less than the pool's `minValues` asks.
     pub lacks_variety: bool,
 }

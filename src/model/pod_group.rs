@@ -11,6 +11,7 @@ pub enum GroupKind {
     Kubernetes,
     Volcano,
     SchedulerPlugins,
+    ProvisioningRequest,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -5,10 +5,10 @@ use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
 
-use itertools::chain;
-use serde::Serialize;
+use itertools::{chain, iproduct};
+use serde::{Serialize, Serializer};
 
-use super::{GroupKind, Labels, Name, Requirement, Requirements, Resources, Split, Toleration};
+use super::{GroupKind, Labels, Name, Requirement, Requirements, ResourceClaimRef, Resources, Split, Toleration};
 
 /// A [`Spec`] with its key.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,8 +44,8 @@ pub struct Spec {
     pub preferred_anti_affinity: Vec<Weighted<AffinityTerm>>,
     /// PersistentVolumeClaims in the pod's namespace.
     pub volume_claims: Vec<Name>,
-    /// Whether it needs a dynamic resource claim.
-    pub needs_device_claim: bool,
+    #[serde(rename = "needs_device_claim", serialize_with = "false_if_empty")]
+    pub resource_claims: Vec<ResourceClaimRef>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub split: Option<Split>,
     /// The PodGroup that the pod names other than by a label.
@@ -54,6 +54,14 @@ pub struct Spec {
     /// How many pods its `tenon.sh/group` has.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group_size: Option<u32>,
+    /// The ProvisioningRequest whose room the pod is meant to take.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub consumes: Option<Name>,
+}
+
+/// The stored `v1-` key of a shape without resource claims is the hash of a text that has `false` in this place.
+fn false_if_empty<S: Serializer>(claims: &[ResourceClaimRef], serializer: S) -> Result<S::Ok, S::Error> {
+    if claims.is_empty() { false.serialize(serializer) } else { claims.serialize(serializer) }
 }
 
 /// The pod's controller.
@@ -158,10 +166,11 @@ impl Shape {
         self.role == Role::Workload && self.owner.is_some()
     }
 
-    /// Whether such a pod is likely to end by itself: it is a Job's or an Argo Workflow's, or has no controller.
+    /// Whether such a pod is likely to end by itself: it is a Job's, an Argo Workflow's or a ProvisioningRequest's, or
+    /// has no controller.
     pub fn is_transient(&self) -> bool {
-        self.role == Role::Workload
-            && self.owner.as_ref().is_none_or(|owner| ["Job", "Workflow"].contains(&&*owner.kind))
+        let kinds = ["Job", "Workflow", super::provisioning_request::KIND];
+        self.role == Role::Workload && self.owner.as_ref().is_none_or(|owner| kinds.contains(&&*owner.kind))
     }
 
     /// Whether a pod of this shape may be the successor of one of another, and could take its place on any node. An
@@ -193,6 +202,24 @@ impl Deref for Shape {
 pub struct ShapeKey(u64);
 
 impl Spec {
+    /// The same with one more requirement of its node's labels.
+    pub fn requiring(self, key: &str, requirement: Requirement) -> Self {
+        self.requiring_any(&[NodeTerm { labels: Requirements::from_iter([(key, requirement)]), name: None }])
+    }
+
+    /// The same for a node that also matches one of these terms, if there are any.
+    pub fn requiring_any(self, terms: &[NodeTerm]) -> Self {
+        let both = |(own, other): (&NodeTerm, &NodeTerm)| NodeTerm {
+            labels: own.labels.and(&other.labels),
+            name: chain(&own.name, &other.name).cloned().reduce(|a, b| a.intersect(&b)),
+        };
+        let node_terms = match (self.node_terms.as_slice(), terms) {
+            (only, []) | ([], only) => only.to_vec(),
+            (own, other) => iproduct!(own, other).map(both).collect(),
+        };
+        Self { node_terms, ..self }
+    }
+
     /// The labels by which the pod's place depends on other pods. Anti-affinity by hostname is left out, since any node
     /// without such a pod meets it.
     pub fn topology_keys(&self) -> BTreeSet<&Name> {

@@ -5,8 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{
-    Catalog, ClaimId, Labels, Name, OfferingId, OfferingUsage, PodGroup, Policy, Pool, Price, Resources, Role, Shape,
-    ShapeKey, Shortages, Taint, Volumes,
+    Catalog, ClaimId, DynamicResources, Labels, Name, OfferingId, OfferingUsage, PodGroup, Policy, Pool, Price,
+    Resources, Role, Shape, ShapeKey, Shortages, Taint, Volumes,
 };
 
 /// Each namespace's labels.
@@ -25,6 +25,7 @@ pub struct Snapshot {
     pub daemons: Vec<Arc<Shape>>,
     pub namespaces: Arc<Namespaces>,
     pub volumes: Arc<Volumes>,
+    pub dynamic_resources: Arc<DynamicResources>,
     pub exhausted: Shortages,
     /// Schedulers that do not call the extender, and so will not follow the plan.
     pub unsteered: BTreeSet<Name>,

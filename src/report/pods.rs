@@ -8,7 +8,8 @@ use crate::api::lease;
 use crate::api::report::Explanation;
 use crate::cluster::ClusterCopy;
 use crate::decide::Inputs;
-use crate::model::{HostId, Pod, Role, Scheduling};
+use crate::model::{HostDevices, HostId, Pod, Role, Scheduling};
+use crate::rules::devices::{self, Allocator, Shortfall};
 use crate::store::Store;
 
 pub fn explain_pod(cluster: &ClusterCopy, journal: &Journal, namespace: &str, name: &str) -> Option<Explanation> {
@@ -57,7 +58,9 @@ fn why_without_room(cluster: &ClusterCopy, journal: &Journal, pod: &Pod) -> Stri
         let more = others.into_iter().chain(rest).join("");
         return format!("room for such pods is reserved on {}{more}", awaited_host(store, first));
     }
-    if pod.scheduling == Scheduling::Queued {
+    if let Some(why) = why_claims_fail(store, pod).filter(|_| pod.scheduling == Scheduling::Queued) {
+        why
+    } else if pod.scheduling == Scheduling::Queued {
         format!("{} has not found it unschedulable, and only such pods get a new node", shape.scheduler)
     } else if let Some(why) = why_standing_by(cluster) {
         why
@@ -72,6 +75,20 @@ fn why_without_room(cluster: &ClusterCopy, journal: &Journal, pod: &Pod) -> Stri
     } else {
         "it waits for the next plan".to_owned()
     }
+}
+
+/// The scheduler does not call a pod unschedulable if one of its claims is missing, or a selector fails on some node.
+fn why_claims_fail(store: &Store, pod: &Pod) -> Option<String> {
+    let resources = store.devices.resolve([&*pod.shape].into_iter());
+    let claims = match devices::claims_of(&pod.shape, &resources) {
+        Ok(claims) => Some(claims).filter(|claims| !claims.is_empty())?,
+        Err(why) => return Some(why),
+    };
+    let shortfalls = store.fleet.nodes().filter_map(|node| {
+        let HostDevices { free, taken, .. } = store.devices.on_node(&node.name, &store.pods);
+        Allocator::new(&free, &taken).allocate(&claims).err()
+    });
+    shortfalls.filter(|it| matches!(it, Shortfall::Selector { .. })).min().map(|it| it.to_string())
 }
 
 fn awaited_host(store: &Store, host: &HostId) -> String {

@@ -99,7 +99,7 @@ impl AssumedPods {
     /// `bound_at` is when the pod was seen bound, if that is why it is no longer assumed.
     pub(super) fn remove(&mut self, uid: &str, bound_at: Option<Timestamp>) -> Option<AssumedPod> {
         let pod = self.by_uid.remove(uid)?;
-        self.by_shape.remove_one(&pod.shape);
+        self.by_shape.remove(&pod.shape, 1);
         if let Some(node) = self.nodes.remove(uid) {
             self.replicas.count(&pod.shape, node, false);
         }

@@ -19,10 +19,12 @@ impl PodCounts {
         }
     }
 
-    pub fn remove_one(&mut self, shape: &Shape) {
+    /// Takes away so many pods of the shape, or all that there are.
+    pub fn remove(&mut self, shape: &Shape, count: u32) {
         let Some(demand) = self.by_shape.get_mut(&shape.key) else { return };
-        demand.count -= 1;
-        self.requests -= &shape.requests;
+        let count = count.min(demand.count);
+        demand.count -= count;
+        self.requests -= &shape.requests.times(count);
         if demand.count == 0 {
             self.by_shape.remove(&shape.key);
         }

@@ -4,9 +4,9 @@
 //! pod although this one was there, and has passed the slots over for [`SLOT_IDLE_LIMIT`]. A scheduler that is only slow
 //! shows neither. One that gives no verdict and binds nothing is waited for [`SCHEDULER_RETRY`] longer.
 //!
-//! A node that does not work yet, be it this one or another of the pods' group, or pods that are still to be evicted,
-//! excuse the slots for as long as that lasts. An undeclared taint, or a spread whose other nodes still boot, excuses
-//! them for [`SCHEDULER_RETRY`].
+//! A node that does not work yet, be it this one or another of the pods' group, or pods that are still to be evicted
+//! or are only booked, excuse the slots for as long as that lasts. An undeclared taint, or a spread whose other nodes
+//! still boot, excuses them for [`SCHEDULER_RETRY`].
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -80,7 +80,8 @@ impl Expiry {
         info.barred.retain(|_, until| *until > self.now);
         let slots = || info.open_slots.iter().map(|slots| &slots.shape);
         let taint = slots().find_map(|shape| rules::untolerated(shape, &info.node.taints)).cloned();
-        let awaits_evictions = slots().any(|shape| self.to_reschedule.all.count(shape.key) > 0);
+        let awaits_creation = slots()
+            .any(|shape| self.to_reschedule.all.count(shape.key) > 0 || shape.is_booked() && info.takes_now(shape));
         let is_booting = |shape: &Shape| PodGroup::of(shape).is_some_and(|it| self.booting_groups.contains(&it));
         let awaits_group = info.node.working && slots().any(|shape| is_booting(shape));
         // Matching selectors takes long, so that is done only as the excuse runs out.
@@ -90,7 +91,7 @@ impl Expiry {
             && slots().any(|shape| !shape.topology_keys().is_empty() || is_due && is_counted(shape));
 
         let reservation = info.reservation.as_mut()?;
-        if !info.node.working || awaits_evictions || awaits_group {
+        if !info.node.working || awaits_creation || awaits_group {
             (reservation.usable_since, reservation.excused_at) = (self.now, self.now);
         } else if (taint.is_some() || awaits_other_nodes) && self.age(reservation.usable_since) < SCHEDULER_RETRY {
             reservation.excused_at = self.now;
@@ -98,8 +99,8 @@ impl Expiry {
         if !info.node.working || awaits_group {
             reservation.booted_at = Some(self.now);
         }
-        // A slow drain or a group's late node is not the scheduler's fault, and the pods would only get the same room again.
-        if (awaits_evictions || awaits_group) && self.age(reservation.since) > RESERVATION_LIFETIME / 2 {
+        // Pods that are late, or their group's late node, are not the scheduler's fault, and would get the same room again.
+        if (awaits_creation || awaits_group) && self.age(reservation.since) > RESERVATION_LIFETIME / 2 {
             reservation.since = self.now;
             return Some(Notice::Changed(id.clone()));
         }

@@ -17,7 +17,13 @@ pub struct Comparison {
     pub trimmed: Vec<(HostId, PodCounts)>,
 }
 
-pub fn compare(reservations: &Reservations, wanted: &[PodSet], namespaces: &Namespaces) -> Comparison {
+/// `with_devices` says how many of some pods would find their devices on a host, beside the headroom that it keeps.
+pub fn compare(
+    reservations: &Reservations,
+    wanted: &[PodSet],
+    namespaces: &Namespaces,
+    with_devices: impl Fn(&HostId, &PodSet, &PodCounts) -> u32,
+) -> Comparison {
     let mut lacking: BTreeMap<_, _> = wanted.iter().map(|pods| (pods.shape.key, pods.clone())).collect();
     let mut trimmed = Vec::new();
     // Hosts that are there for headroom alone are the first to lose it, so that they can go.
@@ -26,6 +32,7 @@ pub fn compare(reservations: &Reservations, wanted: &[PodSet], namespaces: &Name
         for PodSet { shape, count } in info.headroom.iter() {
             let Some(lacking) = lacking.get_mut(&shape.key) else { continue };
             let count = lacking.count.min(*count).min(room_for(info, shape, &kept, namespaces));
+            let count = with_devices(id, &PodSet { shape: shape.clone(), count }, &kept);
             lacking.count -= count;
             kept.add(shape, count);
         }

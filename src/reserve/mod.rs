@@ -6,6 +6,7 @@
 mod assumed;
 mod binding_order;
 mod bindings;
+mod bookings;
 mod counts;
 mod expiry;
 pub mod headroom;
@@ -21,6 +22,7 @@ mod tests;
 mod unbound;
 
 pub use self::assumed::{AssumedPod, AssumedPods};
+pub use self::bookings::{Booking, Bookings};
 pub use self::counts::PodCounts;
 pub use self::expiry::Notice;
 pub use self::node_info::{DisruptionPhase, ExpectedNode, NodeInfo};

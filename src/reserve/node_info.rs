@@ -202,14 +202,19 @@ impl NodeInfo {
         !self.open_slots.is_empty() || !self.missing_daemons.is_empty()
     }
 
-    /// Whether a pod with no slot here can come without displacing a pod of this priority or a higher one.
+    /// Whether a ProvisioningRequest has booked room here.
+    pub fn is_booked(&self) -> bool {
+        self.open_slots.iter().any(|slots| slots.shape.is_booked())
+    }
+
+    /// Whether a pod with no slot here can come without displacing a booked pod, or one of this priority or a higher one.
     pub fn can_spare(&self, shape: &Shape, priority: i32, namespaces: &Namespaces) -> bool {
-        let reserved = || self.open_slots.iter().filter(|slots| slots.shape.priority >= priority);
+        let reserved = || self.open_slots.iter().filter(|it| it.shape.priority >= priority || it.shape.is_booked());
         let spare = reserved().fold(self.free.clone(), |free, slots| free - &slots.shape.requests.times(slots.count));
-        // A node has only so many disks and attachments, and only the planner counts them.
-        let has_volumes = |shape: &Shape| !shape.volume_claims.is_empty();
-        let competes_for_volumes = has_volumes(shape) && reserved().any(|slots| has_volumes(&slots.shape));
-        !competes_for_volumes
+        // A node has only so many disks, attachments and devices, and only the planner counts them.
+        let competes = |needs: fn(&Shape) -> bool| needs(shape) && reserved().any(|slots| needs(&slots.shape));
+        !competes(|it| !it.volume_claims.is_empty())
+            && !competes(|it| !it.resource_claims.is_empty())
             && rules::copies_that_fit(shape, &spare, reserved().chain(self.missing_daemons.iter()), namespaces) > 0
     }
 

@@ -192,7 +192,7 @@ impl BoundPods {
         if is_present {
             counts.add(&pod.shape, 1);
         } else {
-            counts.remove_one(&pod.shape);
+            counts.remove(&pod.shape, 1);
         }
         if pod.pins_its_node() {
             self.pinning = self.pinning.saturating_add_signed(if is_present { 1 } else { -1 });

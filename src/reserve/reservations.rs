@@ -10,7 +10,9 @@ use super::bindings::Bindings;
 use super::expiry::Expiry;
 use super::node_info::NodeReservation;
 use super::rescheduling::PodsToReschedule;
-use super::{AssumedPod, AssumedPods, ExpectedNode, NodeInfo, NodeKey, Nodes, Notice, PodCounts, UnboundPods};
+use super::{
+    AssumedPod, AssumedPods, Bookings, ExpectedNode, NodeInfo, NodeKey, Nodes, Notice, PodCounts, UnboundPods,
+};
 use crate::model::{CopyOnWrite, HostId, Name, Pod, PodGroup, PodSet, ReservedPods, Scheduling, ShapeKey};
 
 #[derive(Clone, Debug, Default)]
@@ -18,6 +20,7 @@ pub struct Reservations {
     pub nodes: Nodes,
     pub unbound: UnboundPods,
     pub assumed: CopyOnWrite<AssumedPods>,
+    pub bookings: CopyOnWrite<Bookings>,
     /// As of the last [`Self::match_slots_to_pods`].
     pub(super) to_reschedule: Arc<PodsToReschedule>,
     /// When a pod was last on its way from one host to another.
@@ -52,10 +55,11 @@ impl Reservations {
         Some(ReservedPods { since: reservation.since, targets: reservation.targets.clone() })
     }
 
-    /// The pods that the scheduler cannot place or whose node is going, and that are neither assumed nor have a slot.
-    /// It is exact only after [`Self::match_slots_to_pods`].
+    /// The pods that the scheduler cannot place, whose node is going or that are booked, and that are neither assumed
+    /// nor have a slot. It is exact only after [`Self::match_slots_to_pods`].
     pub fn pending(&self) -> Vec<PodSet> {
         let mut in_need = self.to_reschedule.in_need.clone();
+        self.bookings.awaited.iter().for_each(|pods| in_need.add(&pods.shape, pods.count));
         let shapes = || self.unbound.by_shape().map(|(shape, ..)| (shape, PodGroup::of(shape)));
         let is_refused = |key| self.unschedulable(key).next().is_some();
         let refused: BTreeSet<_> =
@@ -131,6 +135,7 @@ impl Reservations {
             (Some(old), new) => self.note_departure(old, new),
             (None, new) => new.into_iter().for_each(|pod| self.note_arrival(pod)),
         }
+        new.into_iter().for_each(|pod| self.note_consumer(pod));
     }
 
     /// Whether the scheduler may still bind this pod.
@@ -209,7 +214,7 @@ impl Reservations {
     fn stop_assuming(&mut self, uid: &str, bound_at: Option<Timestamp>) -> Option<AssumedPod> {
         let pod = self.assumed.contains(uid).then(|| self.assumed.remove(uid, bound_at))??;
         if let Some(id) = &pod.host {
-            self.edit(id, |info| info.assumed.remove_one(&pod.shape));
+            self.edit(id, |info| info.assumed.remove(&pod.shape, 1));
         }
         Some(pod)
     }
@@ -234,7 +239,7 @@ impl Reservations {
         for (_, id) in hosts {
             let Some(info) = self.nodes.get(&id) else { continue };
             let pods_left = |key| {
-                let pods = self.unassumed(key) + self.to_reschedule.all.count(key);
+                let pods = self.unassumed(key) + self.to_reschedule.all.count(key) + self.bookings.awaited(key);
                 pods.saturating_sub(matched.get(&key).copied().unwrap_or(0))
             };
             let shapes = info.reservation.iter().flat_map(|reservation| reservation.targets.keys());
@@ -292,7 +297,8 @@ impl Reservations {
     pub(super) fn edit<T>(&mut self, id: &HostId, change: impl FnOnce(&mut NodeInfo) -> T) {
         self.nodes.edit(id, |info| {
             change(info);
-            info.recount(|key| self.unbound.shape(key).or_else(|| self.to_reschedule.all.shape(key)));
+            let not_created = |key| self.to_reschedule.all.shape(key).or_else(|| self.bookings.awaited.shape(key));
+            info.recount(|key| self.unbound.shape(key).or_else(|| not_created(key)));
         });
     }
 }

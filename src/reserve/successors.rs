@@ -10,25 +10,34 @@ use crate::model::{Pod, Shape, ShapeKey};
 impl Reservations {
     /// Lets the pod have the slot of one that it succeeds, unless its own shape has enough slots.
     pub fn inherit_slot(&mut self, pod: &Pod) {
-        let (shape, key) = (&pod.shape, pod.shape.key);
+        let shape = &pod.shape;
         let departed = self.departed.iter().map(|pods| &pods.shape);
         let predecessors = departed.filter(|old| shape.succeeds(old) && self.unfilled(old.key) > 0);
         let Some(old) = predecessors.min_by_key(|old| old.volume_claims != shape.volume_claims).cloned() else {
             return;
         };
-        if self.unfilled(key) >= self.unassumed(key) + u32::from(!self.unbound.contains(key, &pod.uid)) {
-            return;
+        if self.hand_down_slot(old.key, pod) {
+            self.departed.remove(&old, 1);
         }
-        let with_slot = self.nodes.reserved().filter(|(_, info)| info.unfilled(old.key) > 0);
-        let Some(id) = with_slot.min_by_key(|(_, info)| !info.node.working).map(|(id, _)| id.clone()) else { return };
-        self.departed.remove_one(&old);
+    }
+
+    /// Turns a slot of the `old` shape into one for the pod, unless its own shape has enough. Returns whether it did.
+    pub(super) fn hand_down_slot(&mut self, old: ShapeKey, pod: &Pod) -> bool {
+        let key = pod.shape.key;
+        if self.unfilled(key) >= self.unassumed(key) + u32::from(!self.unbound.contains(key, &pod.uid)) {
+            return false;
+        }
+        let with_slot = self.nodes.reserved().filter(|(_, info)| info.unfilled(old) > 0);
+        let best = with_slot.min_by_key(|(_, info)| (!info.node.working, info.open_slots.count(old) == 0));
+        let Some(id) = best.map(|(id, _)| id.clone()) else { return false };
         self.edit(&id, |info| {
             let present = info.present(key);
             let targets = &mut info.reservation.as_mut()?.targets;
-            *targets.get_mut(&old.key)? -= 1;
+            *targets.get_mut(&old)? -= 1;
             *targets.entry(key).or_insert(present) += 1;
             Some(())
         });
+        true
     }
 
     /// Whether drains are evicting pods, or have evicted some whose successors have not come.
@@ -56,7 +65,7 @@ impl Reservations {
     /// A new pod of a departed one's own shape is its successor.
     pub(super) fn note_arrival(&mut self, pod: &Pod) {
         if self.departed.count(pod.shape.key) > 0 {
-            self.departed.remove_one(&pod.shape);
+            self.departed.remove(&pod.shape, 1);
         } else if Self::awaits_binding(pod) {
             self.inherit_slot(pod);
         }

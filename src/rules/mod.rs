@@ -6,6 +6,7 @@
 
 mod allowed_domains;
 pub mod daemons;
+pub mod devices;
 mod host_ports;
 mod node_affinity;
 mod node_counts;

@@ -8,7 +8,7 @@ use super::topology::{Rule, SOFT_SPREAD_NODES};
 use super::{
     Amounts, Constraint, Dimensions, DomainsId, NodeCounts, NodeFilter, Preference, Topology, TopologyGroupId,
 };
-use super::{preferences, volumes};
+use super::{devices, preferences, volumes};
 use crate::model::{Host, LabelSource, Name, NodeTerm, Shape, Snapshot, keys};
 
 /// Where a node is: its domain for each of [`PodFilter::domains_ids`], or `None` where it is in no domain.
@@ -21,6 +21,8 @@ pub struct PodData<'a> {
     pub size: Amounts,
     /// Each volume's node affinity, by claim name.
     pub volumes: Vec<(&'a Name, &'a [NodeTerm])>,
+    /// The claims for which the pod needs devices.
+    pub device_claims: devices::Claims<'a>,
     /// The pod's preferences, most important first.
     pub preferences: Vec<Preference<'a>>,
     /// Whether some pending pod's affinity selects this pod.
@@ -62,9 +64,6 @@ impl<'a> PodData<'a> {
         dimensions: &Dimensions,
         topology: &Topology<'a>,
     ) -> Result<Self, String> {
-        if shape.needs_device_claim {
-            return Err("it needs a dynamic resource claim, for which Tenon cannot choose a node".to_owned());
-        }
         let shape_constraints = topology.constraints_of(shape);
         let targeted_by =
             || shape_constraints.counted_in.iter().copied().filter(|group| topology.groups[*group].is_affinity());
@@ -78,6 +77,7 @@ impl<'a> PodData<'a> {
             shape,
             size: dimensions.size(shape),
             volumes: volumes::affinities(shape, snapshot)?,
+            device_claims: devices::claims_of(shape, &snapshot.dynamic_resources)?,
             preferences: preferences::of(shape, topology, snapshot),
             is_affinity_target: targeted_by().next().is_some(),
             wanted_in: targeted_by().filter(|group| !topology.groups[*group].soft).collect(),

@@ -1,25 +1,28 @@
-//! Requests must fit in what a node has left. Volume attachments are used up in the same way, so they count here too.
+//! Requests must fit in what a node has left. Volume attachments and devices are used up in the same way, so they
+//! count here too.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 
+use super::devices::{DEVICE, DeviceLimits};
 use super::volumes::{self, SharedClaims};
-use crate::model::{Host, Name, Resources, Shape, Snapshot, Volumes};
+use crate::model::{Host, InstanceType, Name, Resources, Shape, Snapshot, Volumes};
 
 /// Stands for an attach limit that is not known.
 const UNLIMITED: i64 = u32::MAX as i64;
 /// The amount that stands for one attached volume. Pods that share a volume on one node each take a part of it.
 const ATTACHMENT: i64 = 1 << 20;
 
-/// The resources and CSI drivers that some pending pod asks for. No other can keep a pod off a node.
+/// The resources, CSI drivers and devices that some pending pod asks for. No other can keep a pod off a node.
 #[derive(Debug)]
 pub struct Dimensions<'a> {
     resources: Vec<&'a str>,
     drivers: Vec<&'a Name>,
     volumes: &'a Volumes,
     shared_claims: SharedClaims<'a>,
+    devices: DeviceLimits<'a>,
 }
 
 impl<'a> Dimensions<'a> {
@@ -28,8 +31,8 @@ impl<'a> Dimensions<'a> {
         let resources: BTreeSet<_> =
             pending.clone().flat_map(|pod| pod.requests.iter()).map(|(name, _)| name).collect();
         let drivers = volumes::attachments(pending, volumes).into_keys().collect();
-        let shared_claims = volumes::shared_claims(snapshot);
-        Self { resources: resources.into_iter().collect(), drivers, volumes, shared_claims }
+        let (shared_claims, devices) = (volumes::shared_claims(snapshot), DeviceLimits::new(snapshot));
+        Self { resources: resources.into_iter().collect(), drivers, volumes, shared_claims, devices }
     }
 
     pub fn size(&self, pod: &Shape) -> Amounts {
@@ -38,7 +41,7 @@ impl<'a> Dimensions<'a> {
             Some(sharers) => ATTACHMENT / i64::from(sharers.pending),
             None => ATTACHMENT,
         };
-        self.amounts(&pod.requests, |driver| {
+        self.amounts(&pod.requests, self.devices.size(pod), |driver| {
             // A pod may mount one claim several times.
             let claims = pod.volume_claims.iter().unique();
             claims.filter(|claim| volumes::driver(pod, claim, self.volumes) == Some(driver)).map(part).sum()
@@ -50,16 +53,17 @@ impl<'a> Dimensions<'a> {
         self.resources.iter().position(|name| *name == resource).map_or(0, |dimension| amounts[dimension])
     }
 
-    /// The room on a node that has `free` resources and no volume yet.
-    pub fn room(&self, free: &Resources, attach_limits: &BTreeMap<Name, u32>) -> Amounts {
-        self.amounts(free, |driver| ATTACHMENT * attach_limit(attach_limits, driver))
+    /// The room on a new node of this type, on which the `daemons` leave `free` resources.
+    pub fn room(&self, free: &Resources, instance_type: &InstanceType, daemons: &[&Shape]) -> Amounts {
+        let devices = self.devices.room(&instance_type.devices, daemons);
+        self.amounts(free, devices, |driver| ATTACHMENT * attach_limit(&instance_type.attach_limits, driver))
     }
 
     pub fn room_on(&self, host: &Host) -> Amounts {
         let pods = || host.pods.iter().chain(&host.leaving);
         let free = pods().fold(host.allocatable.clone(), |free, pods| free - &pods.shape.requests.times(pods.count));
         let attached = volumes::attachments(pods().map(|pods| &*pods.shape), self.volumes);
-        self.amounts(&free, |driver| {
+        self.amounts(&free, self.devices.room_on(host), |driver| {
             let attached = attached.get(driver).map_or(0, |count| i64::from(*count));
             ATTACHMENT * (attach_limit(&host.attach_limits, driver) - attached)
         })
@@ -67,18 +71,24 @@ impl<'a> Dimensions<'a> {
 
     /// An amount of one dimension, in words.
     pub fn describe(&self, dimension: usize, amount: i64) -> String {
-        match self.resources.get(dimension) {
-            Some(name) => format!("{} {name}", Resources::format(name, amount)),
-            None => {
-                let driver = self.drivers[dimension - self.resources.len()];
-                format!("{} {driver} volumes", (amount + ATTACHMENT - 1) / ATTACHMENT)
-            }
+        if let Some(name) = self.resources.get(dimension) {
+            return format!("{} {name}", Resources::format(name, amount));
+        }
+        match self.drivers.get(dimension - self.resources.len()) {
+            Some(driver) => format!("{} {driver} volumes", (amount + ATTACHMENT - 1) / ATTACHMENT),
+            None => format!("{} of the devices that it asks for", (amount + DEVICE - 1) / DEVICE),
         }
     }
 
-    fn amounts(&self, resources: &Resources, of_driver: impl Fn(&Name) -> i64) -> Amounts {
+    fn amounts(
+        &self,
+        resources: &Resources,
+        devices: impl IntoIterator<Item = i64>,
+        of_driver: impl Fn(&Name) -> i64,
+    ) -> Amounts {
         let resources = self.resources.iter().map(|name| resources.get(name));
-        resources.chain(self.drivers.iter().map(|driver| of_driver(driver))).map(|amount| amount.max(0)).collect()
+        let attachments = self.drivers.iter().map(|driver| of_driver(driver));
+        chain!(resources, attachments, devices).map(|amount| amount.max(0)).collect()
     }
 }
 

@@ -19,7 +19,7 @@ use super::process::{self, Group, Port, Process};
 use crate::certs;
 
 /// Those that bear on pods and nodes. The rest would only slow the start.
-const CONTROLLERS: [&str; 17] = [
+const CONTROLLERS: [&str; 18] = [
     "daemonset",
     "deployment",
     "disruption",
@@ -33,6 +33,7 @@ const CONTROLLERS: [&str; 17] = [
     "persistentvolumeclaim-protection",
     "pod-garbage-collector",
     "replicaset",
+    "resourceclaim",
     "resourcequota",
     "serviceaccount",
     "statefulset",

@@ -46,6 +46,7 @@ impl Extender {
         reservations.forget_assumed(&pod.uid);
         // The pod may be here before the watch has told of it.
         reservations.inherit_slot(pod);
+        reservations.note_consumer(pod);
         let Choice { verdict, host, swapped_from } = self.choose(reservations, pod, offered, namespaces, now);
         if verdict.passed.is_empty() {
             self.refusals.note(pod, offered, now);

@@ -55,8 +55,12 @@ impl Store {
             Event::PodOwner(uid, owner) => note(self.workloads.set_pod_owner(&uid, Some(owner)), Change::Guards),
             Event::PodBudget(key, budget) => note(self.workloads.set_budget(&key, Some(budget)), Change::Guards),
             Event::PodGroup(key, kind, minimum) => note(self.pod_groups.set(kind, &key, Some(minimum)), Change::Supply),
+            Event::Device(key, object) => self.devices.set(&key, *object, &self.fleet, changes),
+            Event::ProvisioningRequest(key, request) => self.requests.set(&key, Some(request), changes),
+            Event::PodTemplate(key, shape) => self.requests.set_template(&key, Some(shape), changes),
             Event::Namespace(name, labels) => {
                 if self.namespaces.get(&name) != Some(&labels) {
+                    self.requests.note_change(|request| request.namespace == name, changes);
                     Arc::make_mut(&mut self.namespaces).insert(name, labels);
                 }
             }
@@ -102,6 +106,9 @@ impl Store {
             }
             Kind::PodBudget => note(self.workloads.set_budget(key, None), Change::Guards),
             Kind::PodGroup(kind) => note(self.pod_groups.set(kind, key, None), Change::Supply),
+            Kind::Device(kind) => self.devices.delete(kind, key, &self.fleet, changes),
+            Kind::ProvisioningRequest => self.requests.set(key, None, changes),
+            Kind::PodTemplate => self.requests.set_template(key, None, changes),
             Kind::Namespace => drop(Arc::make_mut(&mut self.namespaces).remove(key)),
             Kind::VolumeClaim => note(self.storage.claims.put(key, None), Change::Supply),
             Kind::Volume => note(self.storage.volumes.put(key, None), Change::Supply),

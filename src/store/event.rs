@@ -9,8 +9,9 @@ use kube::api::{DynamicObject, ObjectMeta};
 
 use super::{Attachment, InvalidPool, Learned, PodOwner, StoredBuffer, StoredOverlay, StoredPool};
 use crate::api::node::NodeObject;
+use crate::api::provisioning_request::StoredRequest;
 use crate::api::volume::{ClaimSummary, ClassSummary, VolumeSummary};
-use crate::api::{self, lease};
+use crate::api::{self, device, lease};
 use crate::model::{
     Catalog, Claim, ClaimId, Generation, GroupKind, HostId, Labels, Name, Node, Pod, PodBudget, PoolId, Replicas,
     Settings, Shape,
@@ -32,6 +33,9 @@ pub enum Kind {
     ReplicationController,
     PodBudget,
     PodGroup(GroupKind),
+    Device(device::Kind),
+    ProvisioningRequest,
+    PodTemplate,
     Namespace,
     VolumeClaim,
     Volume,
@@ -56,7 +60,8 @@ impl Kind {
 
     /// Whether Tenon goes on without this kind if its role may not list it.
     pub fn is_optional(self) -> bool {
-        self.is_pod_owner() || matches!(self, Self::PodGroup(_))
+        self.is_pod_owner()
+            || matches!(self, Self::PodGroup(_) | Self::Device(_) | Self::ProvisioningRequest | Self::PodTemplate)
     }
 
     /// Whether this is a controller that owns its pods directly, and says how many it wants.
@@ -75,6 +80,9 @@ impl fmt::Display for Kind {
                 let mut resources = api::pod_group::resources().filter(|it| it.0 == kind);
                 return resources.try_for_each(|(_, it)| write!(f, "{}.{}", it.plural, it.group));
             }
+            Self::Device(kind) => return f.write_str(&kind.resource().plural),
+            Self::ProvisioningRequest => "provisioningrequests",
+            Self::PodTemplate => "podtemplates",
             Self::Pod => "pods",
             Self::Node => "nodes",
             Self::Overlay => "nodeoverlays",
@@ -157,6 +165,9 @@ pub enum Event {
     PodBudget(Name, PodBudget),
     /// A PodGroup's minimum.
     PodGroup(Name, GroupKind, u32),
+    Device(Name, Box<device::Object>),
+    ProvisioningRequest(Name, Arc<StoredRequest>),
+    PodTemplate(Name, Result<Arc<Shape>, api::Error>),
     Namespace(Name, Labels),
     VolumeClaim(Name, ClaimSummary),
     Volume(Name, VolumeSummary),
@@ -216,6 +227,8 @@ pub enum Change {
     /// Something that real nodes or pods have shown, and that is worth storing.
     Learned,
     Buffers,
+    /// The ProvisioningRequest with this key, or the pods that it stands for.
+    Request(Name),
     /// The stored status of a pool, an overlay or a buffer.
     Status,
     ExtenderCalls,

@@ -6,6 +6,7 @@
 mod apply;
 mod catalogs;
 mod daemons;
+mod devices;
 mod event;
 mod fleet;
 mod karpenter_leases;
@@ -14,6 +15,7 @@ mod lost_pods;
 mod pod_groups;
 mod pods;
 mod pools;
+mod requests;
 mod storage;
 #[cfg(test)]
 mod tests;
@@ -30,6 +32,7 @@ use serde_json::Value;
 
 pub use self::catalogs::{Catalogs, StoredOverlay};
 pub use self::daemons::Daemons;
+pub use self::devices::Devices;
 pub use self::event::{Change, Event, Kind, Seen, WatchState};
 pub use self::fleet::Fleet;
 pub use self::karpenter_leases::{KarpenterLease, KarpenterLeases};
@@ -37,6 +40,7 @@ pub use self::lost_pods::LostPods;
 pub use self::pod_groups::PodGroups;
 pub use self::pods::Pods;
 pub use self::pools::{InvalidPool, Pools, StoredPool};
+pub use self::requests::{Requests, UnknownPods};
 pub use self::storage::{Attachment, ClassVolumes, Storage, namespaced};
 pub use self::totals::{PoolTotal, PoolTotals, is_young};
 pub use self::unready::UnreadyNodes;
@@ -45,8 +49,8 @@ pub use self::workloads::{PodOwner, Workloads};
 use crate::api;
 pub use crate::api::learned::Learned;
 use crate::model::{
-    Buffer, Catalog, Claim, ClaimId, CopyOnWrite, ExtraCosts, Generation, Name, Namespaces, Node, Pool, Price,
-    Settings, ShardedMap,
+    Buffer, Catalog, Claim, ClaimId, CopyOnWrite, ExtraCosts, Generation, InstanceType, Name, Namespaces, Node,
+    OfferingId, Pool, Price, Settings, ShardedMap,
 };
 use crate::plan::afresh;
 
@@ -61,6 +65,8 @@ pub struct Store {
     pub workloads: Workloads,
     pub pod_groups: PodGroups,
     pub storage: Storage,
+    pub devices: Devices,
+    pub requests: Requests,
     pub totals: PoolTotals,
     pub unready: UnreadyNodes,
     pub karpenter_leases: KarpenterLeases,
@@ -162,6 +168,12 @@ impl Store {
         listed.map(|instance_type| instance_type.extra_costs)
     }
 
+    /// The catalog's entries for the instance types that the claim has, or may yet get.
+    pub fn instance_types(&self, claim: &Claim) -> Vec<&InstanceType> {
+        let find = |id: &OfferingId| self.catalog_of(claim)?.types.iter().find(|it| it.name == id.instance_type);
+        claim.possible_offerings().iter().filter_map(find).collect()
+    }
+
     fn catalog_of(&self, claim: &Claim) -> Option<&Catalog> {
         let by_pool = || self.catalogs.of_pool(self.pools.of(claim)?);
         self.catalogs.of_claim(claim, &self.pools).or_else(by_pool).map(|catalog| &**catalog)
@@ -190,6 +202,9 @@ impl Store {
                 self.workloads.keys(kind)
             }
             Kind::PodGroup(kind) => self.pod_groups.keys(kind),
+            Kind::Device(kind) => self.devices.keys(kind),
+            Kind::ProvisioningRequest => self.requests.by_key.keys().cloned().collect(),
+            Kind::PodTemplate => of(&self.requests.templates),
             Kind::Namespace => self.namespaces.keys().cloned().collect(),
             Kind::VolumeClaim => of(&self.storage.claims),
             Kind::Volume => of(&self.storage.volumes),

@@ -21,7 +21,7 @@ use crate::api::node::NodeObject;
 use crate::api::pod::PodObject;
 use crate::api::replicas::ReplicasObject;
 use crate::api::volume::{ClaimObject, ClassObject, CsiNodeObject, VolumeObject};
-use crate::api::{self, availability};
+use crate::api::{self, availability, device, provisioning_request};
 use crate::model::{ClassRef, Generation, Name, Pool, PoolId};
 use crate::state::State;
 use crate::store::{Attachment, Event, InvalidPool, Kind, PodOwner, Seen, StoredBuffer, StoredOverlay, StoredPool};
@@ -50,6 +50,7 @@ pub fn watch_all(
     });
     watch_storage(&mut watches, &client());
     watch_workloads(&mut watches, &client());
+    watch_devices_and_requests(&mut watches, &client());
     watch_leases(&mut watches, &client());
 
     let custom = |resource: ApiResource| Api::<DynamicObject>::all_with(client(), &resource);
@@ -112,6 +113,21 @@ fn watch_workloads(watches: &mut Watches, client: &Client) {
             Ok((!it.is_empty()).then(|| Event::PodOwner(uid, PodOwner { kind, replicas: it.to_model(), revision_of })))
         });
     }
+}
+
+fn watch_devices_and_requests(watches: &mut Watches, client: &Client) {
+    let all = |resource: ApiResource| Api::<DynamicObject>::all_with(client.clone(), &resource);
+    for kind in device::Kind::ALL {
+        watches.add(Kind::Device(kind), all(kind.resource()), move |key, it| {
+            Ok(kind.read(it)?.map(|object| Event::Device(key, Box::new(object))))
+        });
+    }
+    watches.add(Kind::ProvisioningRequest, all(provisioning_request::resource()), |key, it| {
+        Ok(provisioning_request::read(it)?.map(|request| Event::ProvisioningRequest(key, Arc::new(request))))
+    });
+    watches.add(Kind::PodTemplate, all(provisioning_request::template_resource()), |key, it| {
+        Ok(Some(Event::PodTemplate(key, provisioning_request::read_template(it))))
+    });
 }
 
 fn watch_leases(watches: &mut Watches, client: &Client) {

@@ -44,6 +44,7 @@ async fn sizes_come_with_their_restrictions_prices_and_reservations() {
     let gpu = find(&catalog, "Standard_NC8as_T4_v3").unwrap();
     let room = &gpu.allocatable;
     assert_eq!([room.cpu, room.memory >> 20, room.pods, room.get("nvidia.com/gpu")], [7820, 50_693, 110, 1]);
+    assert_eq!((gpu.devices[0].count, &*gpu.devices[0].device.capacity["memory"]), (1, "15360Mi"));
     assert_eq!(gpu.attach_limits["disk.csi.azure.com"], 16);
     assert_eq!(gpu.labels["kubernetes.azure.com/cluster"], NODE_GROUP);
     assert_eq!(

@@ -24,7 +24,15 @@ async fn a_relist_finds_the_deletes_that_were_missed_and_a_name_that_is_now_anot
     world.kubectl(&["delete", "node", &renamed]).await;
     let capacity = catalog::standard().types.remove(0).capacity;
     let (name, provider_id, allocatable) = (renamed.as_str().into(), "other://1".into(), capacity.clone());
-    world.cloud().boot_guest(Hardware { name, provider_id, labels: labels([]), taints: vec![], capacity, allocatable });
+    world.cloud().boot_guest(Hardware {
+        name,
+        provider_id,
+        labels: labels([]),
+        taints: vec![],
+        capacity,
+        allocatable,
+        devices: vec![],
+    });
     let newcomer = world.node_that(&renamed, "is back", |_| true).await;
     world.tenon().process.signal(Signal::CONT).unwrap();
 

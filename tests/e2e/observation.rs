@@ -27,6 +27,7 @@ async fn it_says_what_it_would_do_beside_other_autoscalers_and_writes_nothing() 
         taints: vec![],
         capacity,
         allocatable,
+        devices: Vec::new(),
     });
     world.apply([wasteful("default"), pod("web", "500m").replicas(2)]).await;
     world.running("web", 2).await;

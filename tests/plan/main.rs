@@ -6,6 +6,7 @@ mod ahead;
 mod blast_radius;
 mod cluster;
 mod cost;
+mod devices;
 mod generated;
 mod groups;
 mod nodes;

@@ -43,7 +43,6 @@ fn each_reason_names_its_constraint() {
             "volume claim data requires topology.kubernetes.io/zone In [c]",
         ),
         (pool("p"), web().volume("lost"), "its volume claim lost does not exist"),
-        (pool("p"), web().with(|it| it.needs_device_claim = true), "it needs a dynamic resource claim"),
         (pool("p").limit(CPU, 0, 0), web(), "would exceed the limit of 0 cpu"),
     ];
     for (pool, pods, expected) in cases {

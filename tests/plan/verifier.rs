@@ -204,7 +204,6 @@ impl<'a> Cluster<'a> {
             (a.port, &a.protocol) != (b.port, &b.protocol) || a.address.iter().zip(&b.address).any(|(a, b)| a != b)
         });
         let verdicts = [
-            ("devices", !pod.needs_device_claim),
             ("taints", node.is_tolerated_by(pod)),
             ("node affinity", node.matches(&pod.node_terms)),
             ("resources", pod.requests.iter().all(has_room)),

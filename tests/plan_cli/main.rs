@@ -4,6 +4,7 @@
 
 mod bill;
 mod clusters;
+mod devices;
 mod inputs;
 mod policies;
 mod reports;

@@ -6,14 +6,14 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::json;
 use tenon::api::{self, node_edit};
-use tenon::decide::{Action, Answer, ClaimList, Failure, Outcome, Read, Reply, Report, Write};
+use tenon::decide::{Action, Answer, ClaimList, Failure, Outcome, Read, Reply, Report, StatusOf, Write};
 use tenon::model::{Claim, DeletionCost, Generation, Node, Pod};
 use tenon::report::Journal;
 use tenon::store::{Event, Kind};
 
 use crate::describe;
 use crate::world::api_server::{CLAIMS, delete};
-use crate::world::{Fault, World, bindings, cloud, pods, workloads};
+use crate::world::{Fault, World, bindings, cloud, pods, queue, workloads};
 
 fn refusal<T>(code: u16, message: &str) -> Reply<T> {
     Err(Failure::Api { code, message: message.into() })
@@ -136,6 +136,7 @@ fn write_to_api_server(world: &mut World, write: &Write) -> Reply<Option<Event>>
             .edit_pod(&pod.uid, |pod| pod.seen.deletion_cost = cost.map_or(DeletionCost::Unset, DeletionCost::Tenons)),
         Write::BindPod(pod, node) => bindings::by_tenon(world, &pod.uid, node)?,
         Write::AnnounceBinding(..) => {}
+        Write::PatchStatus(StatusOf::Request { name, .. }, patch) => queue::patch_status(world, name, patch)?,
         Write::PatchStatus(_, patch) => world.api.patch_pool(patch),
         Write::StoreLearned(learned) => world.api.learned.clone_from(learned),
     }

@@ -13,29 +13,29 @@ use crate::world::workloads::{App, Controller};
 use crate::world::{FOREIGN, Fault, HAND_WRITTEN, World, nodes};
 use crate::{mins, secs};
 
-const CALM: Setup = Setup::CALM;
-const FOR_GOOD: SignedDuration = mins(600);
+pub const CALM: Setup = Setup::CALM;
+pub const FOR_GOOD: SignedDuration = mins(600);
 
 /// Its pods are too large for the foreign node, and for any with 2 CPUs.
-fn app(name: &'static str, controller: Controller, wanted: usize, millicpus: i64) -> App {
+pub fn app(name: &'static str, controller: Controller, wanted: usize, millicpus: i64) -> App {
     assert!(millicpus >= 2000);
     App { wanted, ..App::new(name, controller, wanted, millicpus, 128, secs(10)) }
 }
 
 /// Each event comes at its minute.
-fn day(setup: Setup, apps: Vec<App>, events: &[(i64, Event)]) -> Day {
+pub fn day(setup: Setup, apps: Vec<App>, events: &[(i64, Event)]) -> Day {
     let events = events.iter().map(|(minute, event)| (MIDNIGHT + mins(*minute), *event)).collect();
     Day::new(Script { seed: 0, end: MIDNIGHT + FOR_GOOD, rng: Rng::with_seed(0), setup, apps, events })
 }
 
 /// The instance types of the pool's machines.
-fn fleet(world: &World) -> Vec<&str> {
+pub fn fleet(world: &World) -> Vec<&str> {
     let own =
         world.cloud.machines.values().map(|it| &it.instance).filter(|it| it.id != FOREIGN && it.claim != HAND_WRITTEN);
     own.map(|instance| instance.offering.instance_type.as_str()).sorted().collect()
 }
 
-fn serving(world: &World, app: usize) -> usize {
+pub fn serving(world: &World, app: usize) -> usize {
     world.api.pods.values().filter(|pod| pod.app == app && pod.is_serving()).count()
 }
 
@@ -177,34 +177,6 @@ fn a_pool_whose_nodes_bring_no_local_disk_is_tried_ever_more_rarely() {
     assert_eq!(day.until(mins(4)).1.launches, 1);
     let (world, tally) = day.until(mins(60));
     assert_eq!((fleet(world).len(), tally.launches), (0, 5));
-}
-
-#[test]
-fn a_gang_keeps_the_node_that_is_to_show_whether_its_pool_has_local_disks() {
-    let member =
-        |name| App { volume: Some(Volume::Local), group_size: Some(2), ..app(name, Controller::StatefulSet, 1, 7000) };
-    let mut day = day(CALM, vec![member("first"), member("second")], &[]);
-    let (world, tally) = day.until(mins(4));
-    assert_eq!((fleet(world).len(), tally.launches), (1, 1));
-}
-
-#[test]
-fn a_gang_is_bought_for_only_when_it_is_whole() {
-    let gang = App { group_size: Some(4), ..app("gang", Controller::Deployment, 3, 2000) };
-    let mut day = day(CALM, vec![gang], &[(5, Event::Scale { app: 0, replicas: 4 })]);
-    assert_eq!(day.until(mins(4)).1.launches, 0);
-    assert_eq!(serving(day.until(mins(10)).0, 0), 4);
-}
-
-#[test]
-fn a_gang_is_not_consolidated_where_other_pods_are() {
-    for group_size in [None, Some(2)] {
-        let small = App { group_size, ..app("small", Controller::Deployment, 2, 2000) };
-        let apps = vec![small, app("large", Controller::Deployment, 2, 5000)];
-        let mut day = day(CALM, apps, &[(10, Event::Scale { app: 1, replicas: 0 })]);
-        let (world, tally) = day.until(mins(60));
-        assert_eq!((serving(world, 0), tally.moves > 0), (2, group_size.is_none()));
-    }
 }
 
 #[test]

@@ -5,13 +5,13 @@ use tenon::cluster::Job;
 use tenon::decide::{Action, Answer, Outcome, Task};
 
 use crate::promises::{self, Broken, Promises};
-use crate::replica::{KINDS, Replica};
+use crate::replica::{Replica, kinds};
 use crate::replicas::Replicas;
 use crate::script::{Event, MIDNIGHT, Script};
 use crate::tally::Tally;
 use crate::timers::{Sequence, Timer, Timers};
 use crate::world::api_server::CLAIMS;
-use crate::world::{Fault, World, daemons, nodes, pods, scheduler, volumes, workloads};
+use crate::world::{Fault, World, daemons, devices, nodes, pods, queue, scheduler, volumes, workloads};
 use crate::{calls, mins, secs};
 
 /// After the day, the last faults end and the cluster has this long to settle.
@@ -140,7 +140,9 @@ impl Day {
             *last_step = (world.api.version, now);
             nodes::step(world);
             pods::step(world);
+            queue::step(world);
             workloads::step(world);
+            devices::step(world);
             daemons::step(world);
             volumes::step(world);
             scheduler::step(world, replicas.extender().filter(|_| world.setup.scheduler_calls_extender));
@@ -225,7 +227,8 @@ impl Day {
                 replicas.send(timers, |it| [it.break_watch(world, CLAIMS, now + secs(1))])
             }
             Event::Relist => {
-                let (kind, until) = (KINDS[world.rng.usize(..KINDS.len())], now + secs(world.rng.i64(1..40)));
+                let kinds = kinds(world);
+                let (kind, until) = (kinds[world.rng.usize(..kinds.len())], now + secs(world.rng.i64(1..40)));
                 replicas.send(timers, |replica| [replica.break_watch(world, kind, until)]);
             }
             Event::Crash { after_writes, down_for } => {

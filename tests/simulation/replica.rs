@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use jiff::Timestamp;
 use std::sync::Arc;
+use tenon::api::device;
 use tenon::cluster::Cluster;
 use tenon::decide::{Batching, Config};
 use tenon::model::{Generation, Name, Policy, Pool};
@@ -16,7 +17,7 @@ use crate::world::api_server::CLAIMS;
 use crate::world::{Fault, World, cloud};
 use crate::{mins, secs};
 
-pub const KINDS: [Kind; 13] = [
+const KINDS: [Kind; 13] = [
     Kind::Pod,
     Kind::Node,
     CLAIMS,
@@ -32,6 +33,13 @@ pub const KINDS: [Kind; 13] = [
     Kind::CsiNode,
 ];
 pub const LONGEST_LAG: jiff::SignedDuration = secs(8);
+
+/// The kinds that the API server serves.
+pub fn kinds(world: &World) -> Vec<Kind> {
+    let for_batch =
+        device::Kind::ALL.map(Kind::Device).into_iter().chain([Kind::ProvisioningRequest, Kind::PodTemplate]);
+    KINDS.into_iter().chain(for_batch.filter(|_| world.setup.has_batch_work)).collect()
+}
 
 pub struct Replica {
     pub cluster: Cluster,
@@ -60,8 +68,9 @@ impl Replica {
             repair_hold: mins(60),
             ..Config::default()
         });
-        KINDS.iter().for_each(|kind| drop(cluster.apply(Event::Watch(*kind, WatchState::Behind), world.now)));
-        let broken = KINDS.map(|kind| (kind, world.now + secs(world.rng.i64(0..3)))).into();
+        let kinds = kinds(world);
+        kinds.iter().for_each(|kind| drop(cluster.apply(Event::Watch(*kind, WatchState::Behind), world.now)));
+        let broken = kinds.into_iter().map(|kind| (kind, world.now + secs(world.rng.i64(0..3)))).collect();
         Self { cluster, journal: Journal::default(), broken, last_arrival: BTreeMap::new(), catalogs_due: world.now }
     }
 

@@ -45,6 +45,8 @@ pub struct Setup {
     pub force_deletes: bool,
     /// Whether the cluster has a node that is not Tenon's, and a claim that a user wrote.
     pub has_strangers: bool,
+    /// Whether the cloud has GPUs, and the API server serves device claims and ProvisioningRequests.
+    pub has_batch_work: bool,
     /// Whether a second replica of Tenon stands by.
     pub has_standby: bool,
     /// The most work that goes into any one plan.
@@ -82,6 +84,7 @@ impl Setup {
         attach_limit: LISTED_ATTACH_LIMIT,
         force_deletes: false,
         has_strangers: true,
+        has_batch_work: false,
         has_standby: true,
         // A day has tens of thousands of trial plans, and how cheap a plan is matters to no promise.
         planning_steps: 2000,
@@ -143,10 +146,14 @@ impl Script {
             cpu_limit: if rng.u32(..4) == 0 { 130 } else { 600 },
             attach_limit: if rng.bool() { 2 } else { LISTED_ATTACH_LIMIT },
             force_deletes: seed % 2 == 1,
+            has_batch_work: seed % 7 < 3,
             delivered_percent: if rng.bool() { 90 } else { 100 },
             ..Setup::CALM
         };
         let mut apps = apps(&mut rng);
+        if setup.has_batch_work {
+            apps.extend(batch_work(&mut rng));
+        }
         let workloads = apps.len();
         let mut events = workload_changes(&apps, hours, &mut rng);
         apps.extend(daemons(&mut rng));
@@ -188,6 +195,19 @@ fn apps(rng: &mut Rng) -> Vec<App> {
         App { volume: Some(Volume::Ephemeral), ..app("cache", Controller::Deployment, 4) },
         app("batch", Controller::Job, 6),
         app("operated", Controller::Operator, 5),
+    ]
+}
+
+fn batch_work(rng: &mut Rng) -> [App; 3] {
+    let app = |name, controller, peak, millicpus| App::new(name, controller, peak, millicpus, 2 * millicpus, secs(10));
+    [
+        App { claims_gpu: true, ..app("inference", Controller::Deployment, 6, 1000) },
+        App { group_size: Some(3), ..app("gang", Controller::Deployment, 5, 750) },
+        App {
+            queued: Some(secs(rng.i64(0..240))),
+            claims_gpu: rng.bool(),
+            ..app("training", Controller::Job, 5, 2500)
+        },
     ]
 }
 

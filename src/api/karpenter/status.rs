@@ -58,9 +58,14 @@ impl StoredCondition {
 
     /// Keeps the conditions that others wrote, and the time if the status stays.
     pub fn set(conditions: &mut Vec<Self>, name: &str, status: Truth, reason: &str, message: &str) {
+        Self::set_at(conditions, name, status, reason, message, Timestamp::now());
+    }
+
+    /// The same, with the time of a change.
+    pub fn set_at(conditions: &mut Vec<Self>, name: &str, status: Truth, reason: &str, message: &str, now: Timestamp) {
         let stored = conditions.iter_mut().find(|condition| condition.r#type == name);
         let since = stored.as_ref().filter(|stored| stored.status == status).and_then(|same| same.last_transition_time);
-        let condition = Self::new(name, status, since.unwrap_or_else(Timestamp::now), reason, message);
+        let condition = Self::new(name, status, since.unwrap_or(now), reason, message);
         match stored {
             Some(stored) => *stored = condition,
             None => conditions.push(condition),

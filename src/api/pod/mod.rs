@@ -66,7 +66,7 @@ pub struct PodSpec {
     tolerations: Option<Vec<Toleration>>,
     topology_spread_constraints: Option<Vec<TopologySpreadConstraint>>,
     volumes: Option<Vec<Volume>>,
-    resource_claims: Option<Vec<IgnoredAny>>,
+    resource_claims: Option<Vec<core::PodResourceClaim>>,
     scheduling_gates: Option<Vec<IgnoredAny>>,
     /// Names the pod's gang. Kubernetes 1.35 calls it `workloadRef`.
     #[serde(alias = "workloadRef")]

@@ -8,9 +8,14 @@ use smol_str::format_smolstr;
 
 use super::PodObject;
 use crate::api::{Error, Within, ensure, meta};
-use crate::model::{Effect, HostPort, Name, Owner, Role, Spec, Toleration, keys};
+use crate::model::{Effect, HostPort, Name, Owner, ResourceClaimRef, Role, Spec, Toleration, keys};
 
 const MIRROR: &str = "kubernetes.io/config.mirror";
+/// The annotations by which a pod names its ProvisioningRequest. Older releases of Kueue write the second.
+const CONSUMES: [&str; 2] = [
+    "autoscaling.x-k8s.io/consume-provisioning-request",
+    "cluster-autoscaler.kubernetes.io/consume-provisioning-request",
+];
 /// Labels that Tenon sets, or that the API server copies from the node on binding.
 const LATE_LABELS: [&str; 4] = [keys::PROVISIONER_NAME, keys::NODE_POOL, keys::ZONE, keys::REGION];
 /// Labels by which controllers tell their pods apart.
@@ -33,7 +38,8 @@ impl PodObject {
             tolerations: self.spec.tolerations.iter().flatten().filter_map(toleration).sorted().dedup().collect(),
             host_ports: self.host_ports(),
             volume_claims: self.volume_claims(),
-            needs_device_claim: self.spec.resource_claims.as_ref().is_some_and(|claims| !claims.is_empty()),
+            resource_claims: self.resource_claims(),
+            consumes: CONSUMES.iter().find_map(|key| meta::non_empty(meta::annotation(&self.metadata, key))),
             // Admission refuses a bad value. A pod that got past it must still be counted.
             split: self.split().unwrap_or_default(),
             group_size: self.group_size().unwrap_or_default(),
@@ -55,7 +61,7 @@ impl PodObject {
     }
 
     pub(super) fn needs_scheduler(&self, shape: &Spec) -> bool {
-        shape.needs_device_claim
+        !shape.resource_claims.is_empty()
             || self.may_be_in_gang(shape)
             || self.spec.volumes.iter().flatten().any(|volume| volume.inline_disk.is_some())
             || self.status.extended_resource_claim_status.is_some()
@@ -113,6 +119,16 @@ impl PodObject {
             })
         });
         host_ports.sorted().dedup().collect()
+    }
+
+    /// A pod gets a claim for each time that it names a template, and only one for a ResourceClaim.
+    fn resource_claims(&self) -> Vec<ResourceClaimRef> {
+        let claims = self.spec.resource_claims.iter().flatten().filter_map(|claim| {
+            let template = || meta::non_empty(claim.resource_claim_template_name.as_deref());
+            let shared = meta::non_empty(claim.resource_claim_name.as_deref()).map(ResourceClaimRef::Claim);
+            shared.or_else(|| template().map(ResourceClaimRef::Template))
+        });
+        claims.sorted().dedup_by(|a, b| a == b && a.shared().is_some()).collect()
     }
 
     fn volume_claims(&self) -> Vec<Name> {

@@ -39,8 +39,9 @@ pub async fn read(inventory: &mut Inventory, notes: &mut Notes) -> anyhow::Resul
             .await
             .with_context(|| format!("cannot read the {} of {url}", kind.plural))?;
     }
-    // A plan without a class is less exact, which the report says, and still of use.
-    for kind in api::ec2::Kind::ALL.map(api::ec2::Kind::resource) {
+    // A plan without node classes or devices is less exact, which the report says, and still of use.
+    let devices = api::device::Kind::ALL.map(api::device::Kind::resource);
+    for kind in api::ec2::Kind::ALL.map(api::ec2::Kind::resource).into_iter().chain(devices) {
         if let Err(error) = read_kind(&client, &kind, inventory, notes).await {
             notes.say(&format!("cannot read the {} of {url}: {error}", kind.plural));
         }

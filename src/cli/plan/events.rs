@@ -15,7 +15,7 @@ use super::inventory::Inventory;
 use super::memory::Memory;
 use super::notes::Notes;
 use super::pods::{ExpectedPod, ExpectedPods, is_pod_of};
-use super::pools;
+use super::{devices, pools};
 use crate::cluster::{Cluster, ClusterCopy};
 use crate::decide::Config;
 use crate::model::{
@@ -36,7 +36,7 @@ pub fn feed(
     notes: &mut Notes,
 ) -> anyhow::Result<ClusterCopy> {
     // The braces free the rest of the inventory before the Store grows.
-    let Inventory { pools, overlays, nodes, attach_limits, namespaces, mut memory, .. } = { inventory };
+    let Inventory { pools, overlays, nodes, attach_limits, namespaces, devices, mut memory, .. } = { inventory };
     let mut feed = Feed::new(policy);
     feed.add_overlays(overlays);
     feed.add_pools(pools::usable(pools.into_values().collect(), catalogs.listed, notes), catalogs, notes)?;
@@ -49,6 +49,8 @@ pub fn feed(
     for (node, limits) in attach_limits {
         feed.apply(Event::CsiNode(node, limits));
     }
+    devices.into_events().for_each(|event| feed.apply(event));
+    devices::assumed_classes(feed.store(), notes).into_iter().for_each(|event| feed.apply(event));
     // Pods come before their nodes, so that a node's room is counted once and not for each pod.
     pods.admitted.iter().for_each(|pod| feed.add_if_bound(pod));
     for (name, mut node) in nodes {
@@ -135,7 +137,10 @@ impl Feed {
         let Some(node) = &pod.node else { return };
         self.bound_pods += 1;
         // The input's UIDs may be missing or repeated. Rising ones are the cheapest for the Store to index.
-        let uid = format_smolstr!("{:020}", self.bound_pods);
+        let mut uid = format_smolstr!("{:020}", self.bound_pods);
+        if !pod.name.is_empty() && self.store().devices.slices.on_node(node).next().is_some() {
+            uid = devices::pod_uid(&pod.shape.namespace, &pod.name);
+        }
         self.apply(Event::Pod(Pod {
             scheduling: Scheduling::Bound(node.clone()),
             deleted_at: pod.leaving.then_some(self.now),

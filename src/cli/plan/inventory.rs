@@ -11,6 +11,7 @@ use smol_str::format_smolstr;
 use super::autoscalers::{Autoscaler, AutoscalerObject};
 use super::catalogs::Classes;
 use super::custom::{self, Found, PodSource};
+use super::devices::Devices;
 use super::memory::Memory;
 use super::notes::Notes;
 use super::volumes::Storage;
@@ -21,7 +22,7 @@ use crate::api::node::NodeObject;
 use crate::api::pod::PodObject;
 use crate::api::pod::creation::Defaults;
 use crate::api::volume::{CsiNodeObject, VolumeObject};
-use crate::api::{Error, Within, decode, ec2, ensure, overlay, pool, unknown_fields};
+use crate::api::{Error, Within, decode, device, ec2, ensure, overlay, pool, unknown_fields};
 use crate::model::{Labels, Name, Namespaces, Node, Overlay, Owner, Pod, Pool, PoolId, Shape, ShapeKey};
 
 /// Kubernetes' own limit. A controller's name and namespace are repeated for each replica.
@@ -29,6 +30,7 @@ const MAX_NAME_BYTES: usize = 253;
 /// Each is a line of its own among the notes.
 const MAX_UNKNOWN_FIELDS: usize = 1000;
 const KARPENTER: &str = "karpenter.sh";
+const RESOURCE: &str = "resource.k8s.io/v1";
 const STRING_MAPS: [&str; 4] = ["annotations", "labels", "matchLabels", "nodeSelector"];
 const HELM_HOOK: &str = "helm.sh/hook";
 
@@ -75,6 +77,7 @@ pub struct Inventory {
     pub daemon_sets: BTreeMap<Key, DaemonSetObject>,
     pub defaults: Defaults,
     pub storage: Storage,
+    pub devices: Devices,
     pub shapes: Shapes,
     pub memory: Memory,
     seen: BTreeSet<(Name, Key)>,
@@ -150,6 +153,10 @@ fn reader(kind: &str) -> Option<(&'static str, Add)> {
         "StorageClass" => ("storage.k8s.io/v1", |all, key, object| {
             all.memory.decode(object).map(|it| all.storage.add_class(key.name, &it))
         }),
+        "DeviceClass" => (RESOURCE, |all, key, object| all.add_device(device::Kind::Class, key, object)),
+        "ResourceClaimTemplate" => (RESOURCE, |all, key, object| all.add_device(device::Kind::Template, key, object)),
+        "ResourceClaim" => (RESOURCE, |all, key, object| all.add_device(device::Kind::Claim, key, object)),
+        "ResourceSlice" => (RESOURCE, |all, key, object| all.add_device(device::Kind::Slice, key, object)),
         "PriorityClass" => ("scheduling.k8s.io/v1", |all, key, object| {
             decode(object).map(|it| all.defaults.add_priority_class(key.name, it))
         }),
@@ -310,6 +317,10 @@ impl Inventory {
         let class = kind.read(&self.memory.decode(object)?).map_err(|error| error.to_string());
         self.classes.insert((kind, key.name), class);
         Ok(())
+    }
+
+    fn add_device(&mut self, kind: device::Kind, key: Key, object: &Value) -> Result<(), Error> {
+        self.devices.add(kind, key, &self.memory.decode(object)?)
     }
 
     fn add_daemon_set(&mut self, key: Key, object: &Value) -> Result<(), Error> {

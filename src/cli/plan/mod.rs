@@ -7,6 +7,7 @@ mod autoscalers;
 mod catalogs;
 mod cluster;
 mod custom;
+mod devices;
 mod events;
 mod inventory;
 mod memory;

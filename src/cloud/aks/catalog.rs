@@ -7,6 +7,7 @@ use super::blueprint::Blueprint;
 use super::sizes::{Arch, Size};
 use super::{keys as azure, pool};
 use crate::api::aks::ImageFamily;
+use crate::cloud::nvidia::{self, Gpu};
 use crate::model::{Effect, ExtraCosts, InstanceType, Labels, Name, Offering, Price, Resources, Taint, keys};
 
 const MIB: i64 = 1 << 20;
@@ -65,6 +66,7 @@ pub fn instance_type(size: &Size, cluster: &ManagedCluster, blueprint: &Blueprin
         allocatable: capacity.clone() - &reserved,
         capacity,
         attach_limits: size.data_disks.map(|disks| (azure::DISK_DRIVER.into(), disks)).into_iter().collect(),
+        devices: nvidia::devices(gpu_model(&size.name), size.gpus.into()),
         extra_costs: ExtraCosts::default(),
         offerings: offerings(size, &cluster.location),
     }
@@ -111,6 +113,23 @@ fn labels(size: &Size, cluster: &ManagedCluster, image: ImageFamily) -> Labels {
 fn gpu_maker(size: &str) -> &'static str {
     let is_nv_v4 = size.starts_with("Standard_NV") && size.ends_with("as_v4");
     if is_nv_v4 || ["_MI300X", "_V620", "_V710"].iter().any(|model| size.contains(model)) { "amd" } else { "nvidia" }
+}
+
+/// By the series, which the start and the end of a size's name give. The NV series have parts of GPUs, and are left out.
+fn gpu_model(size: &str) -> Option<Gpu> {
+    let series = [
+        ("NC", "_T4_v3", nvidia::T4),
+        ("NC", "s_v3", nvidia::V100_PCIE_16),
+        ("NC", "_A100_v4", nvidia::A100_PCIE_80),
+        ("NC", "_H100_v5", nvidia::H100_NVL),
+        ("ND", "rs_v2", nvidia::V100_SXM_32),
+        ("ND", "asr_v4", nvidia::A100_SXM_40),
+        ("ND", "_A100_v4", nvidia::A100_SXM_80),
+        ("ND", "_H100_v5", nvidia::H100),
+        ("ND", "_H200_v5", nvidia::H200),
+    ];
+    let model = size.trim_start_matches("Standard_");
+    series.into_iter().find(|(start, end, _)| model.starts_with(start) && model.ends_with(end)).map(|(.., gpu)| gpu)
 }
 
 fn offerings(size: &Size, location: &str) -> Vec<Offering> {

@@ -94,6 +94,7 @@ impl<'a> Sizing<'a> {
             allocatable: Resources::from_iter(sizes.map(|(name, all, held)| (name, (all - held).max(0))))
                 + &self.devices(machine),
             attach_limits: attachable.map(|limit| (aws::EBS_DRIVER.into(), limit)).into_iter().collect(),
+            devices: machine.published_devices(),
             extra_costs: extra_costs::of(self.class, machine, self.has_public_address),
             offerings: Vec::new(),
         })

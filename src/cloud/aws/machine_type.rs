@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::keys;
 use crate::api::ec2::{NetworkInterface, Options, PlacementGroup, Switch};
-use crate::model::{self, Labels, Name, Resources};
+use crate::cloud::nvidia;
+use crate::model::{self, DeviceSet, Labels, Name, Resources};
 
 /// Also a row of the shipped table. Zero and the empty name stand for what a type does not have.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -131,6 +132,29 @@ impl MachineType {
         labels.extend([(model::keys::ARCH.into(), self.arch.clone()), (model::keys::OS.into(), "linux".into())]);
         labels.insert(keys::NITRO_SANDBOX.into(), self.enclaves.to_string().into());
         labels
+    }
+
+    /// The GPUs as NVIDIA's driver for Dynamic Resource Allocation publishes them.
+    pub fn published_devices(&self) -> Vec<DeviceSet> {
+        let model = match (self.gpu_name.as_str(), self.gpu_memory_mib >> 10) {
+            ("v100", ..=16) => Some(nvidia::V100_SXM_16),
+            ("v100", _) => Some(nvidia::V100_SXM_32),
+            ("t4", _) => Some(nvidia::T4),
+            ("t4g", _) => Some(nvidia::T4G),
+            ("a10g", _) => Some(nvidia::A10G),
+            ("a100", ..=40) => Some(nvidia::A100_SXM_40),
+            ("a100", _) => Some(nvidia::A100_SXM_80),
+            ("l4", _) => Some(nvidia::L4),
+            ("l40s", _) => Some(nvidia::L40S),
+            ("h100", _) => Some(nvidia::H100),
+            ("h200", _) => Some(nvidia::H200),
+            ("b200", _) => Some(nvidia::B200),
+            ("b300", _) => Some(nvidia::B300),
+            ("rtx-pro-4500", _) => Some(nvidia::RTX_PRO_4500),
+            ("rtx-pro-server-6000", _) => Some(nvidia::RTX_PRO_6000),
+            _ => None,
+        };
+        nvidia::devices(model, self.gpus.try_into().unwrap_or(0))
     }
 
     /// As their device plugins advertise them.

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::wire::null_as_default;
+use crate::api::device::DeviceDocument;
 use crate::api::quantity::{Quantity, ResourceList, from_resources, to_resources};
 use crate::model::{Catalog, CpuCredits, ExtraCosts, InstanceType, Labels, Name, Offering, Price, keys};
 
@@ -29,6 +30,8 @@ struct TypeDocument {
     allocatable: ResourceList,
     #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "BTreeMap::is_empty")]
     attach_limits: BTreeMap<Name, u32>,
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "Vec::is_empty")]
+    devices: Vec<DeviceDocument>,
     #[serde(skip_serializing_if = "Option::is_none")]
     node_cost: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -92,6 +95,7 @@ impl TypeDocument {
             capacity,
             allocatable,
             attach_limits: self.attach_limits.clone(),
+            devices: self.devices.iter().map(DeviceDocument::to_model).collect::<Result<_, _>>().context("devices")?,
             extra_costs: ExtraCosts {
                 per_node: price(self.node_cost.unwrap_or(0.0)).context("nodeCost")?,
                 cpu_credits: self
@@ -151,6 +155,7 @@ impl From<&InstanceType> for TypeDocument {
             capacity: from_resources(&instance_type.capacity),
             allocatable,
             attach_limits: instance_type.attach_limits.clone(),
+            devices: instance_type.devices.iter().map_into().collect(),
             node_cost: (per_node.0 > 0).then(|| per_node.hourly()),
             cpu_credits: cpu_credits.map(|it| CreditsDocument {
                 baseline: format!("{}m", it.baseline).as_str().into(),

@@ -218,7 +218,6 @@ fn the_binder_waits_for_a_taint_to_go_and_for_the_kubelet_to_see_that() {
 fn a_pod_whose_scheduler_has_more_to_do_is_only_ever_denied_and_not_for_long() {
     for more in [
         json!({"spec": {"schedulerName": "volcano"}}),
-        json!({"spec": {"resourceClaims": [{"name": "gpu"}]}}),
         json!({"spec": {"workloadRef": {"name": "gang"}}}),
         json!({"metadata": {"labels": {"scheduling.x-k8s.io/pod-group": "gang"}}}),
         json!({"metadata": {"annotations": {"scheduling.k8s.io/group-name": "gang"}}}),
@@ -237,6 +236,14 @@ fn a_pod_whose_scheduler_has_more_to_do_is_only_ever_denied_and_not_for_long() {
         // A pod whose rules Tenon cannot judge is denied once more, so that its scheduler chooses afresh.
         assert!((0..2).any(|_| !scene.is_denied("web", "b1")), "{more}");
     }
+}
+
+#[test]
+fn a_pod_whose_devices_the_scheduler_has_allocated_goes_where_they_are() {
+    let mut scene = Scene::new();
+    scene.plan(&pod("train", 3, json!({"spec": {"resourceClaims": [{"name": "gpu"}]}})), "a1");
+    assert!(scene.bind_all().is_empty());
+    assert_eq!(scene.review("train", "b1"), Allow);
 }
 
 #[test]

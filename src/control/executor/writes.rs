@@ -146,6 +146,9 @@ async fn patch_status(kube: &KubeCalls, object: &StatusOf, patch: &Value) -> kub
         StatusOf::Buffer { namespace, name } => {
             (Api::namespaced_with(kube.client.clone(), namespace, &api::buffer::resource()), name)
         }
+        StatusOf::Request { namespace, name } => {
+            (Api::namespaced_with(kube.client.clone(), namespace, &api::provisioning_request::resource()), name)
+        }
     };
     kube.call_opt(objects.patch_status(name, &PatchParams::default(), &Patch::Merge(patch))).await.map(drop)
 }

@@ -195,7 +195,8 @@ impl Review<'_> {
         }
     }
 
-    /// Whether others have been preempted for the pod, or its volumes may be such that no slot of its own is of any use.
+    /// Whether others have been preempted for the pod, the scheduler has allocated devices on the node for it, or its
+    /// volumes may be such that no slot of its own is of any use. A booked node is kept for its consumers all the same.
     fn cannot_go_elsewhere(&self, pod: &Pod) -> bool {
         let (View { store, reservations, .. }, shape) = (&*self.view, &pod.shape);
         let reaches_no_slot = || {
@@ -205,6 +206,7 @@ impl Review<'_> {
             slots.peek().is_some() && !slots.any(|is_within_reach| is_within_reach)
         };
         matches!(&pod.scheduling, Scheduling::Nominated(node) if node == self.node)
+            || !shape.resource_claims.is_empty() && !self.is_booked()
             || !shape.volume_claims.is_empty()
                 && (!volumes::are_bound(&store.storage, shape)
                     || store.fleet.node(self.node).is_some_and(|node| volumes::tie_to(&store.storage, shape, node))
@@ -218,6 +220,11 @@ impl Review<'_> {
         self.bindings.unbound.denied(&pod.uid).is_some_and(|it| self.now.duration_since(it.first) > LONGEST_DENIAL)
             && (!may_be_placed || matches!(why, Refusal::Reserved | Refusal::Leaving))
             && slots.all(|(_, info)| info.node.working && self.is_settled(info))
+            && !(why == Refusal::Reserved && self.is_booked())
+    }
+
+    fn is_booked(&self) -> bool {
+        self.view.reservations.nodes.named(self.node).is_some_and(|(_, info)| info.is_booked())
     }
 
     /// A slot on a node that has only just come to work is about to be filled.

@@ -8,10 +8,11 @@ use jiff::{SignedDuration, Timestamp};
 use super::launch::LaunchMemory;
 use super::{labelled, save, set_done, set_waiting, unused};
 use crate::api::lease::SteeredBy;
-use crate::decide::{Answer, Flow, Inputs, NodeEdit, Pass, Read, Report, Requeue, binding};
+use crate::decide::{Answer, Flow, Inputs, NodeEdit, Pass, Read, Report, Requeue, binding, devices};
 use crate::model::timing::{LONGEST_REGISTRATION, REGISTRATION_AFTER_PENDING, REGISTRATION_TIMEOUT};
 use crate::model::{Claim, Labels, Name, Node, keys};
 use crate::rules;
+use crate::store::Store;
 
 /// A node keeps its `unregistered` taint for a DaemonSet's pod until it has waited this long, and no other pod of that
 /// DaemonSet has been bound for as long. In a burst the pods come late, but steadily.
@@ -64,7 +65,7 @@ pub(super) fn initialize(pass: &mut Pass, claim: &Arc<Claim>, node: &Arc<Node>) 
         pass.edit_node(node, NodeEdit::Register(claim.clone()));
         return Requeue::ON_CHANGE;
     }
-    let (obstacle, now) = (obstacle(claim, node), pass.now);
+    let (obstacle, now) = (obstacle(pass.store, claim, node), pass.now);
     if obstacle.is_none() {
         pass.edit_node(node, NodeEdit::Mark { labels: true_labels(&[keys::INITIALIZED]), instance_id: None });
     } else {
@@ -146,15 +147,17 @@ fn registration_timeout(pending_for: Option<SignedDuration>) -> SignedDuration {
 }
 
 /// What keeps the node from counting as initialized: a condition's reason and message.
-fn obstacle(claim: &Claim, node: &Node) -> Option<(&'static str, String)> {
+fn obstacle(store: &Store, claim: &Claim, node: &Node) -> Option<(&'static str, String)> {
     let is_startup = |taint: &&_| claim.template.startup_taints.iter().any(|startup| startup.is_same(taint));
-    let is_missing = |name: &&str| *name != keys::STORAGE && node.allocatable.get(name) == 0;
+    let is_missing = |name: &&str| *name != keys::STORAGE && store.devices.allocatable(node).get(name) == 0;
     if !node.ready {
         Some(("NodeNotReady", "the node is not Ready".to_owned()))
     } else if let Some(taint) = node.taints.iter().find(is_startup) {
         Some(("StartupTaintsExist", format!("the node still has startup taint {taint}")))
     } else if let Some(taint) = node.taints.iter().find(|taint| taint.is_transient()) {
         Some(("KnownEphemeralTaintsExist", format!("the node still has taint {taint}")))
+    } else if let Some(driver) = devices::awaited_driver(store, claim, &node.name) {
+        Some(("DevicesNotPublished", format!("driver {driver} has not published the node's devices yet")))
     } else {
         let missing = claim.requests.iter().map(|(name, _)| name).find(is_missing)?;
         Some(("ResourceNotRegistered", format!("the node does not advertise {missing} yet")))

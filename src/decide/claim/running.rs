@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{HostMemory, drain, emptiness, register, removal, save};
 use crate::decide::disruption::daemon_room;
 use crate::decide::disruption::health::{self, Repair};
-use crate::decide::{Flow, Pass, Report, Subject, Task, Update, expected_node};
+use crate::decide::{Flow, Pass, Report, Subject, Task, Update, devices, expected_node};
 use crate::model::{ClaimId, HostId, Name, Node, TrueCondition};
 use crate::store::ClaimWithNode;
 
@@ -40,6 +40,7 @@ pub(super) fn decide(pass: &mut Pass, it: &ClaimWithNode, node: &Arc<Node>, memo
     let has_detached = detached.map(|pod| drain::reattach(pass, pod, "its node stays after all")).count() > 0;
     drop_slots_beyond_attach_limit(pass, id);
     drop_slots_without_disk(pass, id, node);
+    drop_slots_without_devices(pass, id);
     let empty_since = emptiness::keep_timer(pass, it, node);
     let conditions_change_at = write_conditions(pass, it, node, empty_since);
     Ok(emptiness::remove_if_due(pass, it, node, empty_since, last_look)?
@@ -66,6 +67,15 @@ fn drop_slots_without_disk(pass: &mut Pass, id: &ClaimId, node: &Node) {
     let is_used_up = |class| store.storage.is_used_up(&store.pods, node, class);
     if let Some(slots) = slots.find(|slots| store.storage.local_classes(&slots.shape).any(is_used_up)) {
         pass.update(Update::DropSlots(host, slots.shape.key));
+    }
+}
+
+/// A node may publish other devices than its catalog said, or a pod without a slot may have taken them.
+fn drop_slots_without_devices(pass: &mut Pass, id: &ClaimId) {
+    let host = HostId::Claim(id.clone());
+    let shape = devices::slots_without_devices(pass.inputs(), &host);
+    if let Some(shape) = shape.filter(|_| !pass.memory.moves.is_replacement(id)) {
+        pass.update(Update::DropSlots(host, shape));
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::{HostMemory, running, save};
+use crate::api::keys::LAUNCHED_FOR_REQUESTS;
 use crate::decide::backoff::Mishap;
 use crate::decide::disruption::health::{self, Repair};
 use crate::decide::planning::{local_volumes, snapshot};
@@ -31,18 +32,16 @@ pub enum UnusedNode {
 /// The slots on this host have expired. If it is new and no pod ever came, it was launched for nothing.
 pub fn note_expired_slots(view: &View, memory: &mut Memory, host: &HostId, slots: &[PodSet], now: Timestamp) {
     let (View { store, reservations, .. }, HostId::Claim(id)) = (view, host) else { return };
-    let Some(ClaimWithNode { claim, pool: Some(pool), pods_changed_at, .. }) = store.claim_with_node(id) else {
-        return;
-    };
+    let Some(it @ ClaimWithNode { claim, pool: Some(pool), .. }) = &store.claim_with_node(id) else { return };
     let lacking = local_volumes::lacking_on(store, host, slots.iter().map(|slots| &*slots.shape));
     for class in &lacking {
-        memory.backoff.without_volumes.add((pool.id.clone(), class.clone()), &claim, now);
+        memory.backoff.without_volumes.add((pool.id.clone(), class.clone()), claim, now);
     }
-    let is_new = pods_changed_at.is_none()
-        && claim.status.initialized.done_at().is_none_or(|at| now.duration_since(at) < NEW_NODE);
-    let Some(info) = reservations.nodes.get(host).filter(|_| is_new && !reservations.is_in_use(host)) else { return };
+    let Some(info) = reservations.nodes.get(host).filter(|_| is_new(it, now) && !reservations.is_in_use(host)) else {
+        return;
+    };
     let listed =
-        store.catalogs.of_claim(&claim, &store.pools).zip(claim.offering()).and_then(|(catalog, id)| catalog.find(&id));
+        store.catalogs.of_claim(claim, &store.pools).zip(claim.offering()).and_then(|(catalog, id)| catalog.find(&id));
     let is_expected = |taint: &Taint| {
         claim.template.taints.contains(taint) || listed.is_some_and(|(_, offering)| offering.taints.contains(taint))
     };
@@ -53,6 +52,19 @@ pub fn note_expired_slots(view: &View, memory: &mut Memory, host: &HostId, slots
         None => UnusedNode::DeclinedFor(slots.iter().map(|slots| slots.shape.key).collect()),
     };
     memory.unused_nodes.insert(id.clone(), why);
+}
+
+/// Whether the node has only just come, and no pod has been on it.
+fn is_new(it: &ClaimWithNode, now: Timestamp) -> bool {
+    it.pods_changed_at.is_none()
+        && it.claim.status.initialized.done_at().is_none_or(|at| now.duration_since(at) < NEW_NODE)
+}
+
+/// Why the node is of no use, if it was launched only for ProvisioningRequests that have since failed or been deleted.
+fn abandoned(pass: &Pass, it: &ClaimWithNode) -> Option<String> {
+    let requests = it.claim.template.annotations.get(LAUNCHED_FOR_REQUESTS).filter(|_| is_new(it, pass.now))?;
+    let is_abandoned = requests.split(',').all(|uid| pass.store.requests.is_abandoned(uid));
+    is_abandoned.then(|| "the ProvisioningRequest that it was launched for has failed or is gone".to_owned())
 }
 
 /// Removes the claim if its node is of no use, and otherwise goes on with `decide`.
@@ -67,7 +79,7 @@ pub(super) fn unless_removed(
     // A pod may have come since the slots expired.
     let unused = pass.memory.unused_nodes.forget(&claim.id).filter(|_| !pass.reservations.is_in_use(&host));
     // A node that is kept is backed off from all the same, or its pool would launch one after another.
-    let unused = unused.map(|unused| back_off(pass, claim, unused));
+    let unused = unused.map(|unused| back_off(pass, claim, unused)).or_else(|| abandoned(pass, it));
     let is_kept = health::why_kept_unhealthy(pass.inputs(), it).is_some();
     let is_booting = !is_kept && !claim.status.initialized.is_done();
     // A node that is open to pods is closed and looked at first, like any other.

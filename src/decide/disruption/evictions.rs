@@ -217,6 +217,8 @@ fn can_run_beside_successor(store: &Store, pod @ Pod { shape, eviction, .. }: &P
     let shareable = store.storage.claims_of(shape).filter(|claim| claim.multi_attach || claim.ephemeral);
     !eviction.refuses_surge
         && shareable.count() == shape.volume_claims.len()
+        // A shared claim stays allocated on the pod's node for as long as the pod runs.
+        && shape.resource_claims.iter().all(|claim| claim.shared().is_none())
         && claim_under(store, pod).is_none_or(|claim| !claim.terminates_first)
 }
 

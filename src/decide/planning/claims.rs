@@ -9,7 +9,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::Planned;
-use crate::api::keys::{MIN_VALUES_RELAXED, PURPOSE, SPREAD_PREMIUM};
+use crate::api::keys::{LAUNCHED_FOR_REQUESTS, MIN_VALUES_RELAXED, PURPOSE, REQUESTED_DRIVERS, SPREAD_PREMIUM};
 use crate::decide::{Pass, Update};
 use crate::model::{Claim, ClaimId, HostId, Launch, Name, OfferingId, PodSet, Pool, Requirement, ReservedPods, keys};
 use crate::store::Event;
@@ -54,6 +54,13 @@ fn claim_for(id: ClaimId, launch: &Launch, pool: &Pool, now: Timestamp) -> Claim
     template.annotations.remove(SPREAD_PREMIUM);
     if launch.spread_premium.0 > 0 {
         template.annotations.insert(SPREAD_PREMIUM.into(), launch.spread_premium.hourly().to_string());
+    }
+    if !launch.device_drivers.is_empty() {
+        template.annotations.insert(REQUESTED_DRIVERS.into(), launch.device_drivers.iter().join(","));
+    }
+    if !launch.pods.is_empty() && launch.pods.iter().all(|pods| pods.shape.is_booked()) {
+        let requests = launch.pods.iter().filter_map(|pods| pods.shape.owner.as_ref()).map(|owner| &owner.uid);
+        template.annotations.insert(LAUNCHED_FOR_REQUESTS.into(), requests.unique().join(","));
     }
     if launch.lacks_variety {
         template.annotations.insert(MIN_VALUES_RELAXED.into(), "true".into());

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{snapshot, static_nodes};
+use super::{requests, snapshot, static_nodes};
 use crate::decide::disruption::repeats::Baseline;
 use crate::decide::{Inputs, disruption};
-use crate::model::{Name, Outlook, Plan, PodSet, Pool, PoolId, Snapshot};
+use crate::model::{Name, Outlook, Plan, PodGroup, PodSet, Pool, PoolId, Snapshot};
 use crate::plan::disrupt::{self, Command, DisruptionInput};
 use crate::plan::{self, WorkLimit};
 
@@ -48,6 +48,8 @@ pub struct Planned {
     /// The pools as the planner saw them.
     pub(super) pools: Vec<Arc<Pool>>,
     pub(super) unsteered: BTreeSet<Name>,
+    /// For pods: the ProvisioningRequests that these pools could never meet, and why.
+    pub(super) hopeless: BTreeMap<PodGroup, String>,
     /// For a move: the command as it was planned again.
     pub(super) command: Option<Command>,
     /// For a move: what its pool cost and ran before.
@@ -89,7 +91,8 @@ impl Problem {
         let (snapshot, planned) = match self {
             Self::Pods(snapshot, outlooks) => {
                 let plan = plan::provision_ahead(&snapshot, &outlooks, WorkLimit::default());
-                (snapshot, Planned { plan, ..Planned::default() })
+                let hopeless = requests::hopeless(&snapshot, &plan);
+                (snapshot, Planned { plan, hopeless, ..Planned::default() })
             }
             Self::Nodes { snapshot, pool, count, why_idle } => {
                 let (launches, obstacle) = plan::replenish(&snapshot, &pool.id, count);

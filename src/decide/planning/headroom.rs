@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 
 use super::Demand;
 use super::pending_pods::{CHECK_EVERY, Leftover};
-use crate::decide::{Action, Answer, Flow, Inputs, Pass, Read, Report, Requeue, Stop, Task, Update};
+use crate::decide::{Action, Answer, Flow, Inputs, Pass, Read, Report, Requeue, Stop, Task, Update, devices};
 use crate::model::{Buffer, Name, Plan, PodSet, ShapeKey};
 use crate::reserve::headroom::{self, Comparison};
 
@@ -66,9 +66,11 @@ pub fn read_buffers(pass: &mut Pass) -> Flow {
     outcome.map(|()| next).map_err(Stop::Failed)
 }
 
-pub fn compare(Inputs { store, reservations, memory, .. }: Inputs) -> Comparison {
+pub fn compare(inputs @ Inputs { store, reservations, memory, .. }: Inputs) -> Comparison {
     let wanted = memory.headroom.wanted.values().flatten().cloned().collect_vec();
-    headroom::compare(reservations, &wanted, &store.namespaces)
+    headroom::compare(reservations, &wanted, &store.namespaces, |host, pods, kept| {
+        devices::room_for(inputs, host, pods, kept)
+    })
 }
 
 /// Whether headroom is lacking that no plan has yet failed to place, a pod may be about to take some, or a buffer's

@@ -12,6 +12,7 @@ pub(super) mod headroom;
 pub(super) mod local_volumes;
 pub(super) mod pending_pods;
 mod pod_groups;
+pub(super) mod requests;
 pub mod snapshot;
 pub(super) mod static_nodes;
 pub mod what_if;
@@ -131,8 +132,14 @@ fn enter(
         claims::count(pass, &claim, launch);
         pass.independently(|pass| pass.write(Write::CreateClaim(Box::new(claim), pool)));
     }
+    let failed_groups = pod_groups::failed(pass.inputs(), plan);
     match (demand, planned.command) {
-        (Demand::PendingPods, _) => pending_pods::note_plan(pass, plan, planned.unsteered, began, supply_revision),
+        (Demand::PendingPods, _) => {
+            // A pool that the planner has not seen is paused, and may serve a request later.
+            planned.hopeless.retain(|_, _| planned.pools.len() == pass.store.pools.valid().count());
+            requests::note_plan(pass, plan, &failed_groups, &planned.hopeless);
+            pending_pods::note_plan(pass, plan, planned.unsteered, began, supply_revision);
+        }
         (Demand::Headroom { may_launch: true, .. }, _) => headroom::note_plan(pass, plan, supply_revision),
         (Demand::StaticNodes(pool), _) => static_nodes::note_plan(pass, pool, plan, planned.obstacle),
         (Demand::Move { pool, .. }, Some(command)) => {
@@ -153,7 +160,7 @@ fn enter(
         }
         (Demand::Headroom { .. } | Demand::Move { .. }, _) => {}
     }
-    Some(Entered { claims, failed_groups: pod_groups::failed(pass.inputs(), plan) })
+    Some(Entered { claims, failed_groups })
 }
 
 /// Takes the launches out of the plan that are far dearer than what their pods have just missed. Returns whether there
@@ -161,8 +168,9 @@ fn enter(
 fn hold_back_dear_launches(pass: &mut Pass, plan: &mut Plan) -> bool {
     let before = plan.launches.len();
     plan.launches.retain(|launch| {
-        let is_in_group =
-            |shape: &Shape| shape.labels.contains_key(keys::GROUP) || pass.store.pod_groups.is_in_gang(shape);
+        let is_in_group = |shape: &Shape| {
+            shape.labels.contains_key(keys::GROUP) || shape.is_booked() || pass.store.pod_groups.is_in_gang(shape)
+        };
         if launch.pods.iter().any(|pods| is_in_group(&pods.shape)) {
             return true;
         }

@@ -8,6 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Demand, snapshot};
 use crate::decide::{Batching, Flow, Pass, PlanSummary, Report, Requeue, Task};
 use crate::model::{CopyOnWrite, Name, Plan, PodGroup, PodSet, Unplaced};
+use crate::reserve::Reservations;
 
 /// Slots also close in ways that wake no task.
 pub(super) const CHECK_EVERY: SignedDuration = SignedDuration::from_millis(500);
@@ -89,11 +90,13 @@ pub fn decide(pass: &mut Pass) -> Flow {
         if pass.memory.pending_pods.leftover.take().is_some() {
             pass.report(Report::NoPodsPending);
         }
-        let is_at_rest = pass.reservations.unbound.is_empty() && pass.reservations.nodes.disrupting().next().is_none();
+        let Reservations { unbound, bookings, nodes, .. } = pass.reservations;
+        let is_at_rest = unbound.is_empty() && bookings.is_empty() && nodes.disrupting().next().is_none();
         return Ok(if is_at_rest { Requeue::ON_CHANGE } else { pass.within(CHECK_EVERY) });
     }
     let is_hopeless = pass.memory.pending_pods.leftover.as_ref().is_some_and(|left| left.stands(&pending, pass));
-    if is_hopeless || pass.store.pools.valid().next().is_none() || !pass.store.has_all_catalogs() {
+    let has_use = pass.store.pools.valid().next().is_some() || !pass.reservations.bookings.is_empty();
+    if is_hopeless || !has_use || !pass.store.has_all_catalogs() {
         return Ok(pass.within(CHECK_EVERY));
     }
     // A batch that opens right after the last is part of the same burst.

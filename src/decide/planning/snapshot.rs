@@ -7,7 +7,7 @@ use itertools::{Itertools, chain};
 
 use super::{costs, local_volumes, pod_groups};
 use crate::decide::disruption::evictions::Workloads;
-use crate::decide::{Inputs, Steering, binding};
+use crate::decide::{Inputs, Steering, binding, devices};
 use crate::model::{
     Catalog, Claim, Host, Plan, PodSet, Pool, PoolId, PoolState, Price, Resources, Shape, Snapshot, Unplaced, keys,
 };
@@ -24,10 +24,13 @@ pub fn snapshot_for(inputs: Inputs, pending: Vec<PodSet>) -> Snapshot {
     let (hosts, pools) = (hosts(inputs), pools(inputs));
     let all_pods = || pending.iter().chain(hosts.iter().flat_map(|host| host.pods.iter().chain(&host.leaving)));
     let is_bound = |shape: &Shape| reservations.nodes.has_pods_of(shape.key);
+    let daemons = store.daemons.all().cloned().collect_vec();
+    let shapes = chain(all_pods().map(|pods| &pods.shape), &daemons).map(AsRef::as_ref);
     let mut snapshot = Snapshot {
+        dynamic_resources: Arc::new(devices::dynamic_resources(inputs, shapes, &hosts)),
         offering_usage: crate::decide::claim::offering_usage(inputs, pools.iter().map(|state| &*state.catalog)),
         pools,
-        daemons: store.daemons.all().cloned().collect(),
+        daemons,
         namespaces: store.namespaces.clone(),
         volumes: Arc::new(store.storage.resolve(all_pods().map(|pods| &*pods.shape), is_bound)),
         exhausted: memory.backoff.unavailable_offerings(now),

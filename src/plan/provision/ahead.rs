@@ -10,7 +10,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::provision;
-use super::stand_in::{requiring, stand_in};
+use super::stand_in::stand_in;
 use crate::model::{
     Host, Launch, Outlook, Owner, Plan, PodSet, Pool, PoolId, Requirement, Resources, Shape, ShapeKey, Snapshot, Spec,
 };
@@ -75,7 +75,8 @@ fn with_expected_pods(snapshot: &Snapshot, outlooks: &BTreeMap<PoolId, Outlook>,
             // No device is bought for pods that want none, and no pod is expected that is far larger than the growth.
             let wanted = PodSet::requests(&lasting);
             let is_ordinary = |pods: &&PodSet| {
-                pods.shape.requests.iter().all(|(name, _)| wanted.get(name) > 0)
+                pods.shape.resource_claims.is_empty()
+                    && pods.shape.requests.iter().all(|(name, _)| wanted.get(name) > 0)
                     && share(&[PodSet::one(&pods.shape)]) <= 2.0 * growth
             };
             pending.extend(more_like(running.iter().filter(is_ordinary), growth, pool));
@@ -110,11 +111,8 @@ fn more_like<'a>(running: impl Iterator<Item = &'a PodSet>, share: f64, pool: &P
             tolerations: shape.tolerations.clone(),
             ..Spec::default()
         };
-        let spec = requiring(spec, &pool.name_label, Requirement::one_of([pool.id.name.clone()]));
-        Some(PodSet {
-            shape: Arc::new(Shape::new(requiring(spec, LIFETIME, Requirement::none_of([TRANSIENT])))),
-            count,
-        })
+        let spec = spec.requiring(&pool.name_label, Requirement::one_of([pool.id.name.clone()]));
+        Some(PodSet { shape: Arc::new(Shape::new(spec.requiring(LIFETIME, Requirement::none_of([TRANSIENT])))), count })
     };
     PodSet::merged(running.sorted_by_key(|pods| (pods.shape.requests.cpu, pods.shape.requests.memory)).filter_map(like))
 }
@@ -122,7 +120,7 @@ fn more_like<'a>(running: impl Iterator<Item = &'a PodSet>, share: f64, pool: &P
 /// The shape, with a rule against new nodes that are for pods of the other lifetime. Any other node meets that rule.
 fn kept_apart(shape: &Shape) -> Shape {
     let other = if shape.is_transient() { LASTING } else { TRANSIENT };
-    stand_in(shape, LIFETIME, Requirement::none_of([other]))
+    Shape::new(stand_in(shape).requiring(LIFETIME, Requirement::none_of([other])))
 }
 
 /// Puts the real shapes back, and drops the expected pods and the nodes that were for them alone.

@@ -90,7 +90,7 @@ fn serving_order(pod_data: &PodData) -> impl Ord + use<> {
         (false, false) => 3,
     };
     let requests = &pod_data.shape.requests;
-    let resources_wanted = requests.iter().count();
+    let resources_wanted = requests.iter().count() + pod_data.device_claims.len();
     (
         Reverse(pod_data.shape.priority),
         turn,

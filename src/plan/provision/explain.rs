@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 
 use fixedbitset::FixedBitSet;
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 
 use super::draft::Draft;
 use super::first_fit::buckets::{DomainBuckets, Places};
@@ -12,6 +12,7 @@ use super::offers::Offer;
 use super::offers::candidate_node::{self, CandidateNode};
 use crate::model::{NodeTerm, PodSet, PoolState, Shape, Unplaced};
 use crate::plan::ledger::Charges;
+use crate::rules::devices::{Allocator, Shortfall};
 use crate::rules::{self, NodeFilter, Occupancy, PodData, daemons};
 
 const OUT_OF_CAPACITY: &str = "every offering that suits it is out of capacity";
@@ -107,6 +108,7 @@ impl<'a> PoolDiagnosis<'_, 'a> {
         )?;
         let compatible = self.draft.filter_cache.compatible_daemonsets(shape);
         narrow(&mut offers, |offer| compatible.contains(self.offer(offer).daemonsets), |left| self.clashes(left[0]))?;
+        narrow(&mut offers, |offer| self.device_shortfall(offer).is_none(), |left| self.lack_of_devices(left))?;
         narrow(
             &mut offers,
             |offer| self.pod_data.size.fits_in(&self.offer(offer).room),
@@ -166,6 +168,22 @@ impl<'a> PoolDiagnosis<'_, 'a> {
             Some(format!("{clash} clashes with DaemonSet {}/{name}", daemon.namespace))
         };
         context.offers.daemonset_lists[self.offer(offer).daemonsets].iter().filter_map(clash).sorted().join(" and ")
+    }
+
+    fn device_shortfall(&self, offer: usize) -> Option<Shortfall> {
+        Allocator::new(&self.offer(offer).node.instance_type.devices, &[]).allocate(&self.pod_data.device_claims).err()
+    }
+
+    fn lack_of_devices(&self, offers: &[usize]) -> String {
+        let listed = offers.iter().flat_map(|offer| &self.offer(*offer).node.instance_type.devices);
+        let devices = chain(listed.map(|it| &it.device), &self.draft.context.snapshot.dynamic_resources.unmodelled);
+        let requests = || self.pod_data.device_claims.iter().flat_map(|claim| claim.requests());
+        let wanted =
+            devices.filter(|it| it.unmodelled.is_some() && requests().any(|ours| ours.selects(it) == Ok(true)));
+        match wanted.filter_map(|device| device.unmodelled).min() {
+            Some(feature) => format!("it asks for {feature}, which Tenon does not model"),
+            None => offers.iter().filter_map(|offer| self.device_shortfall(*offer)).max().iter().join(""),
+        }
     }
 
     fn lack_of_room(&self, offers: &[usize]) -> String {

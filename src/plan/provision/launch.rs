@@ -11,6 +11,7 @@ use super::offers::min_values;
 use super::offers::{Offer, Offers};
 use crate::model::{Launch, Name, PodSet, Price, Resources, Snapshot, keys};
 use crate::plan::ledger::{self, Charges, Ledger};
+use crate::rules::devices;
 
 const MOST_CANDIDATES: usize = 60;
 /// How many instance types a spot launch should list. Spot capacity comes and goes by type, so a provider needs a
@@ -107,6 +108,7 @@ fn holding(node: &NewNode, offers: &Offers) -> impl Iterator<Item = usize> {
 pub fn of(snapshot: &Snapshot, offers: &Offers, candidates: &[&Offer], pods: Vec<PodSet>) -> Launch {
     let (first, nodes) = (candidates[0], candidates.iter().map(|offer| offer.node).collect_vec());
     let requests: Resources = [PodSet::requests(&pods), offers.daemon_requests(first)].into_iter().sum();
+    let all_devices = nodes.iter().flat_map(|node| &node.instance_type.devices).map(|it| &it.device);
     Launch {
         pool: snapshot.pools[first.pool].pool.id.clone(),
         candidates: nodes.iter().map(CandidateNode::id).collect(),
@@ -117,6 +119,7 @@ pub fn of(snapshot: &Snapshot, offers: &Offers, candidates: &[&Offer], pods: Vec
         allocatable: first.node.instance_type.allocatable.clone(),
         labels: first.node.own_labels(),
         requests,
+        device_drivers: devices::drivers_for(&pods, all_devices, &snapshot.dynamic_resources),
         lacks_variety: min_values::unmet(first.node, &nodes).is_some(),
         pods,
     }

@@ -7,9 +7,9 @@
 //! 4. `spread` has the packer part each workload's replicas, within the budget for that.
 //! 5. `launch` picks each node's candidate offerings, and `explain` says what stopped the pods that are left.
 //!
-//! Around these, `split` and `pod_groups` add what workloads ask for beyond the scheduler's rules, and
-//! `exclusive_volumes` leaves out pods that cannot run together. `limits` packs tighter where a limit would
-//! leave pods out. `ahead` plans again for a load that moves.
+//! Around these, `split` and `pod_groups` add what workloads ask for beyond the scheduler's rules,
+//! `exclusive_volumes` leaves out pods that cannot run together, and `shared_devices` ties together those that must.
+//! `limits` packs tighter where a limit would leave pods out. `ahead` plans again for a load that moves.
 //! `pools` reuses stages 1 and 5 where there are no pods to place.
 
 mod ahead;
@@ -24,6 +24,7 @@ mod offers;
 mod pod_groups;
 pub mod pools;
 mod repack;
+mod shared_devices;
 mod split;
 mod spread;
 mod stand_in;
@@ -49,8 +50,9 @@ pub fn provision(snapshot: &Snapshot, mut work_limit: WorkLimit) -> Plan {
     work_limit.steps = work_limit.steps.min(snapshot.policy.most_steps.unwrap_or(u64::MAX));
     pod_groups::whole_or_not_at_all(snapshot, |snapshot| {
         exclusive_volumes::one_pod_each(snapshot, |snapshot| {
-            let (snapshot, on_demand_shapes) = split::divide(snapshot);
-            on_demand_shapes.restore(place(&snapshot, &mut work_limit))
+            shared_devices::keep_sharers_together(snapshot, |snapshot| {
+                split::keep_shares_off_spot(snapshot, |snapshot| place(snapshot, &mut work_limit))
+            })
         })
     })
 }

@@ -97,8 +97,8 @@ fn failures(snapshot: &Snapshot, members: &BTreeMap<PodGroup, Members>, plan: &P
     }
     failures.retain(|group, failure| match (snapshot.group_minimums.get(group), members[group]) {
         (Some(minimum), Members { pending, on_hosts }) => on_hosts + pending - failure.missing < *minimum,
-        // Volcano puts any pod into a group, so only Tenon's own label says that all are needed.
-        (None, _) => group.kind == GroupKind::Tenon,
+        // Volcano puts any pod into a group, so a PodGroup without a minimum does not say that all are needed.
+        (None, _) => matches!(group.kind, GroupKind::Tenon | GroupKind::ProvisioningRequest),
     });
     failures
 }

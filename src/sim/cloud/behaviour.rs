@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::{Catalog, Labels, Name, Resources, Taint};
+use crate::model::{Catalog, DeviceSet, Labels, Name, Resources, Taint};
 
 /// Apart from the catalog, the default is a healthy cloud whose machines boot at once.
 #[derive(Clone, Debug, Default)]
@@ -29,6 +29,8 @@ pub struct Behaviour {
     pub hold_boot: bool,
     /// Deleted instances stay terminating.
     pub hold_termination: bool,
+    /// Nodes do not publish their devices.
+    pub hold_devices: bool,
     /// Bound pods do not start.
     pub hold_pod_start: bool,
     /// Deleted pods stay terminating.
@@ -46,6 +48,8 @@ pub struct Behaviour {
     pub withheld_resources: Vec<Name>,
     /// How much smaller than their catalog entry new machines really are.
     pub shortfall: Resources,
+    /// What new machines publish in place of their catalog entry's devices.
+    pub published_devices: Option<Vec<DeviceSet>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

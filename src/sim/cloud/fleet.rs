@@ -150,6 +150,7 @@ impl Fleet {
                     taints: asked_taints.chain(behaviour.boot_taints.iter().map_into()).collect(),
                     capacity: instance_type.capacity.clone() - &behaviour.shortfall,
                     allocatable: instance_type.allocatable.clone() - &behaviour.shortfall,
+                    devices: behaviour.published_devices.as_ref().unwrap_or(&instance_type.devices).clone(),
                 };
                 (candidate, offering.price, hardware)
             })

@@ -1,11 +1,14 @@
-//! A kubelet's duties to its Node: register it, report its status and renew its Lease.
+//! A kubelet's duties to its Node: register it, report its status and renew its Lease. It also publishes the node's
+//! devices, as their drivers would.
 
 use std::convert::Infallible;
 use std::time::Duration;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::resource::v1::ResourceSlice;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, OwnerReference, Time};
 use kube::api::{Patch, PatchParams, PostParams};
 use kube::{Api, Client, Resource};
@@ -15,12 +18,15 @@ use tokio::time::sleep;
 use tracing::warn;
 
 use super::{Behaviour, Health};
+use crate::api::device::DeviceDocument;
 use crate::api::quantity::from_resources;
 use crate::api::taint::Taint;
-use crate::model::{Labels, Name, Resources};
+use crate::model::{DeviceSet, Labels, Name, Resources};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
 const LEASE_SECONDS: u32 = 40;
+/// Kubernetes' limit.
+const DEVICES_PER_SLICE: usize = 128;
 const RETRY: Duration = Duration::from_secs(1);
 
 /// What a machine knows of itself when it boots.
@@ -31,12 +37,14 @@ pub struct Hardware {
     pub taints: Vec<Taint>,
     pub capacity: Resources,
     pub allocatable: Resources,
+    pub devices: Vec<DeviceSet>,
 }
 
 pub struct Kubelet {
     nodes: Api<Node>,
     leases: Api<Lease>,
-    /// Its labels are those not yet put on the Node. Like a real kubelet, this one restores none.
+    slices: Api<ResourceSlice>,
+    /// Its labels and devices are those not yet published. Like a real kubelet, this one restores no label.
     hardware: Hardware,
     behaviour: watch::Receiver<Behaviour>,
     health: watch::Receiver<Health>,
@@ -51,8 +59,8 @@ impl Kubelet {
         behaviour: watch::Receiver<Behaviour>,
         health: watch::Receiver<Health>,
     ) -> Self {
-        let (nodes, leases) = (Api::all(client.clone()), Api::namespaced(client, "kube-node-lease"));
-        Self { nodes, leases, hardware, behaviour, health, reported: None, node: None }
+        let (nodes, leases) = (Api::all(client.clone()), Api::namespaced(client.clone(), "kube-node-lease"));
+        Self { nodes, leases, slices: Api::all(client), hardware, behaviour, health, reported: None, node: None }
     }
 
     /// Ends when the sender of its health is dropped.
@@ -106,6 +114,32 @@ impl Kubelet {
         if health != Health::Unreachable {
             self.renew_lease().await?;
         }
+        if !self.behaviour.borrow().hold_devices {
+            self.publish_devices().await?;
+        }
+        Ok(())
+    }
+
+    async fn publish_devices(&mut self) -> kube::Result<()> {
+        let node = &self.hardware.name;
+        for (driver, sets) in self.hardware.devices.iter().into_group_map_by(|it| &it.device.driver) {
+            let each = sets.into_iter().flat_map(|set| vec![json!(DeviceDocument::from(set)); set.count as usize]);
+            let device = |(index, it): (usize, Value)| json!({"name": format!("device-{index}"), "attributes": it["attributes"], "capacity": it["capacity"]});
+            let devices = each.enumerate().map(device).collect_vec();
+            let pool =
+                json!({"name": node, "generation": 1, "resourceSliceCount": devices.len().div_ceil(DEVICES_PER_SLICE)});
+            for (index, devices) in devices.chunks(DEVICES_PER_SLICE).enumerate() {
+                let name = format!("{node}-{driver}-{index}");
+                let slice = json!({
+                    "apiVersion": "resource.k8s.io/v1",
+                    "kind": "ResourceSlice",
+                    "metadata": {"name": name, "ownerReferences": [self.node]},
+                    "spec": {"driver": driver, "nodeName": node, "pool": pool, "devices": devices},
+                });
+                self.slices.patch(&name, &PatchParams::apply("driver").force(), &Patch::Apply(slice)).await?;
+            }
+        }
+        self.hardware.devices.clear();
         Ok(())
     }
 

@@ -108,7 +108,7 @@ impl Fixture {
     }
 
     fn lacking_headroom(&self, wanted: &[PodSet]) -> Vec<PodSet> {
-        headroom::compare(&self.reservations, wanted, &Namespaces::new()).lacking
+        headroom::compare(&self.reservations, wanted, &Namespaces::new(), |_, pods, _| pods.count).lacking
     }
 
     fn wake(&mut self, seconds: i64) -> Vec<PodRef> {

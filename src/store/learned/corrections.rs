@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use itertools::{Itertools, chain};
 use jiff::{SignedDuration, Timestamp};
 
-use super::Records;
+use super::{Records, devices};
 use crate::api::learned::{Figures, NodeRecord, Overhead, TypeRecord};
-use crate::model::{Catalog, InstanceType, Name, Resources};
+use crate::model::{Catalog, DeviceSet, InstanceType, Name, Resources};
 use crate::store::Daemons;
 
 /// A single node may have been odd, and its figures may keep its type from ever being launched again.
@@ -27,6 +27,8 @@ struct Correction {
     allocatable: Figures,
     attach_limits: Figures,
     overhead: Resources,
+    /// By driver. The catalog's devices of other drivers stay.
+    devices: BTreeMap<Name, Vec<DeviceSet>>,
 }
 
 impl Corrections {
@@ -42,9 +44,10 @@ impl Corrections {
             allocatable: usual(record, |node| &node.allocatable, |name| Some(listed.allocatable.get(name)), now),
             attach_limits: usual(record, |node| &node.attach_limits, |driver| attach_limit(listed, driver), now),
             overhead: overhead_of(record).unwrap_or_else(|| overhead.clone()),
+            devices: devices::usual(record.nodes.iter().filter(|_| counts(record, now))),
         };
         let corrected = seen.iter().map(|it| (it.0, of_type(it))).collect_vec();
-        let common = Correction { allocatable: Figures::new(), attach_limits: lowered_limits(&corrected), overhead };
+        let common = Correction { attach_limits: lowered_limits(&corrected), overhead, ..Correction::default() };
         let differing =
             corrected.into_iter().filter(|(listed, own)| own.applied(listed) != **listed || common.is_some());
         Self { by_type: differing.map(|(listed, own)| (listed.name.clone(), own)).collect(), common }
@@ -79,6 +82,8 @@ impl Correction {
         let limits =
             self.attach_limits.iter().filter_map(|(driver, it)| Some((driver.clone(), (*it).try_into().ok()?)));
         it.attach_limits.extend(limits);
+        it.devices.retain(|listed| !self.devices.contains_key(&listed.device.driver));
+        it.devices.extend(self.devices.values().flatten().cloned());
         it
     }
 }

@@ -1,6 +1,7 @@
-//! What real nodes teach about their instance type: its allocatable, its attach limits, and what else runs on it.
+//! What real nodes teach about their instance type: its allocatable, attach limits and devices, and what else runs on it.
 
 mod corrections;
+mod devices;
 mod sighting;
 #[cfg(test)]
 mod tests;
@@ -19,7 +20,7 @@ pub(super) use self::sighting::Sighting;
 use crate::api::learned::{Figures, Overhead, TypeRecord};
 use crate::model::{Catalog, CopyOnWrite, InstanceType, Name, Resources, Settings, keys};
 
-/// Devices are left out, since they show late and one that is missing is a fault of that node.
+/// Extended resources are left out, since they show late and one that is missing is a fault of that node.
 const LEARNED: [&str; 4] = [keys::CPU, keys::MEMORY, keys::PODS, keys::EPHEMERAL_STORAGE];
 /// The fewest nodes of which one can be outvoted.
 const NODES_KEPT: usize = 3;
@@ -42,8 +43,9 @@ pub(super) fn key_prefix(settings: &Settings) -> Name {
 }
 
 fn listing(catalog: &Catalog, it: &InstanceType) -> Name {
-    let listed = json!([figures(&it.allocatable), it.attach_limits, catalog.class_revision]);
-    format_smolstr!("{:016x}", xxh3_64(listed.to_string().as_bytes()))
+    let mut listed = vec![json!(figures(&it.allocatable)), json!(it.attach_limits), json!(catalog.class_revision)];
+    listed.extend((!it.devices.is_empty()).then(|| json!(it.devices)));
+    format_smolstr!("{:016x}", xxh3_64(json!(listed).to_string().as_bytes()))
 }
 
 impl Records {
@@ -70,6 +72,7 @@ impl Records {
             return false;
         }
         self.0.insert(key, record);
+        devices::keep_within_limit(&mut self.0);
         if self.0.len() > MOST_RECORDS {
             let oldest = self.0.iter().min_by_key(|(_, record)| record.updated_at).map(|(key, _)| key.clone());
             oldest.and_then(|key| self.0.remove(&key));

@@ -3,7 +3,7 @@
 use itertools::{Itertools, chain};
 use jiff::Timestamp;
 
-use super::{NODES_KEPT, figures};
+use super::{NODES_KEPT, devices, figures};
 use crate::api::learned::{NodeRecord, Overhead};
 use crate::model::{Claim, ClaimId, HostId, Name, Node, Pod, Role, keys};
 use crate::rules;
@@ -28,6 +28,7 @@ impl Sighting {
                 claim: claim.id.name.clone(),
                 allocatable: figures(&node.allocatable),
                 attach_limits: attach_limits.map(|(driver, limit)| (driver.clone(), (*limit).into())).collect(),
+                devices: devices::published(store.devices.slices.on_node(&node.name)),
             },
             overhead: overhead(store, claim, node),
             is_complete: !is_young(claim, now) && node.is_working(),

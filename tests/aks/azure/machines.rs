@@ -60,6 +60,7 @@ pub fn hardware(pool: &str, properties: &Value, index: u32) -> Hardware {
         provider_id: provider_id(pool, index).into(),
         labels,
         taints: taints.collect(),
+        devices: Vec::new(),
         allocatable: capacity.clone() - &Resources::from_iter([(keys::CPU, 100), (keys::MEMORY, 1 << 30)]),
         capacity,
     }

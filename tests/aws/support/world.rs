@@ -171,6 +171,7 @@ impl World {
             taints,
             capacity: instance_type.capacity,
             allocatable: instance_type.allocatable,
+            devices: instance_type.devices,
         }
     }
 }

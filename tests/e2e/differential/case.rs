@@ -1,14 +1,16 @@
-//! One generated cluster: pools, nodes that are there already, DaemonSets, and pods with their volumes.
+//! One generated cluster: pools, nodes that are there already, DaemonSets, and pods with their volumes and devices.
 
 use fastrand::Rng;
 use itertools::Itertools;
 use serde_json::{Value, json};
 use tenon::model::{LabelSource, keys};
 
+use super::claims::claim_spec;
 use super::dice::Dice;
 use super::fleet::{DRIVER, Offer, Pool, TEAM};
 use super::rules::{self, PORTS, Surroundings, TIER, TIERS};
 use crate::support::catalog::ZONES;
+use crate::support::devices::{API, template};
 use crate::support::manifest::{Manifest, object, pod};
 
 pub struct Case {
@@ -21,12 +23,14 @@ pub struct Case {
     /// Volumes and storage classes.
     pub storage: Vec<Manifest>,
     pub claims: Vec<Manifest>,
+    /// ResourceClaims and their templates.
+    pub device_claims: Vec<Manifest>,
     pub pods: Vec<Manifest>,
 }
 
 impl Case {
-    /// With `binds_claims`, every volume claim is bound from the start.
-    pub fn generate(seed: u64, binds_claims: bool) -> Self {
+    /// Without the extender, every volume claim is bound from the start and no pod claims a device.
+    pub fn generate(seed: u64, has_extender: bool) -> Self {
         let rng = &mut Rng::with_seed(seed);
         let name = format!("case{seed}");
         let namespaces = vec![format!("{name}-a"), format!("{name}-b")];
@@ -43,13 +47,17 @@ impl Case {
             daemons,
             storage: Vec::new(),
             claims: Vec::new(),
+            device_claims: Vec::new(),
             pods: Vec::new(),
         };
         let apps = (0..rng.u8(3..=7)).map(|n| format!("app{n}")).collect_vec();
         for app in &apps {
-            case.add_app(rng, app, &apps, binds_claims);
+            case.add_app(rng, app, &apps, !has_extender);
         }
         rng.shuffle(&mut case.pods);
+        for app in rng.some_of(&apps).iter().filter(|_| has_extender) {
+            case.add_device_claim(rng, app);
+        }
         case
     }
 
@@ -68,6 +76,16 @@ impl Case {
             }
             self.pods.push(pod);
         }
+    }
+
+    fn add_device_claim(&mut self, rng: &mut Rng, app: &str) {
+        let (spec, is_shared, mut namespace) = (claim_spec(rng), rng.chance(20), Value::Null);
+        for pod in self.pods.iter_mut().filter(|pod| pod.0["metadata"]["labels"]["app"] == app) {
+            *pod = if is_shared { pod.clone().sharing(app) } else { pod.clone().claiming(app) };
+            namespace = pod.0["metadata"]["namespace"].clone();
+        }
+        let claim = if is_shared { object(API, "ResourceClaim", app).spec(spec) } else { template(app, spec) };
+        self.device_claims.push(claim.with(json!({"metadata": {"namespace": namespace}})));
     }
 
     fn add_class(&mut self, rng: &mut Rng, app: &str) -> String {

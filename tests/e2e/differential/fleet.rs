@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use itertools::iproduct;
 use serde_json::{Value, json};
+use tenon::api::device::DeviceDocument;
 use tenon::api::quantity::from_resources;
 use tenon::model::{Catalog, InstanceType, Labels, keys};
 
 use super::dice::Dice;
 use crate::support::catalog::{GPU, ZONES, instance_type};
+use crate::support::devices::{self, cards};
 use crate::support::labels;
 use crate::support::manifest::{Manifest, object, provisioner};
 
@@ -34,6 +36,12 @@ pub fn catalog() -> Catalog {
         it.capacity.set(GPU, if name == "gpu" { 2 } else { 0 });
         it.allocatable = it.capacity.clone();
         it.attach_limits = BTreeMap::from([(DRIVER.into(), ATTACH_LIMIT)]);
+        it.devices = match name {
+            "arm" => vec![cards(1, 24, 0)],
+            "gpu" => vec![cards(2, 80, 0), cards(2, 80, 1)],
+            "large" => vec![cards(2, 24, 0), cards(1, 40, 0), cards(1, 40, 1)],
+            _ => Vec::new(),
+        };
         it.labels
             .extend(labels([(CORES, &cpus.to_string()), (keys::ARCH, if name == "arm" { "arm64" } else { "amd64" })]));
         it
@@ -118,6 +126,18 @@ impl Offer {
             "metadata": {"labels": {keys::HOSTNAME: name}},
             "spec": {"taints": self.taints},
             "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
+        }))
+    }
+
+    pub fn slice(&self, node: &str) -> Manifest {
+        let each =
+            self.instance_type.devices.iter().flat_map(|it| vec![json!(DeviceDocument::from(it)); it.count as usize]);
+        let device = |(index, it): (usize, Value)| json!({"name": format!("card-{index}"), "attributes": it["attributes"], "capacity": it["capacity"]});
+        object(devices::API, "ResourceSlice", node).spec(json!({
+            "driver": devices::DRIVER,
+            "nodeName": node,
+            "pool": {"name": node, "generation": 1, "resourceSliceCount": 1},
+            "devices": each.enumerate().map(device).collect::<Value>(),
         }))
     }
 }

@@ -6,6 +6,7 @@
 //! `TENON_TEST_SEEDS=0..500` runs more cases, and `TENON_TEST_SEEDS=7..8` one again.
 
 mod case;
+mod claims;
 mod dice;
 mod fleet;
 mod recorder;
@@ -21,7 +22,7 @@ use tenon::sim::Behaviour;
 use self::case::Case;
 use self::trial::{Outcome, Trial};
 use crate::support::manifest::object;
-use crate::support::{Options, World};
+use crate::support::{Options, World, devices};
 
 fn seeds(usual: Range<u64>) -> Range<u64> {
     let Ok(text) = std::env::var("TENON_TEST_SEEDS") else { return usual };
@@ -37,7 +38,7 @@ async fn the_scheduler_agrees_with_every_plan_through_the_extender() {
 }
 
 /// A volume that waits for its pod is made where the scheduler chooses, before any binding. No webhook can make that
-/// follow a plan, so these cases have their volumes from the start.
+/// follow a plan, so these cases have their volumes from the start. For the same reason they have no device claims.
 #[tokio::test]
 async fn the_scheduler_agrees_with_every_plan_by_binding() {
     assert!(compare(Options { extender: false, ..Options::default() }, seeds(30..40)).await > 0);
@@ -47,17 +48,17 @@ async fn the_scheduler_agrees_with_every_plan_by_binding() {
 async fn compare(mut options: Options, seeds: Range<u64>) -> usize {
     options.cloud = Behaviour { catalog: fleet::catalog(), ..Behaviour::default() };
     options.flags.push("--batch-idle-duration=20ms");
-    let binds_claims = !options.extender;
+    let has_extender = options.extender;
     let mut world = World::without_tenon(options).await;
     let urgent = json!({"value": 100, "preemptionPolicy": "Never"});
-    world.apply([object("scheduling.k8s.io/v1", "PriorityClass", rules::URGENT).with(urgent)]).await;
+    world.apply([object("scheduling.k8s.io/v1", "PriorityClass", rules::URGENT).with(urgent), devices::class()]).await;
 
     let (mut failed, mut placed) = (Vec::new(), 0);
     for seed in seeds {
-        match Trial::run(&mut world, &Case::generate(seed, binds_claims)).await {
-            Ok(Outcome { pods, launches, left_over, placed_by_tenon }) => {
+        match Trial::run(&mut world, &Case::generate(seed, has_extender)).await {
+            Ok(Outcome { pods, with_devices, launches, left_over, placed_by_tenon }) => {
                 eprintln!(
-                    "seed {seed}: {pods} pods, {launches} launches, {left_over} left over, {placed_by_tenon} placed by Tenon"
+                    "seed {seed}: {pods} pods, {with_devices} bound with devices, {launches} launches, {left_over} left over, {placed_by_tenon} placed by Tenon"
                 );
                 placed += placed_by_tenon;
             }

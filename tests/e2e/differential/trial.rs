@@ -16,7 +16,7 @@ use super::case::{Case, volume_for};
 use super::fleet::{Offer, Pool, csi_node};
 use super::recorder::Recorder;
 use crate::support::manifest::{Manifest, object, pod};
-use crate::support::{NodeExt, PodExt, World};
+use crate::support::{NodeExt, PodExt, World, devices};
 
 /// Only bounds a case that fails, and ends before the nodes that have no kubelet are found to be silent.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -29,6 +29,8 @@ const NEW_NODES: &str = " new_nodes=";
 
 pub struct Outcome {
     pub pods: usize,
+    /// How many pods with a device claim were bound.
+    pub with_devices: usize,
     pub launches: usize,
     pub left_over: usize,
     /// How many pods Tenon has bound or redirected.
@@ -71,9 +73,12 @@ impl<'a> Trial<'a> {
         let metrics = self.world.tenon().metrics().await?;
         let placed = ["\ntenon_bound_pods_total ", "verdict=\"redirected\"} "].map(|it| number_after(&metrics, it));
         self.world.stop_tenon().await;
+        let has_devices = |pod: &&Pod| pod.node().is_some() && !json!(pod.spec)["resourceClaims"].is_null();
+        let with_devices = self.list::<Pod>().await.iter().filter(has_devices).count();
         self.offer_every_node().await?;
         Ok(Outcome {
             pods: self.case.pods.len(),
+            with_devices,
             launches,
             left_over,
             placed_by_tenon: placed.into_iter().flatten().sum(),
@@ -81,13 +86,14 @@ impl<'a> Trial<'a> {
     }
 
     async fn set_up(&self) -> anyhow::Result<()> {
-        let Case { namespaces, pools, daemons, storage, claims, pods, existing, .. } = self.case;
-        self.apply(namespaces.iter().map(|name| object("v1", "Namespace", name))).await;
+        let Case { namespaces, pools, daemons, storage, claims, device_claims, pods, existing, .. } = self.case;
+        let for_admins = json!({"metadata": {"labels": {"resource.kubernetes.io/admin-access": "true"}}});
+        self.apply(namespaces.iter().map(|name| object("v1", "Namespace", name).with(for_admins.clone()))).await;
         let accounts = namespaces.iter().map(|name| in_namespace(object("v1", "ServiceAccount", "default"), name));
         self.apply(accounts.chain(storage.iter().cloned()).chain(pools.iter().map(Pool::manifest))).await;
         self.apply(daemons.iter().map(|daemon| daemon.manifest(&namespaces[0]))).await;
         self.add_nodes("existing", existing).await?;
-        self.apply(claims.iter().cloned()).await;
+        self.apply(claims.iter().chain(device_claims).cloned()).await;
         self.until("the claims that name a volume are bound", async || {
             let is_waiting =
                 |claim: &Value| claim["spec"]["volumeName"].is_string() && claim["status"]["phase"] != "Bound";
@@ -151,6 +157,7 @@ impl<'a> Trial<'a> {
         }
         let prefix = format!("{}-{group}", self.case.name);
         let names = (0..offers.len()).map(|n| format!("{prefix}-{n}")).collect_vec();
+        self.apply(names.iter().zip(offers).map(|(name, offer)| offer.slice(name))).await;
         self.apply(names.iter().zip(offers).flat_map(|(name, offer)| [csi_node(name), offer.node(name)])).await;
         let daemon_pods =
             offers.iter().cartesian_product(&self.case.daemons).filter(|(offer, it)| it.runs_on(offer)).count();
@@ -282,6 +289,7 @@ impl<'a> Trial<'a> {
         }
         let apps = self.case.pods.iter().unique_by(|pod| pod.0["metadata"]["labels"].to_string());
         lines.extend(apps.map(|pod| format!("{} {}", pod.0["metadata"], pod.0["spec"])));
+        lines.extend(self.case.device_claims.iter().map(|it| it.0.to_string()));
         lines.join("\n")
     }
 
@@ -299,7 +307,7 @@ impl<'a> Trial<'a> {
         let everything = itertools::chain!(
             namespaced("apps/v1", "DaemonSet"),
             namespaced("v1", "Pod"),
-            [self.api("v1", "Node", None)],
+            [self.api("v1", "Node", None), self.api(devices::API, "ResourceSlice", None)],
             karpenter
         );
         for api in everything {

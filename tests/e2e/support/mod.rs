@@ -4,6 +4,7 @@ pub mod catalog;
 #[path = "../../common/chart.rs"]
 pub mod chart;
 mod command;
+pub mod devices;
 pub mod disruption;
 pub mod installation;
 pub mod manifest;

@@ -205,6 +205,9 @@ fn check_eviction(world: &World, pod: &Pod) -> Kept {
     if app.is_protected {
         return fail(3, "although it is annotated do-not-disrupt".into());
     }
+    if app.group_size.is_some() && is_consolidated {
+        return fail(3, "which moves a part of its gang to save money".into());
+    }
     if app.controller == Controller::Job {
         let has_waited = !saves_money && deleted_at.is_some_and(|at| at.0 + RUN_ONCE_WAIT <= world.now);
         return if has_waited { Ok(()) } else { fail(3, "and its work is lost".into()) };

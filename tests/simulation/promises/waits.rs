@@ -3,14 +3,14 @@
 
 use std::collections::BTreeMap;
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use tenon::api::keys::DRAINING_SINCE;
 use tenon::model::Name;
 use tenon::report;
 
-use super::acts::is_outdated;
+use super::acts::{cpus_of_pool, is_outdated};
 use super::{Kept, broken, is_near_limit};
 use crate::mins;
 use crate::replica::Replica;
@@ -60,7 +60,9 @@ impl Waits {
         }
         let Some(leader) = leader.filter(|_| now.as_second() % 15 == 0) else { return Ok(()) };
         let mut earlier = std::mem::take(&mut self.since);
-        for Wait { promise, what, limit, subjects } in of_pods(world, leader).into_iter().chain(of_nodes(world)) {
+        for Wait { promise, what, limit, subjects } in
+            chain!(of_pods(world, leader), of_nodes(world), of_request(world))
+        {
             let key = (promise, what);
             let since = earlier.remove(&key).unwrap_or(now).max(self.hindered_at);
             if now.duration_since(since) > limit {
@@ -74,10 +76,16 @@ impl Waits {
 
 /// Whether a node that is launched for the pod now would come to work.
 fn could_be_served(world: &World, pod: &Pod) -> bool {
-    let zone = world.zone_of(pod);
+    let members = || world.api.pods.values().filter(|other| other.app == pod.app && other.is_live()).count();
+    world.apps[pod.app].volume != Some(Volume::Local)
+        && world.apps[pod.app].group_size.is_none_or(|size| members() >= size as usize)
+        && could_launch(world, world.zone_of(pod))
+}
+
+/// Whether a node that is launched now, in this zone or in any, would come to work.
+fn could_launch(world: &World, zone: Option<usize>) -> bool {
     let is_open = |zone| world.launches_in(zone) && !world.has(Fault::SilentZone(zone));
     zone.map_or_else(|| (0..3).any(is_open), is_open)
-        && world.apps[pod.app].volume != Some(Volume::Local)
         && !world.has(Fault::NoOfferings)
         && !world.scheduler.has_backlog(world.now)
         && !is_near_limit(world)
@@ -124,6 +132,15 @@ fn of_pods(world: &World, leader: &Replica) -> Vec<Wait> {
     waits
 }
 
+fn of_request(world: &World) -> Option<Wait> {
+    let job = world.queue.job.as_ref().filter(|job| job.is_waiting() && could_launch(world, None))?;
+    // At worst each pod needs a node of 4 CPUs.
+    let is_within_limit = cpus_of_pool(world) + 4 * job.pods as i64 <= world.setup.cpu_limit;
+    let (what, subjects) =
+        (format!("request {} is not met", job.request_name()), vec![world.apps[job.app].name.into()]);
+    is_within_limit.then_some(Wait { promise: 2, what, limit: PENDING_LIMIT, subjects })
+}
+
 fn of_nodes(world: &World) -> Vec<Wait> {
     let mut waits = Vec::new();
     let workload_pods = world.api.pods.values().filter(|pod| !world.apps[pod.app].controller.is_per_node());
@@ -167,8 +184,10 @@ fn of_nodes(world: &World) -> Vec<Wait> {
 
 pub fn check_is_settled(world: &World) -> Kept {
     let is_full = is_near_limit(world);
-    if let Some(pod) = world.api.pods.values().find(|pod| (!pod.is_serving() || pod.detached_at.is_some()) && !is_full)
-    {
+    let is_whole =
+        |pod: &&Pod| world.apps[pod.app].group_size.is_none_or(|size| world.apps[pod.app].wanted >= size as usize);
+    let mut pods = world.api.pods.values().filter(is_whole);
+    if let Some(pod) = pods.find(|pod| (!pod.is_serving() || pod.detached_at.is_some()) && !is_full) {
         return broken(2, format!("{} does not serve in the end", pod.seen.name), [world.apps[pod.app].name]);
     }
     for (name, claim) in &world.api.claims {

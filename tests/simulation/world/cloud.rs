@@ -12,7 +12,7 @@ use tenon::model::{
 use tenon::sim::catalog;
 
 use super::volumes::{DRIVER, LISTED_ATTACH_LIMIT};
-use super::{FOREIGN, Fault, World, ZONES};
+use super::{FOREIGN, Fault, World, ZONES, devices};
 use crate::script::{MIDNIGHT, Setup};
 use crate::{mins, secs};
 
@@ -49,6 +49,7 @@ pub struct Machine {
     pub price: Price,
     pub capacity: Resources,
     pub allocatable: Resources,
+    pub gpus: u32,
     /// When its kubelet registers the node. `None` once it has, or if it never will.
     pub registers_at: Option<Timestamp>,
     /// The time in which its kubelet last did not run.
@@ -97,6 +98,14 @@ fn small_types() -> Vec<InstanceType> {
     iproduct!(FAMILIES, [2, 4, 8]).map(instance_type).collect()
 }
 
+/// The same size with one GPU for every 4 CPUs, at four times the price.
+fn with_gpus(plain: &InstanceType) -> InstanceType {
+    let cpus = plain.capacity.cpu as u32 / 1000;
+    let mut it = InstanceType { name: format!("p{cpus}").into(), devices: devices::gpus(cpus / 4), ..plain.clone() };
+    it.offerings.iter_mut().for_each(|offering| offering.price.0 *= 4);
+    it
+}
+
 fn ec2_types(is_listed: fn(&str) -> bool) -> Vec<InstanceType> {
     let instance_type = |InstanceType { name, capacity, allocatable, offerings, .. }| {
         let price = Vec::into_iter(offerings).map(|it: Offering| it.price).max().unwrap();
@@ -118,6 +127,9 @@ impl Cloud {
             Types::Small => small_types(),
             Types::Ec2(is_listed) => ec2_types(is_listed),
         };
+        let gpu_types =
+            types.iter().filter(|it| setup.has_batch_work && ["m4", "m8"].contains(&&*it.name)).map(with_gpus);
+        types.extend(Vec::from_iter(gpu_types));
         for (name, zone, count) in RESERVATIONS.into_iter().filter(|_| setup.capacity_types.contains(&RESERVED)) {
             types.iter_mut().find(|it| it.name == name).unwrap().offerings.push(Offering {
                 zone: ZONES[zone].into(),
@@ -232,6 +244,7 @@ fn machine(world: &mut World, id: Name, offering: &OfferingId) -> Machine {
         price,
         capacity: listed.capacity.clone(),
         allocatable,
+        gpus: listed.devices.iter().map(|it| it.count).sum(),
         registers_at: Some(world.now + secs(world.rng.i64(world.setup.delays.boot.clone()))),
         down: None,
         ends_at: None,

@@ -4,8 +4,10 @@ pub mod api_server;
 pub mod bindings;
 pub mod cloud;
 pub mod daemons;
+pub mod devices;
 pub mod nodes;
 pub mod pods;
+pub mod queue;
 pub mod scheduler;
 pub mod volumes;
 pub mod workloads;
@@ -40,6 +42,8 @@ pub struct World {
     pub cloud: Cloud,
     pub apps: Vec<App>,
     pub claims: volumes::Claims,
+    pub devices: devices::Devices,
+    pub queue: queue::Queue,
     pub scheduler: Scheduler,
     pub bindings: bindings::Bindings,
     pub faults: Faults,
@@ -101,7 +105,7 @@ impl Faults {
 
 impl World {
     pub fn new(setup: Setup, apps: Vec<App>, rng: Rng) -> Self {
-        let (api, claims, scheduler, bindings, faults, trace) = Default::default();
+        let (api, claims, devices, queue, scheduler, bindings, faults, trace) = Default::default();
         let cloud = Cloud::new(&setup);
         let mut world = Self {
             now: MIDNIGHT,
@@ -111,6 +115,8 @@ impl World {
             cloud,
             apps,
             claims,
+            devices,
+            queue,
             scheduler,
             bindings,
             faults,
@@ -119,6 +125,9 @@ impl World {
         };
         world.apply_pool();
         volumes::add_classes(&mut world);
+        if world.setup.has_batch_work {
+            devices::add_class_and_template(&mut world);
+        }
         if world.setup.has_strangers {
             world.add_strangers();
         }
@@ -172,6 +181,9 @@ impl World {
             self.trace.note_general(now, text)
         }
         match (event, victim.and_then(|id| self.cloud.machines.get_mut(&id))) {
+            (Event::Scale { app, replicas }, _) if let Some(starts_after) = self.apps[app].queued => {
+                queue::submit(self, app, replicas, starts_after);
+            }
             (Event::Scale { app, replicas }, _) => {
                 let app = &mut self.apps[app];
                 (app.wanted, app.most_pods, app.disturbed_at) = (replicas, app.most_pods.min(replicas), now);

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use tenon::model::{self, Name, Phase, Scheduling, Shape};
 
 use super::workloads::Controller;
-use super::{Fault, World, nodes, volumes};
+use super::{Fault, World, devices, nodes, volumes};
 use crate::{mins, secs};
 
 pub const GRACE_PERIOD: SignedDuration = secs(120);
@@ -52,6 +52,9 @@ impl Pod {
 pub fn bind(world: &mut World, uid: &str, node: &Name) {
     volumes::provide(world, uid, world.cloud.machines.get(node).map(|machine| machine.zone));
     let (app, now) = (world.api.pods[uid].app, world.now);
+    if world.apps[app].claims_gpu {
+        devices::allocate(world, uid, node);
+    }
     if !world.apps[app].controller.is_per_node() {
         world.bindings.waits.push(now.duration_since(world.api.pods[uid].created_at));
     }

@@ -11,7 +11,7 @@ use tenon::store::{Event, Kind};
 
 use super::pods::{self, Pod};
 use super::volumes::Volume;
-use super::{Fault, World, bindings, nodes};
+use super::{Fault, World, bindings, devices, nodes};
 use crate::{mins, secs};
 
 /// A pod that found no node is tried again after this long, even if nothing has changed.
@@ -37,7 +37,7 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub fn note(&mut self, event: &Event) {
-        if matches!(event, Event::Node(_) | Event::Deleted(Kind::Pod | Kind::Node, _)) {
+        if matches!(event, Event::Node(_) | Event::Device(..) | Event::Deleted(Kind::Pod | Kind::Node, _)) {
             self.failed.values_mut().for_each(|(_, may_succeed)| *may_succeed = true);
         }
     }
@@ -126,7 +126,8 @@ fn schedule(world: &mut World, pod: &Pod, mut extender: Option<&mut Cluster>) {
         world.scheduler.refused_since.entry(uid.clone()).or_insert(now);
     }
     let is_vetoed = extender.is_some_and(|cluster| cluster.vetoes_preemption(&pod.seen, now));
-    let nominated = if is_vetoed || pod.meant_for.is_some() { None } else { preempt(world, pod) };
+    let nominated =
+        if is_vetoed || pod.meant_for.is_some() || world.apps[pod.app].claims_gpu { None } else { preempt(world, pod) };
     let scheduling = nominated.map_or(Scheduling::Unschedulable, Scheduling::Nominated);
     // The scheduler's message counts the nodes that each of its reasons applies to.
     let open = world.api.nodes.values().filter(|node| nodes::is_open(node)).count();
@@ -224,6 +225,7 @@ fn room_left(world: &World, pod: &Pod, node: &str, others: &[&Pod]) -> Option<i6
         && pod.meant_for.as_ref().is_none_or(|only| only == node)
         && world.zone_of(pod).is_none_or(|zone| zone == machine.zone)
         && app.volume.is_none_or(|volume| volume != Volume::Local && attached() <= world.setup.attach_limit as usize)
+        && (!app.claims_gpu || apps().filter(|it| it.claims_gpu).count() as u32 <= devices::published_on(world, node))
         && !(app.is_one_per_node && others.iter().any(|other| other.app == pod.app));
     fits.then_some(100 * free / machine.allocatable.cpu)
 }

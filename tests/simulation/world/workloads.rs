@@ -15,7 +15,7 @@ use tenon::store::{Event, Kind, PodOwner};
 
 use super::pods::{self, GRACE_PERIOD, Pod};
 use super::volumes::{self, Volume};
-use super::{Fault, World, ZONES};
+use super::{Fault, World, ZONES, devices};
 use crate::mins;
 use crate::script::MIDNIGHT;
 
@@ -62,6 +62,12 @@ pub struct App {
     pub is_protected: bool,
     /// Its pods belong to the one `tenon.sh/group` that there is, which has this size.
     pub group_size: Option<u32>,
+    /// Whether each pod has a ResourceClaim for one GPU.
+    pub claims_gpu: bool,
+    /// For a Job that goes through the queue: how long after its ProvisioningRequest is met it starts.
+    pub queued: Option<SignedDuration>,
+    /// The ProvisioningRequest that its new pods name.
+    pub consumes: Option<String>,
     /// Whether its owner gives every other pod a deletion cost.
     pub sets_deletion_costs: bool,
     /// A PodDisruptionBudget with `maxUnavailable: 1`.
@@ -127,6 +133,9 @@ impl App {
             is_spread: false,
             sets_deletion_costs: false,
             group_size: None,
+            claims_gpu: false,
+            queued: None,
+            consumes: None,
             has_default_requests: false,
             volume: None,
             wanted,
@@ -182,6 +191,12 @@ impl App {
             pod["metadata"]["annotations"][tenon::api::keys::GROUP_SIZE] = json!(size.to_string());
         }
         pod["metadata"]["annotations"][POOL_LABELLED] = json!("true");
+        if self.claims_gpu {
+            pod["spec"]["resourceClaims"] = json!([{"name": "gpu", "resourceClaimTemplateName": devices::TEMPLATE}]);
+        }
+        if let Some(request) = &self.consumes {
+            pod["metadata"]["annotations"]["autoscaling.x-k8s.io/consume-provisioning-request"] = json!(request);
+        }
         if let Some(zone) = self.zone {
             pod["spec"]["nodeSelector"] = json!({"topology.kubernetes.io/zone": ZONES[zone]});
         }

@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use super::{Move, Phase, Transition};
 use crate::decide::disruption::evictions::Workloads;
 use crate::decide::disruption::{budgets, health, input};
-use crate::decide::{Inputs, expected_node};
+use crate::decide::{Inputs, devices, expected_node};
 use crate::model::{ClaimId, HostId, Pool, PoolId};
 use crate::plan::disrupt::{self, Cause};
 use crate::reserve::rescheduling::{self, Vacancies};
@@ -83,7 +83,11 @@ fn why_futile(inputs: Inputs, left: &[ClaimWithNode], moving: &Move) -> Option<S
         let driver = expected_node::exceeded_driver(inputs, &HostId::Claim(id.clone()))?;
         Some(format!("its replacement {id} can attach too few volumes of {driver}"))
     };
-    given_back().or_else(|| moving.replacements.iter().find_map(too_small))
+    let lacks_devices = |id: &ClaimId| {
+        let slots = devices::slots_without_devices(inputs, &HostId::Claim(id.clone()));
+        slots.map(|_| format!("its replacement {id} has too few devices"))
+    };
+    given_back().or_else(|| moving.replacements.iter().find_map(|id| too_small(id).or_else(|| lacks_devices(id))))
 }
 
 /// Whether the new nodes all work. Fails if one never will.

@@ -168,7 +168,7 @@ impl<'a> Offers<'a> {
                         available: node.is_available(&snapshot.exhausted),
                         cost: node.cost(&snapshot.policy.objective, overhead.cpu + free.cpu),
                         daemonsets: *daemonsets,
-                        room: dimensions.room(&free, &it.attach_limits),
+                        room: dimensions.room(&free, it, &offers.daemonset_lists[*daemonsets]),
                         charges: charges.clone(),
                     });
                 }
