@@ -44,7 +44,8 @@ pub struct Bindings {
 impl Bindings {
     /// `before` is how the last leader has said that it steered.
     pub fn after(before: Option<SteeredBy>, now: Timestamp) -> Self {
-        let may_have_placed = matches!(before, Some(SteeredBy::Binding | SteeredBy::Unknown));
+        // One that left slack may have done so only since a binding got past it, and placed pods until then.
+        let may_have_placed = before.is_some_and(|it| it != SteeredBy::Extender);
         Self {
             coverage: Coverage::after(before, now),
             placements: Placements::new(may_have_placed.then_some(now)).into(),
@@ -153,4 +154,16 @@ pub fn steered_by(inputs @ Inputs { config, detection, now, .. }: Inputs) -> Ste
 /// What keeps the leader from steering by binding, if anything.
 pub fn gap(Inputs { config, memory, now, .. }: Inputs) -> Option<Gap> {
     if config.may_bind() { memory.bindings.coverage.gap(now) } else { Some(Gap::TurnedOff) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_leader_checks_choices_again_unless_the_last_one_had_the_extender() {
+        let checks = |before| Bindings::after(before, Timestamp::UNIX_EPOCH).may_have_missed("any", None);
+        assert!([SteeredBy::Binding, SteeredBy::Slack, SteeredBy::Unknown].map(Some).into_iter().all(checks));
+        assert!(!checks(Some(SteeredBy::Extender)) && !checks(None));
+    }
 }
