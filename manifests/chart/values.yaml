@@ -1,5 +1,16 @@
-# Where machines come from: http, aws or aks.
+# Where machines come from: http, aws, aks or cluster-api.
 provider: ""
+
+# For the provider cluster-api.
+clusterAPI:
+  # The Cluster object of this cluster, as NAMESPACE/NAME.
+  cluster: ""
+  # The kinds that Tenon may clone from templates, such as VSphereMachine. Write KIND.GROUP for a kind in another group
+  # than infrastructure.cluster.x-k8s.io or bootstrap.cluster.x-k8s.io.
+  infrastructureKinds: []
+  bootstrapKinds: [KubeadmConfig]
+  # A Secret whose key `value` is a kubeconfig for the management cluster. If empty, this cluster manages itself.
+  kubeconfigSecret: ""
 
 # Variables for `tenon serve`. Each flag has one: --provider-url is TENON_PROVIDER_URL.
 env: {}

@@ -4,9 +4,9 @@ use kube::api::{ApiResource, DynamicObject};
 use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::karpenter::status::{READY, StoredCondition, Truth};
+use super::class_status::Status;
 use super::meta::StringMap;
 use super::{Error, Within, cannot_honour, decode, ensure, json};
 
@@ -74,11 +74,6 @@ struct Gpu {
     mode: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Status {
-    conditions: Option<Vec<StoredCondition>>,
-}
-
 impl Class {
     pub fn is_fips(&self) -> bool {
         self.fips_mode == Some(FipsMode::Fips)
@@ -112,21 +107,6 @@ pub fn read(object: &DynamicObject) -> Result<Class, Error> {
     if unsupported.is_empty() { Ok(class) } else { Err(Error::invalid(cannot_honour(&unsupported))) }
 }
 
-/// A merge patch for the status subresource, or `None` if the object says already whether it is ready.
-pub fn status_patch(object: &DynamicObject) -> Option<Value> {
-    let old: Status = decode(&object.data["status"]).unwrap_or_default();
-    let mut conditions = old.conditions.clone().unwrap_or_default();
-    match read(object) {
-        Ok(_) => StoredCondition::set(&mut conditions, READY, Truth::True, "", ""),
-        Err(error) => StoredCondition::set(&mut conditions, READY, Truth::False, "NotUsable", &error.to_string()),
-    }
-    for condition in conditions.iter_mut().filter(|it| it.r#type == READY) {
-        condition.observed_generation = object.metadata.generation;
-    }
-    let new = Status { conditions: Some(conditions) };
-    json::merge_patch(&json::encode(&old), &json::encode(&new)).map(|status| json!({"status": status}))
-}
-
 /// Fields that Tenon does not know are stored, so that every class can be applied and its status can name them.
 pub fn crd() -> Value {
     let mut crd = json::encode(&AksNodeClass::crd());
@@ -140,6 +120,8 @@ pub fn crd() -> Value {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn class(spec: &Value) -> DynamicObject {
@@ -160,14 +142,5 @@ mod tests {
             let error = read(&class(&spec)).unwrap_err().to_string();
             assert!(error.starts_with(cause), "{error}");
         }
-    }
-
-    #[test]
-    fn a_status_is_written_once() {
-        let mut object = class(&json!({"imageFamily": "Ubuntu2204", "osDiskSizeGB": 300, "gpu": {"mode": "Driver"}}));
-        let patch = status_patch(&object).unwrap();
-        assert_eq!(patch["status"]["conditions"][0]["status"], "True");
-        json_patch::merge(&mut object.data, &patch);
-        assert_eq!(status_patch(&object), None);
     }
 }

@@ -53,6 +53,11 @@ pub fn aks_crds() -> Vec<Value> {
     adapted(vec![aks::crd()])
 }
 
+/// The node class of the Cluster API provider.
+pub fn cluster_api_crds() -> Vec<Value> {
+    adapted(vec![super::cluster_api::crd()])
+}
+
 /// Whether a stored CRD came from some release of Tenon, however it was installed. `own` is this release's.
 ///
 /// Tenon's schemas have a title and Karpenter's have none. A label would not do: it would outlive the schema when

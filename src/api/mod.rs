@@ -9,6 +9,8 @@ pub mod bounded;
 pub mod buffer;
 pub mod claim;
 pub mod claim_writers;
+pub mod class_status;
+pub mod cluster_api;
 pub mod controller;
 pub mod daemon_set;
 pub mod deletion_cost;
@@ -44,4 +46,4 @@ pub mod volume;
 
 pub use error::{Error, Within, cannot_honour, decode, each, ensure};
 use karpenter::generation_of;
-pub use karpenter::{GENERATIONS, convert};
+pub use karpenter::{GENERATIONS, convert, syntax};

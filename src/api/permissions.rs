@@ -61,6 +61,14 @@ pub fn needed(own_namespace: &str, acts: bool) -> Vec<ResourceAttributes> {
     everywhere.chain(at_home.flat_map(|rule| expand(rule, Some(own_namespace)))).collect()
 }
 
+/// In the namespace of a Cluster of Cluster API, apart from the rights that depend on its templates.
+pub fn in_management_cluster(namespace: &str, acts: bool) -> Vec<ResourceAttributes> {
+    const GROUP: &str = "cluster.x-k8s.io";
+    let to_read = [(GROUP, "clusters", "get"), (GROUP, "machinedeployments", "list"), (GROUP, "machines", "get list")];
+    let to_act = acts.then_some((GROUP, "machines", "watch create patch delete"));
+    chain(to_read, to_act).flat_map(|rule| expand(&rule, Some(namespace))).collect()
+}
+
 fn expand((group, resources, verbs): &Rule, namespace: Option<&str>) -> Vec<ResourceAttributes> {
     let split = |text: &'static str, mark| text.split_once(mark).map_or((text, None), |(a, b)| (a, Some(b.to_owned())));
     let attributes = resources.split(' ').cartesian_product(verbs.split(' ')).map(|(target, verb)| {

@@ -83,6 +83,7 @@ pub fn crds(provider: Option<ProviderKind>) -> Vec<Value> {
     match provider {
         Some(ProviderKind::Aws) => [manifests::crds(), manifests::ec2_crds()].concat(),
         Some(ProviderKind::Aks) => [manifests::crds(), manifests::aks_crds()].concat(),
+        Some(ProviderKind::ClusterApi) => [manifests::crds(), manifests::cluster_api_crds()].concat(),
         Some(ProviderKind::Http) | None => manifests::crds(),
     }
 }

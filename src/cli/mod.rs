@@ -3,6 +3,7 @@
 mod aks;
 mod aws;
 mod certs;
+mod cluster_api;
 mod convert;
 mod demo;
 mod inspect;

@@ -8,7 +8,8 @@ use kube::Client;
 
 use super::aks::AksArgs;
 use super::aws::{self, AwsArgs};
-use crate::api::ec2;
+use super::cluster_api::ClusterApiArgs;
+use crate::api::{cluster_api, ec2};
 use crate::cloud::Provider;
 use crate::cloud::aks::{self, AksProvider};
 use crate::cloud::http::{self, HttpProvider};
@@ -20,6 +21,8 @@ pub enum ProviderKind {
     Aks,
     /// Amazon EC2
     Aws,
+    /// Stand-alone Machines of Cluster API, on any infrastructure that it supports
+    ClusterApi,
     /// Any service that speaks Tenon's five calls
     Http,
 }
@@ -30,6 +33,7 @@ impl ProviderKind {
         match self {
             Self::Aks => aks::serves(class),
             Self::Aws => ec2::Kind::of(class).is_some(),
+            Self::ClusterApi => cluster_api::serves(class),
             Self::Http => true,
         }
     }
@@ -58,6 +62,9 @@ pub struct ProviderArgs {
 
     #[command(flatten)]
     aks: AksArgs,
+
+    #[command(flatten)]
+    cluster_api: ClusterApiArgs,
 }
 
 impl ProviderArgs {
@@ -73,6 +80,7 @@ impl ProviderArgs {
                 Ok(Arc::new(AksProvider::new(config, client.clone())?))
             }
             ProviderKind::Aws => aws::provider(self.aws.config(cluster), client.clone()).await,
+            ProviderKind::ClusterApi => Ok(Arc::new(self.cluster_api.provider(cluster, client).await?)),
             ProviderKind::Http => Ok(Arc::new(HttpProvider::new(http::Config {
                 url: self.provider_url.clone().unwrap_or_default(),
                 cluster,

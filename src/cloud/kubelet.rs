@@ -1,4 +1,4 @@
-//! What a pool's kubelet settings make of an instance type.
+//! What a kubelet makes of its settings: the room that is left on an instance type, and the labels that it accepts.
 
 use std::collections::BTreeMap;
 
@@ -63,6 +63,15 @@ impl KubeletSettings {
         }
         Ok(real)
     }
+}
+
+/// A kubelet does not start if `--node-labels` has any other.
+pub fn may_set_label(key: &str) -> bool {
+    let domain = format!(".{}", key.split_once('/').map_or("", |(domain, _)| domain));
+    let within = |parents: [&str; 2]| parents.iter().any(|parent| domain.ends_with(parent));
+    !within([".kubernetes.io", ".k8s.io"])
+        || within([".node.kubernetes.io", ".kubelet.kubernetes.io"])
+        || [keys::ARCH, keys::OS, keys::ZONE, keys::REGION, keys::INSTANCE_TYPE].contains(&key)
 }
 
 fn threshold(text: &str, resource: &str, capacity: i64) -> anyhow::Result<i64> {

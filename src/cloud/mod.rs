@@ -3,14 +3,17 @@
 pub mod aks;
 pub mod aws;
 pub mod cache;
+pub mod cluster_api;
 mod connection;
 pub mod http;
 pub mod kubelet;
+mod node_classes;
 mod nvidia;
-mod objects;
+pub mod objects;
 
 use async_trait::async_trait;
 
+use crate::api::report::Check;
 use crate::model::{
     Annotations, Catalog, ClassRef, Instance, Labels, Name, OfferingId, Pool, Resources, Settings, Taint,
 };
@@ -49,6 +52,11 @@ pub trait Provider: Send + Sync {
     /// what the operator should know besides, such as what could not be checked.
     async fn dry_run(&self, _request: &LaunchRequest) -> Result<Vec<String>, Error> {
         Ok(vec!["the provider has no dry run, so the right to launch is not checked".to_owned()])
+    }
+
+    /// What `tenon doctor` says of the provider's own set-up. An observer does not act, and needs fewer rights.
+    async fn checks(&self, _acts: bool) -> Vec<Check> {
+        Vec::new()
     }
 
     /// Ends when the provider has learned something urgent that the next list will show, such as an interruption.

@@ -1,7 +1,8 @@
-//! How providers read and write their node classes in the cluster.
+//! The calls that providers make to an API server, for their node classes and their rights.
 
 use std::time::Duration;
 
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject, ListParams};
 
@@ -23,4 +24,11 @@ pub async fn ask<T>(call: impl Future<Output = kube::Result<T>>) -> Result<Optio
         Ok(Err(error)) => Err(Error::Unavailable(format!("the Kubernetes API: {error}"))),
         Err(_) => Err(Error::Unavailable("the Kubernetes API does not answer".into())),
     }
+}
+
+/// Whether Tenon has this right.
+pub async fn is_allowed(client: &kube::Client, wanted: ResourceAttributes) -> kube::Result<bool> {
+    let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(wanted), non_resource_attributes: None };
+    let review = SelfSubjectAccessReview { spec, ..Default::default() };
+    Ok(Api::all(client.clone()).create(&Default::default(), &review).await?.status.is_some_and(|it| it.allowed))
 }

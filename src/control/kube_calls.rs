@@ -4,7 +4,6 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, Preconditions};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::Serialize;
@@ -42,13 +41,6 @@ pub fn unless_gone<T>(outcome: kube::Result<T>) -> kube::Result<Option<T>> {
 /// Deletes only the object that was meant, and not a new one of the same name.
 pub fn only_uid(uid: &str) -> DeleteParams {
     DeleteParams::background().preconditions(Preconditions { uid: Some(uid.into()), resource_version: None })
-}
-
-/// Whether Tenon has this right.
-pub async fn is_allowed(client: &Client, wanted: ResourceAttributes) -> kube::Result<bool> {
-    let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(wanted), non_resource_attributes: None };
-    let review = SelfSubjectAccessReview { spec, ..Default::default() };
-    Ok(Api::all(client.clone()).create(&Default::default(), &review).await?.status.is_some_and(|it| it.allowed))
 }
 
 impl From<kube::Error> for Failure {

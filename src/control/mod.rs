@@ -33,7 +33,7 @@ use self::election::Election;
 use self::events::Events;
 pub use self::karpenter_lease::may_run_karpenter;
 use self::kube_calls::KubeCalls;
-pub use self::kube_calls::{edit, is_allowed, only_uid, unless_gone};
+pub use self::kube_calls::{edit, only_uid, unless_gone};
 use self::lease_deadline::LeaseDeadline;
 use self::monitored::Monitored;
 pub use self::pages::pages;

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tracing::{info, warn};
 
+use crate::api::report::Check;
 use crate::cloud::{Error, LaunchRequest, Provider};
 use crate::model::{Catalog, ClassRef, Instance, Pool, Settings};
 use crate::state::State;
@@ -97,6 +98,10 @@ impl Provider for Monitored {
 
     async fn dry_run(&self, request: &LaunchRequest) -> Result<Vec<String>, Error> {
         self.provider.dry_run(request).await
+    }
+
+    async fn checks(&self, acts: bool) -> Vec<Check> {
+        self.provider.checks(acts).await
     }
 
     async fn news(&self) {

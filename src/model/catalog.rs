@@ -12,6 +12,8 @@ pub struct Catalog {
     pub most_instances: Option<u32>,
     /// Changes with every edit of the node class that bears on new nodes, if the provider can tell.
     pub class_revision: Option<Name>,
+    /// Why the provider neither launches nor deletes for now. No node is disrupted meanwhile, since none could go.
+    pub paused: Option<Name>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -39,7 +41,8 @@ pub struct Offering {
     /// The provider puts these on the node, whatever the pool says.
     pub taints: Vec<Taint>,
     pub available: bool,
-    /// The capacity reservation that it launches into. A type may have several in one zone.
+    /// The capacity reservation that it launches into, or the MachineDeployment of Cluster API that it is cloned from. A
+    /// type may have several in one zone.
     pub reservation: Option<Name>,
     /// How many of the cluster's instances it can have at once, whatever their pools.
     pub count: Option<u32>,
@@ -139,6 +142,6 @@ impl OfferingId {
 impl fmt::Display for OfferingId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {} in {}", self.capacity_type, self.instance_type, self.zone)?;
-        self.reservation.iter().try_for_each(|id| write!(f, " from reservation {id}"))
+        self.reservation.iter().try_for_each(|id| write!(f, " from {id}"))
     }
 }

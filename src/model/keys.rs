@@ -24,7 +24,7 @@ pub const REVISION_HASH: &str = "controller-revision-hash";
 pub const ON_DEMAND: &str = "on-demand";
 pub const SPOT: &str = "spot";
 pub const RESERVED: &str = "reserved";
-/// The zone label of a node that is in no availability zone, on Azure.
+/// The zone label of a node that is in no availability zone, as Azure writes it.
 pub const NO_ZONE: &str = "0";
 
 /// The labels of a node in an EC2 capacity reservation: its ID, its type, and whether it is interruptible.
@@ -45,6 +45,8 @@ pub const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 pub const UNREACHABLE_TAINT: &str = "node.kubernetes.io/unreachable";
 pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
 pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
+/// Cluster API lifts this once it has copied a Machine's labels to its node.
+pub const CLUSTER_API_UNINITIALIZED_TAINT: &str = "node.cluster.x-k8s.io/uninitialized";
 /// The node readiness controller lifts the taints that start with this.
 pub const READINESS_TAINTS: &str = "readiness.k8s.io/";
 /// Keeps pods off a new node until it has been matched to its claim.

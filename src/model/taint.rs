@@ -1,6 +1,7 @@
 //! Taints and tolerations.
 
 use std::fmt;
+use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -46,10 +47,11 @@ impl Taint {
         self.key == other.key && self.effect == other.effect
     }
 
-    /// Whether Kubernetes or Tenon lifts this taint as soon as the node works.
+    /// Whether Kubernetes, Cluster API or Tenon lifts this taint as soon as the node works.
     pub fn is_transient(&self) -> bool {
         [keys::NOT_READY_TAINT, keys::UNREACHABLE_TAINT, keys::UNINITIALIZED_TAINT, keys::UNREGISTERED_TAINT]
             .contains(&self.key.as_str())
+            || self.key == keys::CLUSTER_API_UNINITIALIZED_TAINT
             || self.key.starts_with(keys::READINESS_TAINTS)
     }
 }
@@ -58,6 +60,17 @@ impl fmt::Display for Taint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let separator = if self.value.is_empty() { "" } else { "=" };
         write!(f, "{}{separator}{}:{}", self.key, self.value, self.effect.as_str())
+    }
+}
+
+impl FromStr for Taint {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parts = text.rsplit_once(':').and_then(|(rest, effect)| Some((rest, Effect::parse(effect)?)));
+        let (rest, effect) = parts.ok_or_else(|| format!("{text:?} is not a taint such as key=value:NoSchedule"))?;
+        let (key, value) = rest.split_once('=').unwrap_or((rest, ""));
+        Ok(Self { key: key.into(), value: value.into(), effect })
     }
 }
 

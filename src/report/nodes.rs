@@ -96,7 +96,9 @@ fn by_policy(inputs: Inputs, journal: &Journal, it: &ClaimWithNode, node: &Node,
     let is_in_use = inputs.reservations.is_in_use(&HostId::Claim(claim.id.clone()));
     let pods = inputs.store.pods.on_node(&node.name).map(AsRef::as_ref);
 
-    if let Repair::Withheld(why) = health::repair(inputs, it) {
+    if let Some(cause) = inputs.store.catalogs.pause(pool) {
+        format!("no node is removed while {cause}")
+    } else if let Repair::Withheld(why) = health::repair(inputs, it) {
         why
     } else if let Some(why) = health::why_kept_unhealthy(inputs, it) {
         why

@@ -72,6 +72,11 @@ impl Catalogs {
         self.by_settings.get(settings)?.as_ref().err()
     }
 
+    /// Why the pool's provider neither launches nor deletes for now, if that is so.
+    pub fn pause(&self, pool: &Pool) -> Option<&Name> {
+        self.listed(&pool.template.settings)?.paused.as_ref()
+    }
+
     /// What the pool can launch, with overlays applied.
     pub fn of_pool(&self, pool: &Pool) -> Option<&Arc<Catalog>> {
         self.overlaid.get(&pool.id).or_else(|| self.get(&pool.template.settings))

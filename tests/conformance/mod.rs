@@ -81,8 +81,13 @@ impl<C: Cloud, P: Provider> Suite<'_, C, P> {
             assert!(instance.offering == self.cheap && instance.state.is_viable(), "{instance:?}");
             assert!(jiff::Timestamp::now().duration_since(instance.launched_at).abs().as_mins() < 5, "{instance:?}");
         }
-        let can_be_matched = found.provider_id.is_some() || self.provider.instance_label().is_some();
-        assert!(can_be_matched, "nothing tells which node is that of {found:?}");
+        let (mut found, deadline) = (found, Instant::now() + PATIENCE);
+        while found.provider_id.is_none() && self.provider.instance_label().is_none() {
+            let may_yet_tell = found.state == InstanceState::Pending && Instant::now() < deadline;
+            assert!(may_yet_tell, "nothing tells which node is that of {found:?}");
+            tokio::time::sleep(POLL_INTERVAL).await;
+            found = self.provider.get(&launched.id).await.unwrap().unwrap();
+        }
         found
     }
 

@@ -14,10 +14,11 @@ use crate::support::installation::Installation;
 use crate::support::manifest::{object, pod, provisioner};
 use crate::support::{chart, port_forward};
 
-const VARIANTS: [&str; 3] = [
+const VARIANTS: [&str; 4] = [
     "--set=provider=aws,scheduler.enabled=true,dashboard.enabled=true,env.AWS_ACCOUNT_ID=111122223333",
     "--set=provider=aks,scheduler.enabled=true,tls.existingSecret=a,tls.existingClientSecret=b",
     "--set=provider=http,observe=true",
+    "--set=provider=cluster-api,clusterAPI.cluster=fleet/prod,clusterAPI.kubeconfigSecret=management",
 ];
 
 #[test]

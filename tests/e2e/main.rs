@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic fails the test, also in a helper")]
 
+#[path = "../conformance/mod.rs"]
+mod conformance;
 pub mod support;
 
 mod api;
@@ -10,6 +12,7 @@ mod binding;
 mod capacity;
 mod certificates;
 mod chart;
+mod cluster_api;
 mod collection;
 mod consolidation;
 mod crds;

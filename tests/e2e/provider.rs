@@ -1,8 +1,5 @@
 //! The HTTP provider, against the simulated cloud and against servers that answer badly.
 
-#[path = "../conformance/mod.rs"]
-mod conformance;
-
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +15,7 @@ use tenon::model::{ClassRef, Effect, InstanceState, OfferingId, Settings, Taint,
 use tenon::sim::{Cloud, Port};
 use tokio::net::TcpListener;
 
+use crate::conformance;
 use crate::support::{Options, catalog, labels};
 
 async fn listener() -> TcpListener {

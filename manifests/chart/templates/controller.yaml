@@ -13,6 +13,14 @@
 {{- end }}
 {{- if not (or .Values.observe .Values.tls.clientCertificates) }}{{ $_ := set $env "TENON_ALLOW_ANONYMOUS" "true" }}{{ end }}
 {{- if not (or .Values.observe (include "tenon.binds" .)) }}{{ $_ := set $env "TENON_BINDING" "off" }}{{ end }}
+{{- if eq .Values.provider "cluster-api" }}
+{{- $_ := set $env "TENON_CLUSTER_API_CLUSTER" (required "clusterAPI.cluster must name the Cluster" .Values.clusterAPI.cluster) }}
+{{- with .Values.clusterAPI.kubeconfigSecret }}
+{{- $volumes = append $volumes (dict "name" "management" "secret" (dict "secretName" .)) }}
+{{- $mounts = append $mounts (dict "name" "management" "mountPath" "/management" "readOnly" true) }}
+{{- $_ := set $env "TENON_CLUSTER_API_KUBECONFIG" "/management/value" }}
+{{- end }}
+{{- end }}
 {{- range $name, $value := .Values.env }}{{ $_ := set $env $name $value }}{{ end -}}
 apiVersion: apps/v1
 kind: Deployment

@@ -136,13 +136,14 @@ rules:
     resourceNames: [kubernetes]
     verbs: [get]
   {{- end }}
-  {{- if eq .Values.provider "aks" }}
-  - apiGroups: [karpenter.azure.com]
-    resources: [aksnodeclasses]
+  {{- $classes := dict "aks" (list "karpenter.azure.com" "aksnodeclasses") "cluster-api" (list "karpenter.cluster.x-k8s.io" "clusterapinodeclasses") }}
+  {{- with get $classes .Values.provider }}
+  - apiGroups: [{{ first . }}]
+    resources: [{{ last . }}]
     verbs: [list]
   {{- if $acts }}
-  - apiGroups: [karpenter.azure.com]
-    resources: [aksnodeclasses/status]
+  - apiGroups: [{{ first . }}]
+    resources: [{{ last . }}/status]
     verbs: [patch]
   {{- end }}
   {{- end }}

@@ -10,13 +10,14 @@ use jiff::Timestamp;
 
 use super::blueprint::Blueprint;
 use super::catalog::{self, ManagedCluster};
-use super::classes::{self, Classes};
 use super::pool::AgentPool;
 use super::pools::Pools;
 use super::range::Range;
 use super::transport::Transport;
-use super::{Config, keys as azure, name, permissions};
+use super::{Config, classes, keys as azure, name, permissions};
+use crate::api::aks::{self, Class};
 use crate::cloud::cache::Cache;
+use crate::cloud::node_classes::NodeClasses;
 use crate::cloud::{Error, LaunchRequest, Provider, refusal};
 use crate::model::{Catalog, ClassRef, Instance, Pool, Requirement, Settings, keys};
 
@@ -25,14 +26,14 @@ const MOST_POOLS: usize = 100;
 /// AKS takes 20 writes to one agent pool and then one a minute, and the pool's deletion must be left some.
 const MOST_TRIES: usize = 15;
 /// KAITO's claims have named both. A KaitoNodeClass has no fields, and is not read.
-const CLASS_KINDS: [&str; 2] = ["KaitoNodeClass", crate::api::aks::KIND];
+const CLASS_KINDS: [&str; 2] = ["KaitoNodeClass", aks::KIND];
 const CLUSTER_LIFETIME: Duration = Duration::from_hours(12);
 
 pub struct AksProvider {
     config: Config,
     pools: Pools,
     range: Range,
-    classes: Classes,
+    classes: NodeClasses<Class>,
     managed_cluster: Cache<(), ManagedCluster>,
 }
 
@@ -51,7 +52,8 @@ impl AksProvider {
         }
         let arm = Arc::new(Transport::to_resource_manager(&config)?);
         let (pools, range) = (Pools::new(&config, arm.clone()), Range::new(&config, arm)?);
-        Ok(Self { config, pools, range, classes: Classes::new(kube), managed_cluster: Cache::new(CLUSTER_LIFETIME) })
+        let classes = NodeClasses::new(kube, aks::resource(), aks::read);
+        Ok(Self { config, pools, range, classes, managed_cluster: Cache::new(CLUSTER_LIFETIME) })
     }
 
     async fn managed_cluster(&self) -> Result<Arc<ManagedCluster>, Error> {
@@ -67,11 +69,12 @@ impl AksProvider {
 
     async fn instance(&self, pool: &AgentPool, location: &str) -> Option<Instance> {
         let instance = pool.to_instance(&self.config.cluster, location, Timestamp::now())?;
-        Some(Instance { drifted: self.classes.has_drifted(pool).await.then(|| keys::CLASS_DRIFT.into()), ..instance })
+        let drifted = classes::has_drifted(&self.classes, pool).await.then(|| keys::CLASS_DRIFT.into());
+        Some(Instance { drifted, ..instance })
     }
 
     async fn blueprint(&self, settings: &Settings, pools: &[AgentPool]) -> Result<Blueprint, Error> {
-        Blueprint::new(settings, self.classes.of(settings).await?, pools).map_err(refusal)
+        Blueprint::new(settings, classes::of(&self.classes, settings).await?, pools).map_err(refusal)
     }
 
     async fn create(&self, name: &str, request: &LaunchRequest) -> Result<AgentPool, Error> {
@@ -135,6 +138,7 @@ impl Provider for AksProvider {
             types: sizes.iter().map(|size| catalog::instance_type(size, &cluster, &blueprint)).collect(),
             most_instances: Some(MOST_POOLS.saturating_sub(pools.iter().filter(stays).count()) as u32),
             class_revision: classes::name(settings).map(|_| classes::fingerprint(&blueprint.class).into()),
+            paused: None,
         })
     }
 

@@ -14,8 +14,9 @@ use crate::api::node::NodeObject;
 use crate::api::pod::PodObject;
 use crate::api::{self, Within, permissions};
 use crate::cloud::Provider;
+use crate::cloud::objects::is_allowed;
 use crate::control::kube_calls::KubeCalls;
-use crate::control::{Context, is_allowed, pages};
+use crate::control::{Context, pages};
 use crate::decide::{Answer, ClaimList, Read, Reply};
 use crate::model::{Buffer, Labels, Node, Pod, PodSet};
 

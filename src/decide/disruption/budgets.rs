@@ -5,8 +5,11 @@ use crate::model::{Claim, DisruptionReason, Pool};
 use crate::plan::disrupt;
 use crate::store::{PoolTotal, Store};
 
-/// How many more of the pool's nodes its budgets let go now.
+/// How many more of the pool's nodes its budgets let go now. None may go while the provider could not delete them.
 pub fn allowance(Inputs { store, memory, now, .. }: Inputs, pool: &Pool, reason: DisruptionReason) -> u32 {
+    if store.catalogs.pause(pool).is_some() {
+        return 0;
+    }
     let total = store.totals.of(&pool.id);
     let approved = memory.moves.approved().filter_map(|id| store.fleet.claim(id));
     let approved = approved.filter(|claim| claim.pool.as_ref() == Some(&pool.id));

@@ -77,6 +77,8 @@ pub fn why_idle(Inputs { store, memory, now, .. }: Inputs, pool: &Pool) -> Optio
         Some("is being deleted".to_owned())
     } else if let Some(cause) = store.catalogs.failure(&pool.template.settings) {
         Some(format!("has no instance types: {cause}"))
+    } else if let Some(cause) = store.catalogs.pause(pool) {
+        Some(format!("launches nothing while {cause}"))
     } else {
         let avoided = memory.backoff.suspects.avoided(&pool.id, now);
         let cause = &avoided.clone().last()?.cause;

@@ -11,18 +11,23 @@ use tokio::time::timeout;
 use crate::api::permissions;
 use crate::api::report::Check;
 use crate::certs::Current;
+use crate::cloud::objects;
+use crate::report;
 use crate::server::Server;
-use crate::{control, report};
 
 const EXPIRES_SOON: SignedDuration = SignedDuration::from_hours(7 * 24);
 const CONCURRENT_REVIEWS: usize = 8;
-const REVIEWS_LIMIT: Duration = Duration::from_secs(10);
+const CALLS_LIMIT: Duration = Duration::from_secs(10);
 
 pub(super) async fn run(server: &Server) -> Vec<Check> {
     let acts = !server.observes();
     let mut checks = vec![access(&server.client, acts).await];
     checks.extend(acts.then(|| certificate(&server.tls, Timestamp::now())));
     checks.extend(server.state.report(report::checks));
+    if let Some(provider) = server.provider.get() {
+        let silent = |_| vec![Check::failed("provider", "it does not answer in time", "check that Tenon reaches it")];
+        checks.extend(timeout(CALLS_LIMIT, provider.checks(acts)).await.unwrap_or_else(silent));
+    }
     checks
 }
 
@@ -46,7 +51,7 @@ fn certificate(tls: &Current, now: Timestamp) -> Check {
 async fn access(client: &Client, acts: bool) -> Check {
     let needed = stream::iter(permissions::needed(client.default_namespace(), acts));
     let reviews = needed.map(|wanted| lack(client.clone(), wanted)).buffered(CONCURRENT_REVIEWS);
-    let reviews = timeout(REVIEWS_LIMIT, reviews.try_collect::<Vec<_>>()).await;
+    let reviews = timeout(CALLS_LIMIT, reviews.try_collect::<Vec<_>>()).await;
     match reviews.unwrap_or_else(|elapsed| Err(kube::Error::Service(elapsed.into()))) {
         Err(error) => Check::failed("rbac", format!("cannot ask: {error}"), "check that Tenon reaches the API server"),
         Ok(lacks) if lacks.iter().all(Option::is_none) => Check::ok("rbac", "Tenon has the rights that it needs"),
@@ -60,5 +65,5 @@ async fn access(client: &Client, acts: bool) -> Check {
 /// The right in words, if it is lacking.
 async fn lack(client: Client, wanted: ResourceAttributes) -> kube::Result<Option<String>> {
     let described = permissions::describe(&wanted);
-    Ok((!control::is_allowed(&client, wanted).await?).then_some(described))
+    Ok((!objects::is_allowed(&client, wanted).await?).then_some(described))
 }

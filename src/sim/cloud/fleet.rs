@@ -73,7 +73,7 @@ impl Fleet {
         Ok(Catalog {
             types: types.map_err(|error| Refusal::bad_request(format!("kubelet: {error:#}")))?,
             class_revision: behaviour.catalog.class_revision.clone(),
-            most_instances: None,
+            ..Catalog::default()
         })
     }
 

@@ -61,11 +61,12 @@ impl Corrections {
             correction.attach_limits.retain(|driver, limit| is_own || is_below_listed(it, driver, *limit));
             correction.applied(it)
         };
-        let Catalog { types, most_instances, class_revision } = listed;
+        let Catalog { types, most_instances, class_revision, paused } = listed;
         (*self != Self::default()).then(|| Catalog {
             types: types.iter().map(correct).collect(),
             most_instances: *most_instances,
             class_revision: class_revision.clone(),
+            paused: paused.clone(),
         })
     }
 }

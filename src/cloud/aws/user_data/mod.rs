@@ -15,7 +15,8 @@ use anyhow::ensure;
 use itertools::Itertools;
 
 use crate::api::ec2::{Class, Family};
-use crate::model::{Labels, Taint, keys};
+use crate::cloud::kubelet::may_set_label;
+use crate::model::{Labels, Taint};
 
 /// EC2's limit, before base64.
 const MOST_BYTES: usize = 16 * 1024;
@@ -91,16 +92,9 @@ impl Cluster {
 }
 
 impl Node<'_> {
-    /// A kubelet does not start with a label that it may not set. Registration adds those.
+    /// Registration adds the others.
     fn own_labels(&self) -> impl Iterator<Item = (&str, &str)> {
-        const ALLOWED: [&str; 5] = [keys::ARCH, keys::OS, keys::ZONE, keys::REGION, keys::INSTANCE_TYPE];
-        self.labels.iter().map(|(key, value)| (key.as_str(), value.as_str())).filter(|(key, _)| {
-            let domain = format!(".{}", key.split_once('/').map_or("", |(domain, _)| domain));
-            let within = |parents: [&str; 2]| parents.iter().any(|parent| domain.ends_with(parent));
-            !within([".kubernetes.io", ".k8s.io"])
-                || within([".node.kubernetes.io", ".kubelet.kubernetes.io"])
-                || ALLOWED.contains(key)
-        })
+        self.labels.iter().map(|(key, value)| (key.as_str(), value.as_str())).filter(|(key, _)| may_set_label(key))
     }
 
     fn labels_flag(&self) -> String {
