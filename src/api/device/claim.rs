@@ -108,6 +108,9 @@ fn requests(spec: resource::ResourceClaimSpec) -> Result<Requests, Error> {
         Err("capacity.requests")
     } else if constraints.iter().any(|constraint| constraint.match_attribute.is_none()) {
         Err("distinctAttribute")
+    } else if claim.0.iter().flatten().any(|it| it.count.is_none() && !it.match_attributes.is_empty()) {
+        // The scheduler gives up on the whole pod as soon as it looks at any node whose devices do not all match.
+        Err("matchAttribute on a request for all devices")
     } else {
         Ok(claim)
     })

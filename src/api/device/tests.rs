@@ -112,6 +112,13 @@ fn a_template_that_is_wrong_or_not_modelled_names_its_field() {
         (json!({"requests": [{"name": "a", "deviceClassName": "c"}]}), "needs either exactly or firstAvailable"),
         (exactly(json!({"deviceClassName": "c", "capacity": {"requests": {"memory": "1Gi"}}})), "capacity.requests"),
         (json!({"constraints": [{"distinctAttribute": "a.io/b"}]}), "distinctAttribute"),
+        (
+            json!({
+                "requests": [{"name": "a", "exactly": {"deviceClassName": "c", "allocationMode": "All"}}],
+                "constraints": [{"matchAttribute": "a.io/b"}],
+            }),
+            "matchAttribute on a request for all devices",
+        ),
     ] {
         let error = template(devices).unwrap_err();
         assert!(error.contains(expected), "{error}");
