@@ -169,7 +169,8 @@ rules:
     verbs: [patch]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [tenon-learned]
+    # The history has one for each day of a month.
+    resourceNames: [tenon-learned, tenon-history-0, tenon-history-1, tenon-history-2, tenon-history-3, tenon-history-4, tenon-history-5, tenon-history-6, tenon-history-7, tenon-history-8, tenon-history-9, tenon-history-10, tenon-history-11, tenon-history-12, tenon-history-13, tenon-history-14, tenon-history-15, tenon-history-16, tenon-history-17, tenon-history-18, tenon-history-19, tenon-history-20, tenon-history-21, tenon-history-22, tenon-history-23, tenon-history-24, tenon-history-25, tenon-history-26, tenon-history-27, tenon-history-28, tenon-history-29, tenon-history-30]
     verbs: [get, create, patch]
   - apiGroups: [""]
     resources: [secrets]
@@ -387,3 +388,7 @@ webhooks:
       - {apiGroups: [karpenter.sh], apiVersions: [v1], resources: [nodeclaims], operations: [CREATE, UPDATE]}
       - {apiGroups: [karpenter.sh], apiVersions: [v1alpha1], resources: [nodeoverlays], operations: [CREATE, UPDATE]}
       - {apiGroups: [autoscaling.x-k8s.io], apiVersions: [v1beta1], resources: [capacitybuffers], operations: [CREATE, UPDATE]}
+      - {apiGroups: [karpenter.k8s.aws], apiVersions: [v1], resources: [ec2nodeclasses], operations: [CREATE, UPDATE]}
+      - {apiGroups: [karpenter.k8s.aws], apiVersions: [v1alpha1], resources: [awsnodetemplates], operations: [CREATE, UPDATE]}
+      - {apiGroups: [karpenter.azure.com], apiVersions: [v1beta1], resources: [aksnodeclasses], operations: [CREATE, UPDATE]}
+      - {apiGroups: [karpenter.cluster.x-k8s.io], apiVersions: [v1alpha1], resources: [clusterapinodeclasses], operations: [CREATE, UPDATE]}

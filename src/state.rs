@@ -20,11 +20,14 @@ pub struct State {
     pub task_due: Notify,
     /// Wakes the loop that fetches catalogs.
     pub catalog_wanted: Notify,
+    /// Wakes the loop that compares the fleet with a fresh plan. With the next it says that the journal has the answer.
+    pub fresh_plan_wanted: Notify,
+    pub fresh_plan_answered: Notify,
 }
 
 impl State {
     pub fn new(config: Config) -> Self {
-        let (journal, metrics, task_due, catalog_wanted) = Default::default();
+        let (journal, metrics, task_due, catalog_wanted, fresh_plan_wanted, fresh_plan_answered) = Default::default();
         let cluster = Cluster::new(config);
         Self {
             config: cluster.view().config.clone(),
@@ -33,6 +36,8 @@ impl State {
             metrics,
             task_due,
             catalog_wanted,
+            fresh_plan_wanted,
+            fresh_plan_answered,
         }
     }
 

@@ -18,6 +18,7 @@ const WINDOW_BYTES: u32 = 4 << 20;
 pub struct Replica {
     pub process: Process,
     port: Port,
+    status: Port,
     authority: reqwest::Certificate,
     https: reqwest::Client,
     _group: Group,
@@ -28,7 +29,7 @@ pub struct Metrics(String);
 
 impl Replica {
     pub fn start(api_server: SocketAddr, provider: SocketAddr) -> anyhow::Result<Self> {
-        let (group, port) = (Group::new()?, Port::reserve()?);
+        let (group, port, status) = (Group::new()?, Port::reserve()?, Port::reserve()?);
         let files = certs::create(group.folder(), &["127.0.0.1".into()], Duration::from_hours(1))?;
         let kubeconfig = group.folder().join("kubeconfig");
         let config = json!({
@@ -41,12 +42,13 @@ impl Replica {
         command.env_clear().env("KUBECONFIG", kubeconfig);
         command.args(["serve", "--provider", "http", "--provider-url", &format!("http://{provider}")]);
         command.args(["--cluster-name", CLUSTER, "--listen", &port.address().to_string()]);
+        command.args(["--status-listen", &status.address().to_string()]);
         // Short enough that the planner can be kept busy.
         command.args(["--batch-max-duration", "40ms"]);
         command.arg("--tls-cert").arg(&files.cert).arg("--tls-key").arg(&files.key);
         let authority = reqwest::Certificate::from_pem(&fs::read(&files.ca)?)?;
         let https = client(&authority)?;
-        Ok(Self { process: group.spawn("tenon", &mut command)?, port, authority, https, _group: group })
+        Ok(Self { process: group.spawn("tenon", &mut command)?, port, status, authority, https, _group: group })
     }
 
     pub fn url(&self) -> String {
@@ -60,6 +62,15 @@ impl Replica {
 
     pub async fn is_ready(&self) -> bool {
         self.https.get(format!("{}/readyz", self.url())).send().await.is_ok_and(|it| it.status().is_success())
+    }
+
+    /// What `tenon` prints, with these arguments, of this replica.
+    pub async fn ask(&self, arguments: &[&str]) -> anyhow::Result<String> {
+        let mut command = tokio::process::Command::new(env!("CARGO_BIN_EXE_tenon"));
+        let output =
+            command.env_clear().env("TENON_STATUS_URL", self.status.url("http")).args(arguments).output().await?;
+        anyhow::ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        Ok(String::from_utf8(output.stdout)?)
     }
 
     pub async fn metrics(&self) -> anyhow::Result<Metrics> {

@@ -7,6 +7,9 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 use axum::serve::ListenerExt;
 use fastrand::Rng;
+use jiff::{SignedDuration, Timestamp};
+use tenon::api::history::{self, Day};
+use tenon::api::report::Decision;
 use tenon::sim::catalog;
 use tokio::net::TcpListener;
 use tokio::time::sleep;
@@ -52,7 +55,8 @@ pub async fn measure(nodes: usize) -> anyhow::Result<()> {
     run.relist().await?;
     run.keep_planning().await?;
     run.grow().await?;
-    run.shrink().await
+    run.shrink().await?;
+    run.answer_questions().await
 }
 
 async fn serve(router: axum::Router) -> anyhow::Result<SocketAddr> {
@@ -89,6 +93,48 @@ impl Run {
             "consolidation pass, nothing to gain",
             format!("{:.2} s", metrics.sum(&format!("{PASSES}_sum")) / passes),
         );
+        self.report_memory()
+    }
+
+    /// With a month of history in which every day is full.
+    async fn answer_questions(&mut self) -> anyhow::Result<()> {
+        let now = Timestamp::now();
+        for time in (1..history::DAYS).map(|days| now - SignedDuration::from_hours(24 * i64::from(days))) {
+            let decision = |_| {
+                let node = format!("node-{}", self.rng.u32(..100_000));
+                let (object, message) =
+                    (format!("Pod/shop/web-{:x}", self.rng.u64(..)), format!("node {node} is being removed"));
+                Decision {
+                    time,
+                    object,
+                    message,
+                    reason: "Evicted".into(),
+                    node: Some(node.into()),
+                    ..Decision::default()
+                }
+            };
+            let (day, date) =
+                (Day { decisions: (0..10_000).map(decision).collect(), ..Day::default() }, history::date_of(time));
+            self.api.put(
+                "configmaps",
+                &history::config_map_name(date),
+                serde_json::to_string(&day.into_config_map(date, None)?)?,
+            );
+        }
+        let node = format!("node/{}", self.cluster.node_names[self.cluster.node_names.len() - 1]);
+        let questions: [&[&str]; 6] = [
+            &["explain", &node],
+            &["explain", "node/node-1"],
+            &["explain", "pool/default"],
+            &["history", "--since=30d"],
+            &["cost", "--by=workload"],
+            &["status"],
+        ];
+        for question in questions {
+            let began = Instant::now();
+            self.replica.ask(question).await?;
+            report(&format!("tenon {}", question.join(" ")), format!("{:.2?}", began.elapsed()));
+        }
         self.report_memory()
     }
 

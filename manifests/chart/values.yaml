@@ -80,6 +80,11 @@ serviceMonitor:
   enabled: false
   labels: {}
 
+# The alerts in alerts.yaml, for the Prometheus operator.
+prometheusRule:
+  enabled: false
+  labels: {}
+
 # A ConfigMap that Grafana's sidecar loads.
 dashboard:
   enabled: false

@@ -48,6 +48,11 @@ pub fn ec2_crds() -> Vec<Value> {
     adapted(ec2::crds())
 }
 
+/// The kinds of node class that some provider reads.
+pub fn node_classes() -> impl Iterator<Item = ApiResource> {
+    ec2::Kind::ALL.map(ec2::Kind::resource).into_iter().chain([aks::resource(), super::cluster_api::resource()])
+}
+
 /// The node class of the AKS provider.
 pub fn aks_crds() -> Vec<Value> {
     adapted(vec![aks::crd()])
@@ -132,7 +137,7 @@ pub fn webhooks(endpoint: &Endpoint<'_>, ca_pem: &[u8]) -> Vec<Value> {
         webhook("defaults.tenon.sh", "/mutate", on_new_specs(pools_and_claims())),
         webhook(binding::WEBHOOK, binding::PATH, bindings),
     ];
-    let validated = pools_and_claims().chain([overlay::resource(), buffer::resource()]);
+    let validated = pools_and_claims().chain([overlay::resource(), buffer::resource()]).chain(node_classes());
     vec![
         configuration("MutatingWebhookConfiguration", &mutating),
         configuration(

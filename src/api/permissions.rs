@@ -47,7 +47,7 @@ const TO_ACT_AT_HOME: [Rule; 4] = [
     ("coordination.k8s.io", "leases", "create"),
     ("coordination.k8s.io", "leases=tenon-leader", "get update"),
     ("coordination.k8s.io", "leases=tenon-steering", "patch"),
-    ("", "configmaps=tenon-learned", "get create patch"),
+    ("", "configmaps=tenon-learned configmaps=tenon-history-0", "get create patch"),
 ];
 
 /// Without this, Tenon works as it does under `--binding off`.

@@ -64,6 +64,14 @@ pub struct Node {
     pub cpu: Usage,
     pub memory: Usage,
     pub workloads: Vec<Workload>,
+    #[serde(default)]
+    pub created_at: Option<Timestamp>,
+    /// The reason of its drift.
+    #[serde(default)]
+    pub drift: Option<String>,
+    /// What its removal waits for.
+    #[serde(default)]
+    pub drain: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,13 +118,38 @@ pub struct Pending {
     pub reason: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// The history stores these.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Decision {
     pub time: Timestamp,
+    /// The kind, the namespace if there is one, and the name, with slashes between them.
     pub object: String,
     pub reason: String,
     pub message: String,
     pub warning: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pool: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claim: Option<Name>,
+    /// Each as its namespace and name, with a slash between them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub workloads: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct History {
+    /// Newest first.
+    pub decisions: Vec<Decision>,
+    /// How many earlier ones there are.
+    pub beyond_limit: u64,
+    /// How many decisions of these days were not kept, whatever they were about.
+    pub omitted: u64,
+    /// The start and the mean cost of each hour, oldest first.
+    pub hours: Vec<Cost>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -153,8 +186,11 @@ pub struct Explanation {
     /// Why a node exists.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub origin: Option<String>,
-    /// What a pod waits for, or why a node is not removed.
+    /// What a pod waits for, why a node is not removed, or why either has gone. For a pool, several lines.
     pub reason: String,
+    /// What would end the wait of a drain.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -171,6 +207,12 @@ pub enum Finding {
     Ok,
     Warning,
     Failed,
+}
+
+impl Decision {
+    pub fn is_about_pod(&self) -> bool {
+        self.object.starts_with("Pod/")
+    }
 }
 
 impl Usage {

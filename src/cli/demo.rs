@@ -14,16 +14,23 @@ use serde_json::json;
 
 use crate::api::node::NodeObject;
 use crate::api::pod::PodObject;
+use crate::api::spending::Spending;
 use crate::model::{Name, Node, OfferingId, Pod, Price, Resources};
 use crate::sim::{Behaviour, Replica, Sandbox, Setup, catalog};
 
 const MANIFESTS: &str = include_str!("demo.yaml");
 const BOOT_DELAY: Duration = Duration::from_secs(2);
+/// The last act is over once the nodes have not changed for this long, which is longer than a move pauses.
+const QUIET_FOR: Duration = Duration::from_secs(8);
+const WEB_AFTER_PEAK: usize = 12;
 /// What happens, with the replicas that it gives to Deployments.
 const ACTS: [(&str, &[(&str, usize)]); 3] = [
     ("A web service starts on a cluster without nodes", &[("web", 14)]),
-    ("A batch arrives: one job short of CPU, one short of memory", &[("encode", 16), ("index", 16)]),
-    ("The batch ends, and its nodes go once they have been empty for 3 s", &[("encode", 0), ("index", 0)]),
+    (
+        "A peak: more requests, a job short of CPU and one short of memory",
+        &[("web", 48), ("encode", 12), ("index", 12)],
+    ),
+    ("The peak is over, and leaves the nodes mostly idle", &[("web", WEB_AFTER_PEAK), ("encode", 0), ("index", 0)]),
 ];
 
 #[derive(clap::Args)]
@@ -41,18 +48,24 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let tenon = sandbox.serve(&[])?;
     tenon.ready().await?;
     sandbox.control_plane.apply(MANIFESTS).await?;
-    println!("Applied a Provisioner, a DaemonSet and three Deployments.");
+    println!("Applied two NodePools, a DaemonSet and three Deployments.");
     println!("The status page is at {}", tenon.status.url("http"));
 
-    let mut scene = Scene::default();
-    let mut replicas = BTreeMap::new();
-    for (title, changes) in ACTS {
+    let (mut scene, mut replicas, mut costs) = (Scene::default(), BTreeMap::new(), Vec::new());
+    for (index, (title, changes)) in ACTS.into_iter().enumerate() {
         println!("\n{title} ({}).", changes.iter().map(|(name, count)| format!("{name}={count}")).join(", "));
         replicas.extend(changes.iter().copied());
         scale(&sandbox, changes).await?;
-        scene = follow(&sandbox, &tenon, scene, replicas.values().sum()).await?;
+        let (pods, began) = (replicas.values().sum(), Instant::now());
+        if index + 1 < ACTS.len() {
+            follow(&sandbox, &tenon, &mut scene, began, |scene, _| scene.is_settled(pods)).await?;
+        } else {
+            consolidate(&sandbox, &tenon, &mut scene, began).await?;
+        }
         println!("\n{}\n{}", scene.table(), scene.summary());
+        costs.push(scene.cost());
     }
+    print_bill(&tenon, &costs).await?;
 
     if args.keep {
         print_hints(&sandbox, &tenon, &scene);
@@ -72,25 +85,58 @@ async fn scale(sandbox: &Sandbox, changes: &[(&str, usize)]) -> anyhow::Result<(
     Ok(())
 }
 
-/// Narrates until so many pods run and no machine is idle.
-async fn follow(sandbox: &Sandbox, tenon: &Replica, mut scene: Scene, pods: usize) -> anyhow::Result<Scene> {
-    let start = Instant::now();
-    let mut failure = None;
-    let settled = async || {
+/// Narrates until the scene passes the test, which is also told for how long nothing has happened.
+async fn follow(
+    sandbox: &Sandbox,
+    tenon: &Replica,
+    scene: &mut Scene,
+    began: Instant,
+    mut is_over: impl FnMut(&Scene, Duration) -> bool,
+) -> anyhow::Result<()> {
+    let (mut failure, mut changed_at) = (None, Instant::now());
+    let has_ended = async || {
         match Scene::observe(sandbox).await {
             Ok(next) => {
-                for change in next.changes_since(&scene) {
-                    println!("{:6.1} s  {change}", start.elapsed().as_secs_f64());
+                for change in next.changes_since(scene) {
+                    println!("{:6.1} s  {change}", began.elapsed().as_secs_f64());
+                    changed_at = Instant::now();
                 }
-                scene = next;
+                *scene = next;
             }
             Err(error) => failure = Some(error),
         }
-        failure.is_some() || scene.is_settled(pods)
+        failure.is_some() || is_over(scene, changed_at.elapsed())
     };
-    tenon.process.wait_for(&format!("{pods} running pods and no idle node"), settled).await?;
+    tenon.process.wait_for("the pods to run on no more nodes than they need", has_ended).await?;
     sandbox.control_plane.check()?;
-    failure.map_or(Ok(scene), Err)
+    failure.map_or(Ok(()), Err)
+}
+
+/// Follows the last act until Tenon has moved pods onto cheaper nodes, and says how the web service fared meanwhile.
+async fn consolidate(sandbox: &Sandbox, tenon: &Replica, scene: &mut Scene, began: Instant) -> anyhow::Result<()> {
+    follow(sandbox, tenon, scene, began, |scene, _| scene.running() <= WEB_AFTER_PEAK).await?;
+    let in_use: Price = scene.0.values().filter(|machine| machine.running() > 0).map(|machine| machine.price).sum();
+    println!(
+        "\nRemoving only the empty nodes would leave {in_use}. Tenon also moves pods, onto nodes that are ready first."
+    );
+    let mut fewest = WEB_AFTER_PEAK;
+    let is_over = |scene: &Scene, quiet| {
+        fewest = fewest.min(scene.running());
+        scene.is_settled(WEB_AFTER_PEAK) && scene.cost() < in_use && quiet > QUIET_FOR
+    };
+    follow(sandbox, tenon, scene, began, is_over).await?;
+    println!("\nAt least {fewest} of the {WEB_AFTER_PEAK} web pods were serving at every moment.");
+    Ok(())
+}
+
+/// `costs` are those at the end of each act.
+async fn print_bill(tenon: &Replica, costs: &[Price]) -> anyhow::Result<()> {
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
+    let answer = client.get(format!("{}/cost", tenon.status.url("http"))).send().await?;
+    let spending: Spending = answer.error_for_status()?.json().await?;
+    println!("\nThe nodes cost {}. `tenon cost` says:", costs.iter().join(", then "));
+    spending.findings().iter().for_each(|finding| println!("  {finding}"));
+    Ok(())
 }
 
 /// The cloud's machines, by the name of their node.
@@ -173,8 +219,11 @@ impl Scene {
     }
 
     fn summary(&self) -> String {
-        let cost: Price = self.0.values().map(|machine| machine.price).sum();
-        format!(" {} pods run for {cost}.", self.running())
+        format!(" {} pods run for {}.", self.running(), self.cost())
+    }
+
+    fn cost(&self) -> Price {
+        self.0.values().map(|machine| machine.price).sum()
     }
 }
 
@@ -196,8 +245,10 @@ fn print_hints(sandbox: &Sandbox, tenon: &Replica, scene: &Scene) {
     println!("  export KUBECONFIG={}", path(plane.kubeconfig()));
     println!("  export TENON_STATUS_URL={}", tenon.status.url("http"));
     println!("  {kubectl} scale deployment web --replicas=100");
-    println!("  {kubectl} get provisioners,machines,nodes");
+    println!("  {kubectl} get nodepools,nodeclaims,nodes");
     println!("  {program} status");
+    println!("  {program} cost --by workload");
+    println!("  {program} history");
     println!("  {program} doctor");
     println!("  {curl} {}/metrics", tenon.url);
     println!(

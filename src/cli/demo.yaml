@@ -1,16 +1,34 @@
-apiVersion: karpenter.sh/v1alpha5
-kind: Provisioner
+apiVersion: karpenter.sh/v1
+kind: NodePool
 metadata:
   name: default
 spec:
-  requirements:
-    - {key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}
-    - {key: kubernetes.io/arch, operator: In, values: [amd64]}
-    - {key: karpenter.k8s.aws/instance-category, operator: In, values: [c, m, r]}
-    - {key: karpenter.k8s.aws/instance-cpu, operator: Lt, values: ["17"]}
-  limits:
-    resources: {cpu: 1000}
-  ttlSecondsAfterEmpty: 3
+  template:
+    spec:
+      nodeClassRef: {group: example.com, kind: SimulatedNodeClass, name: default}
+      requirements:
+        - {key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}
+        - {key: kubernetes.io/arch, operator: In, values: [amd64]}
+        - {key: karpenter.k8s.aws/instance-category, operator: In, values: [c, m, r]}
+        - {key: karpenter.k8s.aws/instance-cpu, operator: Lt, values: ["17"]}
+  weight: 10
+  limits: {cpu: 1000}
+  disruption:
+    consolidateAfter: 3s
+    budgets: [{nodes: 50%}]
+---
+# For pods that you add under --keep.
+apiVersion: karpenter.sh/v1
+kind: NodePool
+metadata:
+  name: gpu
+spec:
+  template:
+    spec:
+      nodeClassRef: {group: example.com, kind: SimulatedNodeClass, name: default}
+      requirements:
+        - {key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}
+        - {key: karpenter.k8s.aws/instance-category, operator: In, values: [g, p]}
 ---
 apiVersion: apps/v1
 kind: DaemonSet

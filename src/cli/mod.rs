@@ -30,7 +30,7 @@ use tracing_subscriber::EnvFilter;
 
 /// A just-in-time node autoscaler for Kubernetes.
 #[derive(Parser)]
-#[command(name = "tenon", version)]
+#[command(name = "tenon", version = concat!(env!("CARGO_PKG_VERSION"), " (commit ", env!("TENON_COMMIT"), ")"))]
 struct Cli {
     /// What to log: a level, or directives such as `info,tenon=debug` [default: info, or warn for the demo]
     #[arg(long, global = true, env = settings::variable("TENON_LOG_LEVEL"), value_name = "FILTER")]
@@ -57,8 +57,12 @@ enum Command {
     Serve(Box<serve::Args>),
     /// Show the pools and nodes of a running Tenon, their utilisation and their cost
     Status(inspect::Options),
-    /// Say why a pod is pending, or why a node exists and is not removed
+    /// Say why a pod is pending or was evicted, why a node exists, stays or went, or how a pool stands
     Explain(inspect::explain::Args),
+    /// List the decisions, or the cost of each hour, of the last 30 days
+    History(inspect::history::Args),
+    /// Show who spends what, what consolidation has saved, and what keeps it from saving more
+    Cost(inspect::cost::Args),
     /// Check an installation, and say how to mend what is wrong
     Doctor(inspect::doctor::Args),
     /// Create the CRDs that are missing and update Tenon's own, leaving Karpenter's as they are
@@ -75,7 +79,7 @@ enum Command {
     Certs(certs::Args),
     /// Run a simulated cloud whose machines join the cluster as nodes
     Simulate(simulate::Args),
-    /// Watch Tenon scale a local control plane up and down
+    /// Watch Tenon scale a local control plane up, and then consolidate it
     Demo(demo::Args),
     /// Print a script that completes these commands in a shell
     Completions { shell: clap_complete::Shell },
@@ -110,6 +114,8 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
             Command::Serve(args) => serve::run(*args).await?,
             Command::Status(options) => inspect::status::run(options).await?,
             Command::Explain(args) => inspect::explain::run(args).await?,
+            Command::History(args) => inspect::history::run(args).await?,
+            Command::Cost(args) => inspect::cost::run(args).await?,
             Command::Doctor(args) => return inspect::doctor::run(args).await,
             Command::InstallCrds(args) => install_crds::run(args).await?,
             Command::Uninstall(args) => return uninstall::run(args).await,

@@ -3,6 +3,7 @@
 pub mod aks;
 pub mod aws;
 pub mod cache;
+pub mod class_edit;
 pub mod cluster_api;
 mod connection;
 pub mod http;

@@ -10,12 +10,32 @@ use crate::store::Change;
 /// Quantiles are of the durations that ended this recently, and of no more than [`MOST_SAMPLES`].
 const WINDOW: SignedDuration = SignedDuration::from_mins(10);
 const MOST_SAMPLES: usize = 1024;
+/// In seconds.
+pub const BUCKET_BOUNDS: [f64; 12] = [0.1, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 900.0, f64::MAX];
 
 #[derive(Debug, Default)]
 pub(super) struct History {
     pub totals: CopyOnWrite<Totals>,
-    /// By UID: when each pod that has not been ready yet was created.
-    starting: HashMap<Name, Timestamp>,
+    pub starting: StartingPods,
+}
+
+/// The pods that have not been ready yet.
+#[derive(Clone, Debug, Default)]
+pub struct StartingPods {
+    /// By UID, for those that came while this replica led.
+    created_at: HashMap<Name, Timestamp>,
+    leading_since: Timestamp,
+}
+
+impl StartingPods {
+    pub(super) fn new(leading_since: Timestamp) -> Self {
+        Self { created_at: HashMap::new(), leading_since }
+    }
+
+    /// Since when the pod has waited, as far as this leader has seen.
+    pub fn since(&self, uid: &str) -> Timestamp {
+        self.created_at.get(uid).copied().unwrap_or(self.leading_since)
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -26,12 +46,15 @@ pub struct Totals {
     /// By pool.
     pub terminations: BTreeMap<Name, Durations>,
     pub pod_startups: Durations,
+    pub pod_bindings: Durations,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Durations {
     pub count: u64,
     pub seconds: f64,
+    /// How many were up to each of [`BUCKET_BOUNDS`], and above the one before.
+    pub buckets: [u64; BUCKET_BOUNDS.len()],
     recent: VecDeque<(Timestamp, f64)>,
 }
 
@@ -39,6 +62,7 @@ impl Durations {
     fn note(&mut self, began: Timestamp, now: Timestamp) {
         let seconds = now.duration_since(began).as_secs_f64().max(0.0);
         (self.count, self.seconds) = (self.count + 1, self.seconds + seconds);
+        self.buckets[BUCKET_BOUNDS.partition_point(|bound| *bound < seconds)] += 1;
         self.recent.truncate(MOST_SAMPLES - 1);
         self.recent.push_front((now, seconds));
     }
@@ -54,7 +78,13 @@ impl Durations {
 impl History {
     pub fn note(&mut self, change: &Change, now: Timestamp) {
         match change {
-            Change::Pod { old: Some(pod), new } => self.note_pod(&pod.uid, false, new.as_deref(), now),
+            Change::Pod { old: Some(pod), new } => {
+                let is_bound_now = pod.node().is_none() && new.as_ref().is_some_and(|new| new.node().is_some());
+                if let Some(created) = self.starting.created_at.get(&pod.uid).filter(|_| is_bound_now) {
+                    self.totals.pod_bindings.note(*created, now);
+                }
+                self.note_pod(&pod.uid, false, new.as_deref(), now);
+            }
             Change::Pod { old: None, new: Some(pod) } => self.note_pod(&pod.uid, true, Some(pod), now),
             Change::Claim { old: Some(old), new: Some(new) }
                 if !old.status.registered.is_done() && new.status.registered.is_done() =>
@@ -69,19 +99,15 @@ impl History {
     fn note_pod(&mut self, uid: &str, is_new: bool, pod: Option<&Pod>, now: Timestamp) {
         match pod {
             Some(pod) if pod.ready => {
-                if let Some(created) = self.starting.remove(uid) {
+                if let Some(created) = self.starting.created_at.remove(uid) {
                     self.totals.pod_startups.note(created, now);
                 }
             }
             Some(pod) if pod.scheduling != Scheduling::Finished => {
-                self.starting.extend(is_new.then(|| (pod.uid.clone(), now)));
+                self.starting.created_at.extend(is_new.then(|| (pod.uid.clone(), now)));
             }
-            _ => drop(self.starting.remove(uid)),
+            _ => drop(self.starting.created_at.remove(uid)),
         }
-    }
-
-    pub fn forget_starting_pods(&mut self) {
-        self.starting.clear();
     }
 
     fn note_removal(&mut self, claim: &Claim, now: Timestamp) {

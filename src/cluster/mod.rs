@@ -14,7 +14,7 @@ mod tests;
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use self::history::{History, Totals};
+use self::history::{History, StartingPods, Totals};
 pub use self::jobs::Job;
 pub use self::queue::Failed;
 use self::queue::WorkQueue;
@@ -63,6 +63,10 @@ impl Cluster {
         &self.view
     }
 
+    pub fn starting_pods(&self) -> &StartingPods {
+        &self.history.starting
+    }
+
     pub fn is_leading(&self) -> bool {
         self.term.is_some()
     }
@@ -90,7 +94,7 @@ impl Cluster {
         let mut memory = Memory::new(seed, now);
         memory.bindings = Bindings::after(self.view.store.steering.leader.as_ref().map(|it| it.steered_by), now);
         self.term = Some(Term { memory, queue });
-        self.history.forget_starting_pods();
+        self.history.starting = StartingPods::new(now);
         self.refresh_claims(now);
     }
 

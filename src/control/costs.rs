@@ -1,4 +1,4 @@
-//! Notes what the nodes cost, for the metrics and the status page.
+//! Notes what the nodes cost, for the metrics and the history.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Context;
 use super::tick::until_tick;
+use crate::cluster::Cluster;
 use crate::report;
 use crate::state::off_thread;
 
@@ -21,9 +22,11 @@ pub(super) async fn run(context: Arc<Context>) {
         let known =
             Some(context.state.copy().view.store).filter(|it| it.watches.have_been_current && it.has_all_catalogs());
         if let Some(store) = known {
-            let cost = off_thread(move || report::total_cost(&store)).await;
-            context.state.metrics.cost_per_hour.set(cost.hourly());
-            context.state.journal().note_cost(cost, Timestamp::now());
+            let step = off_thread(move || report::cost_by_pool(&store, Timestamp::now())).await;
+            context.state.metrics.cost_per_hour.set(step.total());
+            if context.state.config.observes || context.state.read(Cluster::is_leading) {
+                context.state.journal().note_cost(step);
+            }
         }
         sleep((began.elapsed() * PAUSE_FACTOR).min(60 * EVERY)).await;
         sleep(until_tick(EVERY)).await;

@@ -16,13 +16,12 @@ use tokio::sync::mpsc;
 
 use super::kube_calls::KubeCalls;
 use super::retry::Retry;
-use crate::api::report::Decision;
+use crate::api::history::Day;
+use crate::cluster::Cluster;
 use crate::decide::Subject;
+use crate::report::history;
 use crate::state::State;
 use crate::{api, model};
-
-/// The reason of the events that say why a node is not removed.
-pub(super) const STAYING: &str = "Staying";
 
 const QUEUE: usize = 1024;
 /// Well within the hour for which the API server keeps an event.
@@ -59,11 +58,11 @@ impl Events {
     }
 
     pub fn tell(&self, subject: &Subject, reason: &str, note: &str) -> bool {
-        self.publish(reference(subject), "Normal", reason, note)
+        self.publish(subject, "Normal", reason, note)
     }
 
     pub fn warn(&self, subject: &Subject, reason: &str, note: &str) -> bool {
-        self.publish(reference(subject), "Warning", reason, note)
+        self.publish(subject, "Warning", reason, note)
     }
 
     /// The event that a scheduler writes for a binding. A burst has too many for the queue, so this waits for the write.
@@ -73,8 +72,9 @@ impl Events {
     }
 
     /// Returns whether it is news.
-    fn publish(&self, subject: ObjectReference, kind: &str, reason: &str, note: &str) -> bool {
-        let fingerprint = self.hasher.hash_one((&subject.uid, reason, note));
+    fn publish(&self, subject: &Subject, kind: &str, reason: &str, note: &str) -> bool {
+        let regarding = reference(subject);
+        let fingerprint = self.hasher.hash_one((&regarding.uid, reason, note));
         let mut sent = self.sent.lock();
         if sent.get(&fingerprint).is_some_and(|at| at.elapsed() < REPEAT_AFTER) {
             return false;
@@ -82,20 +82,21 @@ impl Events {
         if sent.len() == sent.capacity() {
             sent.retain(|_, at| at.elapsed() < REPEAT_AFTER);
         }
-        // One move gives many pods an event, and a node that stays is no decision.
-        if subject.namespace.is_none() && reason != STAYING {
-            self.state.journal().note_decision(Decision {
-                time: Timestamp::now(),
-                object: [&subject.kind, &subject.name].map(|part| part.as_deref().unwrap_or_default()).join("/"),
-                reason: reason.into(),
-                message: note.into(),
-                warning: kind == "Warning",
-            });
-        }
-        if self.queue.try_send(self.event(subject, kind, reason, note)).is_ok() {
+        self.record(subject, reason, note, kind == "Warning");
+        if self.queue.try_send(self.event(regarding, kind, reason, note)).is_ok() {
             sent.insert(fingerprint, Instant::now());
         }
         true
+    }
+
+    fn record(&self, subject: &Subject, reason: &str, note: &str, is_warning: bool) {
+        let now = Timestamp::now();
+        let decide = |cluster: &Cluster| {
+            cluster.is_leading().then(|| history::decision(cluster.view(), subject, reason, note, is_warning, now))?
+        };
+        if let Some(decision) = self.state.read(decide) {
+            self.state.journal().note(Day { decisions: vec![decision], ..Day::default() }, now);
+        }
     }
 
     fn event(&self, subject: ObjectReference, kind: &str, reason: &str, note: &str) -> Event {

@@ -7,6 +7,8 @@ mod costs;
 mod election;
 mod events;
 mod executor;
+mod fresh_plan;
+pub mod history;
 mod karpenter_lease;
 mod kube_calls;
 mod lease_deadline;
@@ -101,6 +103,7 @@ pub async fn run(
     on_every_replica.extend([
         catalogs::run(context.clone()).boxed(),
         costs::run(context.clone()).boxed(),
+        fresh_plan::run(context.clone()).boxed(),
         steering::tick(context.clone()).boxed(),
     ]);
     // Nothing above this line writes, to the cluster or to the cloud.
@@ -118,6 +121,9 @@ pub async fn run(
         death = lead_in_turns(&context, &mut election) => Err(death),
         () = stop.cancelled() => Ok(()),
     };
+    if context.state.read(Cluster::is_leading) {
+        history::store_the_rest(&context).await;
+    }
     election.resign().await;
     outcome
 }
@@ -134,6 +140,7 @@ async fn lead_in_turns(context: &Arc<Context>, election: &mut Election) -> anyho
         let loops = [
             executor::run(context.clone()).boxed(),
             provider_chores(context.clone()).boxed(),
+            history::keep(context.clone()).boxed(),
             steering::advertise(context.clone()).boxed(),
         ];
         tokio::select! {
@@ -141,6 +148,8 @@ async fn lead_in_turns(context: &Arc<Context>, election: &mut Election) -> anyho
             () = election.hold() => {}
         }
         state.change(Cluster::stop_leading);
+        // The next leader's records are newer than these.
+        state.journal().unsaved.clear();
         state.metrics.leader.set(0);
         state.metrics.unplaced_pods.set(0);
     }

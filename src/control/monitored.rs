@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tracing::{info, warn};
@@ -36,10 +37,9 @@ impl Monitored {
     }
 
     async fn call<T>(&self, method: &str, call: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        let began = Timestamp::now();
         let outcome = call.await;
-        if outcome.is_err() {
-            self.state.metrics.provider_errors.get_or_create(&[("method", method.to_owned())]).inc();
-        }
+        self.state.metrics.karpenter.count_call(method, Timestamp::now().duration_since(began), outcome.is_err());
         let mut last_failure = self.last_failure.lock();
         if let Some(error) = outcome.as_ref().err().filter(|error| error.is_passing()) {
             if last_failure.replace(Instant::now()).is_none() {
@@ -79,7 +79,14 @@ impl Provider for Monitored {
 
     async fn launch(&self, request: &LaunchRequest) -> Result<Instance, Error> {
         let _permit = self.launches.acquire().await;
-        self.call("Create", self.provider.launch(request)).await
+        let outcome = self.call("Create", self.provider.launch(request)).await;
+        if let Some((error, best)) =
+            outcome.as_ref().err().filter(|it| !it.is_passing()).zip(request.candidates.first())
+        {
+            let reason = if matches!(error, Error::Refused(_)) { "Refused" } else { "InsufficientCapacity" };
+            self.state.metrics.karpenter.count_launch_failure(best, reason);
+        }
+        outcome
     }
 
     async fn list(&self) -> Result<Vec<Instance>, Error> {

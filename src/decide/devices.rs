@@ -1,11 +1,13 @@
 //! Which devices a host has or is expected to publish, and whether they serve the pods that are on their way to it.
 
+use std::sync::Arc;
+
 use itertools::{Itertools, chain};
 use jiff::Timestamp;
 
 use super::Inputs;
 use crate::api::keys::REQUESTED_DRIVERS;
-use crate::model::{Claim, DeviceSet, DynamicResources, Host, HostDevices, HostId, Name, PodSet, Shape, ShapeKey};
+use crate::model::{Claim, DeviceSet, DynamicResources, Host, HostDevices, HostId, Name, PodSet, Shape};
 use crate::reserve::PodCounts;
 use crate::rules::devices::{self, Allocator};
 use crate::store::{Store, is_young};
@@ -37,11 +39,21 @@ pub fn awaited_driver<'a>(store: &Store, claim: &'a Claim, node: &str) -> Option
 }
 
 /// The shape of some pods that have a slot on the host, if its devices are too few for all that do.
-pub fn slots_without_devices(inputs @ Inputs { store, reservations, .. }: Inputs, host: &HostId) -> Option<ShapeKey> {
+pub fn slots_without_devices(inputs @ Inputs { store, reservations, .. }: Inputs, host: &HostId) -> Option<Arc<Shape>> {
     let info = reservations.nodes.get(host).filter(|info| info.node.working)?;
     let slots = info.open_slots.iter().find(|slots| !slots.shape.resource_claims.is_empty())?;
     let is_known = store.devices.slices.are_conclusive(info.node.node_name.as_ref()?);
-    (is_known && spare(inputs, host, &PodCounts::default(), None).is_none()).then_some(slots.shape.key)
+    (is_known && spare(inputs, host, &PodCounts::default(), None).is_none()).then(|| slots.shape.clone())
+}
+
+/// Whether the devices that the node has published, and that are free now, would serve one such pod.
+pub fn are_free_for(store: &Store, node: &str, shape: &Shape) -> bool {
+    if shape.resource_claims.is_empty() {
+        return true;
+    }
+    let (resources, HostDevices { free, taken, .. }) =
+        (store.devices.resolve([shape].into_iter()), store.devices.on_node(node, &store.pods));
+    devices::claims_of(shape, &resources).is_ok_and(|claims| Allocator::new(&free, &taken).allocate(&claims).is_ok())
 }
 
 /// How many of these pods would get their devices on the host, after its own pods and the headroom that it keeps.

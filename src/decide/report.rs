@@ -89,6 +89,7 @@ pub enum Report {
         cause: Cause,
         claims: Vec<ClaimId>,
         has_replacements: bool,
+        saving: Price,
         summary: String,
     },
     MoveCalledOff(Arc<Pool>, String),

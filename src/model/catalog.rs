@@ -98,9 +98,8 @@ impl InstanceType {
 
     /// Whether it is bare metal or has accelerators. Such types are slow to boot or scarce, so they make poor fallbacks.
     pub fn is_specialized(&self) -> bool {
-        let is_accelerator = |name: &str| ["/gpu", "/neuron", "/gaudi"].iter().any(|end| name.ends_with(end));
         self.name.contains("metal")
-            || self.capacity.iter().any(|(name, _)| is_accelerator(name))
+            || self.capacity.accelerators() > 0.0
             || self.devices.iter().any(|it| it.device.driver.starts_with("gpu."))
     }
 

@@ -63,6 +63,19 @@ impl Resources {
         .chain(self.others.iter().map(|(name, amount)| (name.as_str(), *amount)))
     }
 
+    /// Roughly what public clouds charge by the hour for so many cores, so much memory and so many accelerators. It
+    /// weighs resources against each other where no real price does.
+    pub fn typical_price(&self) -> f64 {
+        let (cores, gib) = (self.cpu as f64 / 1000.0, self.memory as f64 / f64::from(1 << 30));
+        0.03 * cores + 0.004 * gib + self.accelerators()
+    }
+
+    /// How many GPUs and the like there are.
+    pub fn accelerators(&self) -> f64 {
+        let is_accelerator = |name: &str| ["/gpu", "/neuron", "/gaudi"].iter().any(|end| name.ends_with(end));
+        self.iter().filter(|(name, _)| is_accelerator(name)).fold(0.0, |sum, (_, count)| sum + count as f64)
+    }
+
     /// Only what is requested counts: a node may be over its capacity in something that a pod does not use.
     pub fn fits_in(&self, room: &Self) -> bool {
         self.iter().all(|(name, amount)| amount <= room.get(name))

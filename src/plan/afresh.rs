@@ -49,7 +49,7 @@ pub fn price(node: &Node, catalog: &Catalog) -> Option<Price> {
 /// price and theirs are for the same running pods.
 pub fn replace(snapshot: &Snapshot, going: &mut BTreeMap<HostId, Replaceable>, repacked: Repacked) -> Plan {
     loop {
-        let plan = provision(&without(snapshot, going, repacked), WorkLimit::default());
+        let plan = plan_without(snapshot, going, repacked);
         let stranded: BTreeSet<_> = plan.unplaced.iter().map(|it| it.pods.shape.key).collect();
         let before = going.len();
         for host in snapshot.hosts.iter().filter(|host| host.pods.iter().any(|it| stranded.contains(&it.shape.key))) {
@@ -62,7 +62,8 @@ pub fn replace(snapshot: &Snapshot, going: &mut BTreeMap<HostId, Replaceable>, r
     }
 }
 
-fn without(snapshot: &Snapshot, going: &BTreeMap<HostId, Replaceable>, repacked: Repacked) -> Snapshot {
+/// Plans these hosts' pods elsewhere, whether or not all of them find a place.
+pub fn plan_without(snapshot: &Snapshot, going: &BTreeMap<HostId, Replaceable>, repacked: Repacked) -> Plan {
     let mut rest = snapshot.clone();
     let gone = rest.hosts.extract_if(.., |host| going.contains_key(&host.id)).flat_map(|host| host.pods);
     rest.pending = match repacked {
@@ -76,5 +77,5 @@ fn without(snapshot: &Snapshot, going: &BTreeMap<HostId, Replaceable>, repacked:
         rest.usage -= &(charge.clone() + &Resources::from_iter([(keys::COST, price.amount())]));
     }
     going.values().filter_map(|it| it.offering.as_ref()).for_each(|offering| rest.release(offering));
-    rest
+    provision(&rest, WorkLimit::default())
 }

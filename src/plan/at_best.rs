@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use super::{WorkLimit, provision};
-use crate::model::{Labels, PodSet, Resources, Role, Snapshot};
+use crate::model::{Labels, PodSet, Resources, Role, Shape, Snapshot, Spec};
 
 /// Why the pods would have no room even if no other workload ran, every limit was unspent and every offering could be
 /// had. `None` if they might. The snapshot must have all pools.
-pub fn why_never(snapshot: &Snapshot, pods: Vec<PodSet>) -> Option<String> {
+pub fn why_never(snapshot: &Snapshot, mut pods: Vec<PodSet>) -> Option<String> {
     // A pod with an affinity may wait for one that is still to come.
-    if pods.iter().any(|pods| !pods.shape.affinity.is_empty()) {
-        return None;
+    for PodSet { shape, .. } in pods.iter_mut().filter(|pods| !pods.shape.affinity.is_empty()) {
+        *shape = Arc::new(Shape::new(Spec { affinity: Vec::new(), ..shape.spec().clone() }));
     }
+    // A volume may be on one node, for which no other can stand.
+    let has_volumes = pods.iter().any(|pods| !pods.shape.volume_claims.is_empty());
     let mut best = Snapshot { pending: pods, usage: Resources::default(), ..snapshot.clone() };
     best.exhausted.clear();
     best.offering_usage.clear();
@@ -25,7 +27,7 @@ pub fn why_never(snapshot: &Snapshot, pods: Vec<PodSet>) -> Option<String> {
         let mut pools = snapshot.pools.iter().map(|state| &state.pool).filter(|pool| pool.replicas.is_none());
         pools.any(|pool| labels.get(&pool.name_label) == Some(&pool.id.name))
     };
-    best.hosts.retain(|host| !is_replaceable(&host.labels));
+    best.hosts.retain(|host| has_volumes || !is_replaceable(&host.labels));
     for host in &mut best.hosts {
         host.pods.retain(|pods| pods.shape.role != Role::Workload);
         host.leaving.clear();

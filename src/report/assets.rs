@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use itertools::chain;
+use itertools::{Itertools, chain};
+use jiff::Timestamp;
 
+use crate::api::history::CostStep;
 use crate::api::report::NodeState;
-use crate::model::{Claim, HostId, Node, OfferingId, Price};
+use crate::model::{Claim, HostId, Node, OfferingId, PoolId, Price};
 use crate::plan::afresh;
 use crate::store::Store;
 
@@ -16,9 +18,12 @@ pub(super) struct Asset<'a> {
     pub node: Option<&'a Arc<Node>>,
 }
 
-/// What the nodes that have a price cost together.
-pub fn total_cost(store: &Store) -> Price {
-    Asset::all(store).filter_map(|asset| asset.price(store)).sum()
+/// What the nodes that have a price cost now.
+pub fn cost_by_pool(store: &Store, now: Timestamp) -> CostStep {
+    let pool = |asset: &Asset| asset.pool().map(|pool| pool.name.clone()).unwrap_or_default();
+    let sums =
+        Asset::all(store).filter_map(|asset| Some((pool(&asset), asset.price(store)?))).into_grouping_map().sum();
+    CostStep { time: now, by_pool: sums.into_iter().map(|(pool, sum)| (pool, sum.hourly())).collect() }
 }
 
 impl<'a> Asset<'a> {
@@ -32,6 +37,10 @@ impl<'a> Asset<'a> {
         let claim = if let HostId::Claim(id) = host { store.fleet.claim(id) } else { None };
         let node = store.fleet.node_at(host);
         (claim.is_some() || node.is_some()).then(|| Self { host: host.clone(), claim, node })
+    }
+
+    pub fn pool(&self) -> Option<&'a PoolId> {
+        self.claim?.pool.as_ref()
     }
 
     pub fn offering(&self) -> Option<OfferingId> {

@@ -1,15 +1,18 @@
-//! What this replica has lately decided and found. It is only ever shown, and is lost when the process ends.
+//! What this replica has lately decided and found. It is only ever shown, and is lost when the process ends, apart from
+//! what the leader has moved into the history.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
+use jiff::civil::Date;
 
-use crate::api::report::{Advice, Cost, Decision};
-use crate::model::{ClaimId, Name, PoolId, Price, ShapeKey};
+use crate::api::history::{self, CostStep, Day};
+use crate::api::report::Advice;
+use crate::api::spending::FreshPlan;
+use crate::model::{ClaimId, Name, PoolId, ShapeKey};
 
-const DECISIONS: usize = 100;
-const COSTS: usize = 1000;
-const COSTS_KEPT_FOR: SignedDuration = SignedDuration::from_hours(24);
+/// For a replica that cannot store its history, such as an observer.
+const MOST_UNSAVED_DAYS: usize = 2;
 
 #[derive(Clone, Debug, Default)]
 pub struct Journal {
@@ -24,54 +27,31 @@ pub struct Journal {
     /// The IDs of the instances that Tenon did not launch, and that no claim accounts for.
     pub unclaimed: Vec<Name>,
     pub advice: Option<Advice>,
-    /// Newest first.
-    pub(super) decisions: VecDeque<Decision>,
-    pub(super) costs: VecDeque<Cost>,
+    pub fresh_plan: Option<FreshPlan>,
+    /// What is still to go into the history.
+    pub unsaved: BTreeMap<Date, Day>,
+    /// The last cost that was noted for the history.
+    pub last_cost: Option<CostStep>,
     /// The last caller that the extender turned away, and why.
     pub(super) stranger: Option<(Timestamp, String)>,
 }
 
 impl Journal {
-    pub fn note_decision(&mut self, decision: Decision) {
-        self.decisions.truncate(DECISIONS - 1);
-        self.decisions.push_front(decision);
+    pub fn note(&mut self, news: Day, now: Timestamp) {
+        self.unsaved.entry(history::date_of(now)).or_default().append(news);
+        if self.unsaved.len() > MOST_UNSAVED_DAYS {
+            self.unsaved.pop_first();
+        }
+    }
+
+    pub fn note_cost(&mut self, step: CostStep) {
+        if self.last_cost.as_ref().is_none_or(|last| last.by_pool != step.by_pool) {
+            self.note(Day { costs: vec![step.clone()], ..Day::default() }, step.time);
+            self.last_cost = Some(step);
+        }
     }
 
     pub fn note_stranger(&mut self, why: String, now: Timestamp) {
         self.stranger = Some((now, why));
-    }
-
-    pub fn note_cost(&mut self, cost: Price, now: Timestamp) {
-        // The last one before the start of the day says what the day began with.
-        while self.costs.get(1).is_some_and(|next| now.duration_since(next.time) > COSTS_KEPT_FOR) {
-            self.costs.pop_front();
-        }
-        if self.costs.back().is_some_and(|last| last.cost_per_hour == cost.hourly()) {
-            return;
-        }
-        self.costs.push_back(Cost { time: now, cost_per_hour: cost.hourly() });
-        if self.costs.len() > COSTS {
-            let gap_around = |at: &usize| self.costs[at + 1].time.duration_since(self.costs[at - 1].time);
-            (1..COSTS).min_by_key(gap_around).and_then(|most_crowded| self.costs.remove(most_crowded));
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use itertools::Itertools;
-
-    use super::*;
-
-    #[test]
-    fn a_cost_that_changes_all_the_time_is_kept_evenly_for_a_day() {
-        let mut journal = Journal::default();
-        for minute in 0..2 * 24 * 60 {
-            journal.note_cost(Price(minute), Timestamp::from_second(60 * minute as i64).unwrap());
-        }
-        let minutes = journal.costs.iter().map(|cost| cost.time.as_second() / 60).collect_vec();
-        assert_eq!((minutes.len(), minutes[COSTS - 1]), (COSTS, 2 * 24 * 60 - 1));
-        assert!((24 * 60 - 5..24 * 60).contains(&minutes[0]), "{}", minutes[0]);
-        assert!(minutes.iter().tuple_windows().all(|(earlier, later)| later - earlier <= 4));
     }
 }

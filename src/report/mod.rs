@@ -1,23 +1,34 @@
-//! The cluster as people ask about it: status, explanations, checks, advice and metrics. All are made from a copy.
+//! The cluster as people ask about it: status, explanations, costs, checks, advice and metrics. All are made from a copy.
 
 mod advice;
 mod assets;
 mod checks;
+mod drains;
+mod edits;
+mod fresh_plan;
+pub mod history;
 mod journal;
 mod metrics;
 mod nodes;
+mod past;
 mod pods;
+mod pools;
 pub mod preflight;
-mod readings;
+mod spending;
 mod status;
 
 pub use self::advice::{Observation, observe};
-pub use self::assets::total_cost;
+pub use self::assets::cost_by_pool;
 pub use self::checks::checks;
+pub use self::edits::{new_drift, warning as edit_warning};
+pub use self::fresh_plan::fresh_plan;
 pub use self::journal::Journal;
-pub use self::metrics::{Metrics, Scrape};
+pub use self::metrics::{Metrics, Scrape, Sources};
 pub use self::nodes::explain_node;
+pub use self::past::{explain_gone_node, why_evicted};
 pub use self::pods::explain_pod;
+pub use self::pools::explain_pool;
+pub use self::spending::spending;
 pub use self::status::status;
 use crate::api::report::Role;
 use crate::cluster::ClusterCopy;

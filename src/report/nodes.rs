@@ -1,6 +1,7 @@
 //! Why a node exists, and why it is not removed.
 
 use super::assets::Asset;
+use super::drains::{self, Wait};
 use super::{Journal, why_standing_by};
 use crate::api::keys::PURPOSE;
 use crate::api::report::Explanation;
@@ -18,17 +19,18 @@ pub fn explain_node(cluster: &ClusterCopy, journal: &Journal, name: &str) -> Opt
     let store = &cluster.view.store;
     let by_claim = || store.fleet.claims().find(|it| it.id.name == name).map(|it| HostId::Claim(it.id.clone()));
     let asset = Asset::at(store, &cluster.view.reservations.nodes.host_of(name).cloned().or_else(by_claim)?)?;
-    let (origin, reason) = match asset.claim.and_then(|claim| store.claim_with_node(&claim.id)) {
+    let for_good = |why: &str| Wait { why: why.to_owned(), until: None };
+    let (origin, Wait { why: reason, until }) = match asset.claim.and_then(|claim| store.claim_with_node(&claim.id)) {
         Some(it) => {
             (origin(&it.claim) + &costs_beyond_price(cluster.inputs(), &it.claim), why_it_stays(cluster, journal, &it))
         }
         None if store.fleet.orphan(name).is_some() => {
-            ("its claim is gone".into(), "it goes with its instance, or when it is deleted".into())
+            ("its claim is gone".into(), for_good("it goes with its instance, or when it is deleted"))
         }
-        None => ("it has no claim, so it is not Tenon's".into(), "Tenon removes only its own nodes".into()),
+        None => ("it has no claim, so it is not Tenon's".into(), for_good("Tenon removes only its own nodes")),
     };
     let state = format!("{:?}", asset.state());
-    Some(Explanation { object: format!("Node/{name}"), state, origin: Some(origin), reason })
+    Some(Explanation { object: format!("Node/{name}"), state, origin: Some(origin), reason, until })
 }
 
 fn origin(claim: &Claim) -> String {
@@ -50,7 +52,7 @@ fn costs_beyond_price(inputs: Inputs, claim: &Claim) -> String {
 }
 
 /// What the first unfinished one of these conditions waits for.
-fn waiting_for<'a>(conditions: impl IntoIterator<Item = &'a Condition>, otherwise: &str) -> Option<String> {
+pub(super) fn waiting_for<'a>(conditions: impl IntoIterator<Item = &'a Condition>, otherwise: &str) -> Option<String> {
     conditions.into_iter().find_map(|condition| match condition {
         Condition::Done(_) => None,
         Condition::Waiting { message, .. } => Some(message.clone()),
@@ -65,12 +67,16 @@ pub(super) fn start_up(claim: &Claim) -> Option<String> {
         .or_else(|| waiting_for([&status.registered, &status.initialized], "the node is not ready yet"))
 }
 
-fn why_it_stays(cluster: &ClusterCopy, journal: &Journal, it: &ClaimWithNode) -> String {
-    let (ClaimWithNode { claim, node, pool, .. }, inputs) = (it, cluster.inputs());
-    if claim.is_leaving() {
-        let wait = waiting_for([&claim.status.drained, &claim.status.volumes_detached], "its drain is under way");
-        return format!("it is being removed: {}", wait.as_deref().unwrap_or("its instance is terminating"));
+pub(super) fn why_it_stays(cluster: &ClusterCopy, journal: &Journal, it: &ClaimWithNode) -> Wait {
+    if !it.claim.is_leaving() {
+        return Wait { why: why_it_is_not_leaving(cluster, journal, it), until: None };
     }
+    let Wait { why, until } = drains::wait(cluster.inputs(), it);
+    Wait { why: format!("it is being removed: {why}"), until }
+}
+
+fn why_it_is_not_leaving(cluster: &ClusterCopy, journal: &Journal, it: &ClaimWithNode) -> String {
+    let (ClaimWithNode { claim, node, pool, .. }, inputs) = (it, cluster.inputs());
     if let Some(wait) = start_up(claim) {
         return format!("it is still starting: {wait}");
     }

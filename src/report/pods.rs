@@ -4,11 +4,11 @@ use itertools::Itertools;
 
 use super::assets::Asset;
 use super::{Journal, why_standing_by};
-use crate::api::lease;
 use crate::api::report::Explanation;
+use crate::api::{lease, pool};
 use crate::cluster::ClusterCopy;
 use crate::decide::Inputs;
-use crate::model::{HostDevices, HostId, Pod, Role, Scheduling};
+use crate::model::{HostDevices, HostId, Name, NodeTerm, Pod, Role, Scheduling, Shape};
 use crate::rules::devices::{self, Allocator, Shortfall};
 use crate::store::Store;
 
@@ -24,7 +24,13 @@ pub fn explain_pod(cluster: &ClusterCopy, journal: &Journal, namespace: &str, na
         Scheduling::Nominated(node) => ("Pending", format!("preemption is making room for it on node {node}")),
         Scheduling::Queued | Scheduling::Unschedulable => ("Pending", why_unbound(cluster, journal, pod)),
     };
-    Some(Explanation { object: format!("Pod/{}", pod.reference()), state: state.into(), origin: None, reason })
+    Some(Explanation {
+        object: format!("Pod/{}", pod.reference()),
+        state: state.into(),
+        origin: None,
+        reason,
+        until: None,
+    })
 }
 
 pub(super) fn why_unbound(cluster: &ClusterCopy, journal: &Journal, pod: &Pod) -> String {
@@ -66,6 +72,11 @@ fn why_without_room(cluster: &ClusterCopy, journal: &Journal, pod: &Pod) -> Stri
         why
     } else if store.pools.valid().next().is_none() {
         "there is no valid NodePool or Provisioner to launch a node from".to_owned()
+    } else if let Some(missing) = missing_pools(store, shape) {
+        format!(
+            "it selects pool {missing}, which does not exist; there is {}",
+            store.pools.all().map(|it| it.0).join(", ")
+        )
     } else if memory.backoff.unused_by.is_paused(&shape.key, now) {
         "the scheduler left the last node for such pods unused, so they get none for a while".to_owned()
     } else if let Some(why) = refusal {
@@ -75,6 +86,24 @@ fn why_without_room(cluster: &ClusterCopy, journal: &Journal, pod: &Pod) -> Stri
     } else {
         "it waits for the next plan".to_owned()
     }
+}
+
+/// The pools that the pod selects by name, if it can run in no other and none of them exists.
+fn missing_pools(store: &Store, shape: &Shape) -> Option<String> {
+    let missing_in = |term: &NodeTerm| {
+        pool::name_labels().find_map(|label| {
+            let exists = |name: &Name| {
+                store
+                    .pools
+                    .all()
+                    .any(|(id, _)| id.name == *name && store.pools.get(id).is_none_or(|it| it.name_label == label))
+            };
+            let names = term.labels.get(label)?.listed().filter(|names| !names.iter().any(exists))?;
+            Some(names.iter().map(|name| format!("{name} by the label {label}")).join(" or "))
+        })
+    };
+    let missing: Vec<_> = shape.node_terms.iter().map(missing_in).collect::<Option<_>>()?;
+    Some(missing.into_iter().unique().join(" or ")).filter(|names| !names.is_empty())
 }
 
 /// The scheduler does not call a pod unschedulable if one of its claims is missing, or a selector fails on some node.

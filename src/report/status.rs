@@ -6,7 +6,7 @@ use itertools::{Itertools, chain};
 
 use super::assets::Asset;
 use super::pods::why_unbound;
-use super::{Journal, role};
+use super::{Journal, drains, role};
 use crate::api;
 use crate::api::report::{self, Pending, Presence, Status, Usage, Workload};
 use crate::cluster::ClusterCopy;
@@ -27,13 +27,14 @@ struct Row<'a> {
     reserved: Vec<PodSet>,
 }
 
+/// Without the decisions and the costs, which the history has.
 pub fn status(cluster: &ClusterCopy, journal: &Journal) -> Status {
     let inputs = cluster.inputs();
     let rows = Asset::all(inputs.store).map(|asset| Row::of(inputs, asset)).collect_vec();
-    let mut nodes = rows.iter().map(|row| (row, row.asset.price(inputs.store), row.to_node())).collect_vec();
+    let mut nodes = rows.iter().map(|row| (row, row.asset.price(inputs.store), row.to_node(inputs))).collect_vec();
     nodes.sort_by_cached_key(|(.., node)| (node.pool.is_none(), node.pool.clone(), node.name.clone()));
     let pools = pool_problems(inputs).into_iter().map(|(id, problem)| {
-        let own = nodes.iter().filter(|(row, ..)| row.pool() == Some(&id));
+        let own = nodes.iter().filter(|(row, ..)| row.asset.pool() == Some(&id));
         report::Pool {
             kind: api::pool::resource(id.generation).kind,
             nodes: own.clone().count(),
@@ -56,8 +57,8 @@ pub fn status(cluster: &ClusterCopy, journal: &Journal) -> Status {
             .map(|(_, price, node)| report::Node { cost_per_hour: price.map(Price::hourly), ..node })
             .collect(),
         pending: pending_pods(cluster, journal),
-        decisions: journal.decisions.iter().cloned().collect(),
-        cost_history: journal.costs.iter().copied().collect(),
+        decisions: Vec::new(),
+        cost_history: Vec::new(),
         advice: journal.advice.clone(),
     }
 }
@@ -93,12 +94,8 @@ impl<'a> Row<'a> {
         Self { asset, allocatable, bound, reserved }
     }
 
-    fn pool(&self) -> Option<&PoolId> {
-        self.asset.claim.as_ref()?.pool.as_ref()
-    }
-
     /// Without its price.
-    fn to_node(&self) -> report::Node {
+    fn to_node(&self, inputs: Inputs) -> report::Node {
         let Self { asset, allocatable, bound, reserved } = self;
         let requested = PodSet::requests(bound.iter());
         let label = |key| asset.node.as_ref()?.labels.label(key).map(Name::from);
@@ -115,10 +112,14 @@ impl<'a> Row<'a> {
             bound.iter().map(|pods| workload(pods, present(pods))),
             reserved.iter().map(|pods| workload(pods, Presence::Reserved)),
         );
+        let leaving = asset.claim.filter(|it| it.is_leaving()).and_then(|it| inputs.store.claim_with_node(&it.id));
         report::Node {
+            created_at: asset.node.map(|it| it.created_at).or(asset.claim.map(|it| it.created_at)),
+            drift: asset.claim.and_then(|it| Some(it.status.drifted.as_ref()?.reason.to_string())),
+            drain: leaving.map(|it| drains::wait(inputs, &it).why),
             name: asset.node.as_ref().map_or_else(|| asset.host.to_string().into(), |node| node.name.clone()),
             claim: asset.claim.as_ref().map(|claim| claim.id.name.clone()),
-            pool: self.pool().map(|pool| pool.name.clone()),
+            pool: asset.pool().map(|pool| pool.name.clone()),
             state: asset.state(),
             instance_type,
             zone,

@@ -6,11 +6,11 @@ use axum::response::Response;
 
 use super::body::{Limited, Rejection, too_large_decoded};
 use super::{Server, Shared};
-use crate::api::admission;
+use crate::api::admission::{self, Edit};
 use crate::decide::planning::snapshot;
 use crate::model::{Claim, Labels, Node, Pool, PoolState, Shape};
-use crate::plan;
 use crate::store::Store;
+use crate::{plan, report};
 
 /// The API server takes objects of 3 MiB, and a review of an update holds two.
 const LIMIT_MIB: usize = 8;
@@ -23,7 +23,7 @@ pub(super) async fn mutate(server: Shared, body: Limited<LIMIT_MIB>) -> Result<R
 
 pub(super) async fn validate(server: Shared, body: Limited<LIMIT_MIB>) -> Result<Response, Rejection> {
     let (review, observes) = (body.parse()?, server.observes());
-    let answer = if observes { Ok(admission::allow(review)) } else { admission::validate(review) };
+    let answer = if observes { Ok(admission::allow(review)) } else { admission::validate(review, &**server) };
     body.answer(&answer.map_err(too_large_decoded)?)
 }
 
@@ -69,6 +69,13 @@ impl admission::Cluster for Server {
     fn pool_named(&self, label: &str, name: &str) -> Option<Arc<Pool>> {
         let is_it = |pool: &&Arc<Pool>| pool.name_label == label && pool.id.name == name;
         self.look_up(|store| store.pools.valid().find(is_it).cloned())
+    }
+
+    fn warning_for(&self, mut edit: Edit) -> Option<String> {
+        if let (Edit::Pool { old, new }, Some(provider)) = (&mut edit, self.provider.get()) {
+            [old, new].into_iter().for_each(|pool| provider.add_defaults(pool));
+        }
+        report::edit_warning(&self.state.copy().view, &edit)
     }
 
     fn has_second_scheduler(&self) -> bool {

@@ -29,7 +29,7 @@ use crate::{api, certs};
 pub struct Server {
     pub state: Arc<State>,
     pub tls: Arc<certs::Current>,
-    /// Only for asking what Tenon is allowed to do. The HTTPS routes answer from memory.
+    /// For the status port alone. The HTTPS routes answer from memory.
     pub client: kube::Client,
     /// For a preflight. It is set once the cluster's name is known.
     pub provider: Arc<OnceLock<Arc<dyn Provider>>>,

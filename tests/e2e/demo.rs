@@ -34,8 +34,13 @@ async fn it_shows_nodes_come_and_go_and_leaves_nothing_behind() {
     assert!(output.status.success(), "{story}\n{}", String::from_utf8_lossy(&output.stderr));
 
     let totals = story.lines().filter_map(|line| line.trim().split_once(" pods run for ")).collect_vec();
-    assert_eq!(totals.iter().map(|(pods, _)| *pods).collect_vec(), ["14", "46", "14"], "{story}");
-    assert_eq!(totals[2].1, totals[0].1, "the batch's nodes are all gone:\n{story}");
+    assert_eq!(totals.iter().map(|(pods, _)| *pods).collect_vec(), ["14", "72", "12"], "{story}");
+    let figure = |after: &str| {
+        let words = story.split_once(after).expect(&story).1;
+        words.split(|c: char| !c.is_ascii_digit() && c != '.').next().unwrap().parse::<f64>().unwrap()
+    };
+    assert!(figure(" 12 pods run for $") < figure("empty nodes would leave $"), "{story}");
+    assert!(figure("At least ") >= 9.0 && figure("consolidating ") >= 1.0 && figure(" took $") > 0.0, "{story}");
     assert!(["launched", "joined", "is empty", "reaped"].iter().all(|word| story.contains(word)), "{story}");
     assert_eq!(processes_in(temporary.path()), [""; 0]);
     assert_eq!(fs::read_dir(&temporary).unwrap().count(), 0);
@@ -58,7 +63,9 @@ async fn a_kept_cluster_answers_the_printed_commands_and_ends_even_with_sigkill(
     assert!(output.status.success(), "{script}\n{}", String::from_utf8_lossy(&output.stderr));
     for expected in [
         "web scaled",
-        "machine.karpenter.sh/default-",
+        "nodeclaim.karpenter.sh/default-",
+        "Deployment/web",
+        "Launching",
         "# TYPE tenon_",
         "an hour",
         "default-scheduler called it",

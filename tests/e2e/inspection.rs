@@ -81,6 +81,10 @@ async fn pods_and_nodes_are_explained_through_their_lives_and_drawn_with_their_n
     }
     assert!(!page.contains(r#"id="injected" src="x""#), "{page}");
     let http = reqwest::Client::builder().no_proxy().build().unwrap();
+    let narrowed = http.get(&url).query(&[("search", "SMALL zone-")]).send().await.unwrap().text().await.unwrap();
+    assert!(narrowed.contains("1 of 2") && narrowed.contains("pod default/web has no controller"), "{narrowed}");
+    let echoed = http.get(&url).query(&[("search", hostile)]).send().await.unwrap().text().await.unwrap();
+    assert!(!echoed.contains("<script>"), "{echoed}");
     assert_eq!(http.get(&url).header("host", "rebound.example").send().await.unwrap().status(), StatusCode::FORBIDDEN);
     assert_eq!(http.post(&url).send().await.unwrap().status(), StatusCode::METHOD_NOT_ALLOWED);
 }

@@ -39,6 +39,7 @@ mod plan_from_cluster;
 mod provider;
 mod provisioning;
 mod provisioning_requests;
+mod questions;
 mod registration;
 mod repair;
 mod replacement;

@@ -35,3 +35,13 @@ metadata:
 data:
   tenon.json: {{ .Files.Get "dashboards/tenon.json" | quote }}
 {{- end }}
+{{- if and (dig "prometheusRule" "enabled" false .Values.AsMap) (not .Values.observe) }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: tenon
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- toYaml .Values.prometheusRule.labels | nindent 4 }}
+spec: {{- .Files.Get "alerts.yaml" | nindent 2 }}
+{{- end }}

@@ -174,7 +174,8 @@ rules:
     verbs: [patch]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [tenon-learned]
+    # The history has one for each day of a month.
+    resourceNames: [tenon-learned{{ range until 31 }}, tenon-history-{{ . }}{{ end }}]
     verbs: [get, create, patch]
   {{- end }}
   {{- if $ownCertificates }}

@@ -39,7 +39,8 @@ annotations:
 
 {{- if not .Values.observe }}
 {{- $poolsAndClaims := list "karpenter.sh/v1alpha5/provisioners" "karpenter.sh/v1alpha5/machines" "karpenter.sh/v1/nodepools" "karpenter.sh/v1/nodeclaims" }}
-{{- $others := list "karpenter.sh/v1alpha1/nodeoverlays" "autoscaling.x-k8s.io/v1beta1/capacitybuffers" -}}
+{{- $others := list "karpenter.sh/v1alpha1/nodeoverlays" "autoscaling.x-k8s.io/v1beta1/capacitybuffers" }}
+{{- $classes := list "karpenter.k8s.aws/v1/ec2nodeclasses" "karpenter.k8s.aws/v1alpha1/awsnodetemplates" "karpenter.azure.com/v1beta1/aksnodeclasses" "karpenter.cluster.x-k8s.io/v1alpha1/clusterapinodeclasses" -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata: {{- include "tenon.webhookMetadata" . | nindent 2 }}
@@ -66,5 +67,5 @@ kind: ValidatingWebhookConfiguration
 metadata: {{- include "tenon.webhookMetadata" . | nindent 2 }}
 webhooks:
   - {{ include "tenon.webhook" (list . "validation" "/validate") | indent 4 | trim }}
-    {{- include "tenon.onNewSpecs" (concat $poolsAndClaims $others) | nindent 4 }}
+    {{- include "tenon.onNewSpecs" (concat $poolsAndClaims $others $classes) | nindent 4 }}
 {{- end }}

@@ -20,7 +20,7 @@ use super::bounded::{self, Failure, TooLarge};
 use super::node::NodeObject;
 use super::pod::PodObject;
 use super::pool::UnknownLabel;
-use super::{Error, buffer, claim, decode, json, overlay, pool};
+use super::{Error, buffer, claim, decode, json, manifests, overlay, pool};
 use crate::model::{Labels, Node, Pool, Shape};
 
 /// A node with this label that is created in a dry run comes back with this value, which proves that the webhook is called.
@@ -50,6 +50,15 @@ pub trait Cluster {
 
     /// The labels of the claim that a node belongs to.
     fn claim_labels(&self, node: &Node) -> Option<Labels>;
+
+    /// One line for whoever makes the edit, if it replaces nodes.
+    fn warning_for(&self, edit: Edit) -> Option<String>;
+}
+
+/// A change of an object that shapes nodes.
+pub enum Edit {
+    Pool { old: Box<Pool>, new: Box<Pool> },
+    Class { old: Box<DynamicObject>, new: Box<DynamicObject> },
 }
 
 /// An AdmissionReview from the API server.
@@ -123,16 +132,19 @@ fn pod_patch(
     Ok(json_patch::diff(&original, &edited))
 }
 
-/// Denies an invalid pool, claim, overlay or buffer. Other kinds pass.
-pub fn validate(Review { request }: Review) -> Result<Answer, TooLarge> {
+/// Denies an invalid pool, claim, overlay or buffer, and warns of an edit that replaces nodes. Other kinds pass.
+pub fn validate(Review { request }: Review, cluster: &impl Cluster) -> Result<Answer, TooLarge> {
     let (new, old) = (parse::<Value>(request.object, OBJECT_MIB)?, parse::<Value>(request.old_object, OBJECT_MIB)?);
     let old = old.unwrap_or_default();
     let is_stored = |new: &Value| !old.is_null() && old["spec"] == new["spec"] && switches(&old) == switches(new);
     // An object that is already stored must stay free to gain a label or lose its finalizer, valid or not.
-    let warnings =
-        new.and_then(
-            |new| if new.is_null() || is_stored(&new) { Ok(Vec::new()) } else { check(&request.kind, &new, &old) },
-        );
+    let warnings = new.and_then(|new| {
+        if new.is_null() || is_stored(&new) {
+            return Ok(Vec::new());
+        }
+        let replaces = edit(&request.kind, &old, &new).and_then(|edit| cluster.warning_for(edit));
+        Ok(check(&request.kind, &new, &old)?.into_iter().chain(replaces).collect())
+    });
     Ok(match warnings {
         Ok(warnings) => {
             request.answer(json!({"allowed": true, "warnings": (!warnings.is_empty()).then_some(warnings)}))
@@ -198,6 +210,17 @@ fn defaulted_spec(api_version: &str, kind: &str, object: &Value) -> Option<Value
         (_, generation) => claim::understood_spec(generation?, &decode(object).ok()?),
     };
     json::with_defaults(&object["spec"], &understood.ok()?).ok()
+}
+
+/// `None` for an object that is new, cannot be read or shapes no node.
+fn edit(kind: &GroupVersionKind, old: &Value, new: &Value) -> Option<Edit> {
+    let generation = pool::generation_of(&kind.api_version(), &kind.kind);
+    if generation.is_none() && manifests::node_classes().all(|class| class.kind != kind.kind) {
+        return None;
+    }
+    let (old, new): (Box<DynamicObject>, Box<DynamicObject>) = (decode(old).ok()?, decode(new).ok()?);
+    let Some(generation) = generation else { return Some(Edit::Class { old, new }) };
+    Some(Edit::Pool { old: pool::read(generation, &old).ok()?.into(), new: pool::read(generation, &new).ok()?.into() })
 }
 
 /// The warnings, if the object is valid. `old` is null for one that is being created.

@@ -7,6 +7,10 @@ use crate::model::keys::{NODE_POOL, PROVISIONER_NAME};
 struct Known;
 
 impl Cluster for Known {
+    fn warning_for(&self, _: Edit) -> Option<String> {
+        None
+    }
+
     fn own_namespace(&self) -> Option<&str> {
         Some("tenon")
     }
@@ -156,7 +160,7 @@ fn defaults_are_added_and_nothing_else_is_rewritten() {
 #[test]
 fn an_invalid_pool_is_denied_unless_its_spec_stays() {
     let pool = |edit| json!(example(Generation::V1Alpha5, edit));
-    let response = |object, old| validate(review("", object, old)).unwrap().0["response"].take();
+    let response = |object, old| validate(review("", object, old), &Known).unwrap().0["response"].take();
     let (valid, invalid, open) = (pool(json!({})), pool(json!({"weight": 0})), pool(json!({"requirements": null})));
     assert_eq!(response(&valid, None), json!({"uid": "u", "allowed": true}));
     assert_eq!(response(&invalid, Some(&valid))["status"]["message"], "spec.weight: must be from 1 to 100");
@@ -170,8 +174,9 @@ fn a_near_miss_of_a_providers_label_is_denied_only_when_an_edit_brings_it_in() {
         let requirements = json!([{"key": key, "operator": "Exists"}]);
         json!(example(Generation::V1Alpha5, json!({"weight": weight, "requirements": requirements})))
     };
-    let response =
-        |object: Value, old: Option<Value>| validate(review("", &object, old.as_ref())).unwrap().0["response"].take();
+    let response = |object: Value, old: Option<Value>| {
+        validate(review("", &object, old.as_ref()), &Known).unwrap().0["response"].take()
+    };
     let (real, misspelt) = ("karpenter.k8s.aws/instance-category", "karpenter.k8s.aws/instance-catgory");
     for old in [None, Some(pool(real, 1))] {
         let message = response(pool(misspelt, 1), old)["status"]["message"].take();
@@ -187,7 +192,7 @@ fn a_near_miss_of_a_providers_label_is_denied_only_when_an_edit_brings_it_in() {
 fn an_object_that_is_nested_too_deeply_to_read_is_denied() {
     let spec = (0..200).fold(json!(1), |inner, _| json!([inner]));
     let pool = json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "spec": spec});
-    let response = validate(review("", &pool, None)).unwrap().0["response"].take();
+    let response = validate(review("", &pool, None), &Known).unwrap().0["response"].take();
     assert!(response["status"]["message"].as_str().unwrap().contains("recursion limit"), "{response}");
 }
 

@@ -2,6 +2,7 @@
 
 mod claim;
 mod functions;
+mod growth;
 mod selector;
 mod slice;
 #[cfg(test)]

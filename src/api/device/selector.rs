@@ -7,7 +7,7 @@ use cel::{Context, DeclarationError, Env, ExecutionError, IdedExpr, RuntimeOptio
 use parking_lot::Mutex;
 use smol_str::format_smolstr;
 
-use super::functions;
+use super::{functions, growth};
 use crate::api::{Error, ensure};
 use crate::model::{Attribute, Device, Name, Selector};
 
@@ -20,6 +20,8 @@ const MOST_DEPTH: u16 = 32;
 const STACK_BYTES: usize = 64 << 20;
 /// Enough to compare each of a device's 32 attributes with every other.
 const MOST_ITERATIONS: u64 = 2_000;
+/// In elements or characters.
+const LARGEST_VALUE: f64 = 100_000.0;
 /// How many domains an expression may look into that a device does not have.
 const MOST_MISSING_DOMAINS: usize = 8;
 const MOST_ERROR_CHARS: usize = 200;
@@ -47,6 +49,13 @@ pub(super) fn compile(expression: &str) -> Result<Selector, Error> {
     ensure(expression.len() <= MOST_BYTES, "", format_args!("is over the limit of {MOST_BYTES} bytes"))?;
     let parsed = stacker::grow(STACK_BYTES, || LANGUAGE.0.parser().max_recursion_depth(MOST_DEPTH).parse(expression));
     Ok(match parsed {
+        Ok(parsed)
+            if stacker::grow(STACK_BYTES, || growth::largest_value(&parsed, MOST_ITERATIONS)) > LARGEST_VALUE =>
+        {
+            let error =
+                format_smolstr!("it costs too much, since it could build a value of over {LARGEST_VALUE} elements");
+            Selector::new(expression, move |_| Err(error.clone()))
+        }
         Ok(parsed) => {
             let verdicts = Mutex::new(Verdicts::default());
             Selector::new(expression, move |device| verdicts.lock().on(device, &parsed))

@@ -61,6 +61,10 @@ fn selectors_have_the_functions_and_the_variable_that_kubernetes_gives_them() {
 
 #[test]
 fn a_selector_that_fails_or_costs_too_much_says_why() {
+    let doubled = |start: &str, step: &str| {
+        let body = (0..8).fold("size(v) > 0".to_owned(), |inner, _| format!("cel.bind(v, {step}, {inner})"));
+        format!("cel.bind(v, {start}, {body})")
+    };
     let nested = format!("{}true{}", "(".repeat(2000), ")".repeat(2000));
     for (expression, expected) in [
         ("device.attributes[OWN].colour == 'red'", "No such key: colour"),
@@ -76,6 +80,8 @@ fn a_selector_that_fails_or_costs_too_much_says_why() {
         (&"[".repeat(10_000), "cannot be parsed"),
         (&format!("{}1{}", "(".repeat(15), "+1)".repeat(15)), "not true or false"),
         ("lists.range(100).all(a, lists.range(100).all(b, a + b >= 0))", "costs too much"),
+        (&doubled("[1, 1] + [1]", "v + v + v + v + v + v + v + v"), "could build a value"),
+        (&doubled("'aaaa'", "v.replace('a', v)"), "could build a value"),
         (&" ".repeat(11_000), "over the limit"),
     ] {
         let error = verdict(expression).unwrap_err();

@@ -41,12 +41,12 @@ pub async fn run(Args { preflight, options }: Args) -> anyhow::Result<ExitCode> 
 }
 
 async fn before_takeover(options: &Options) -> Vec<Check> {
-    let checks = async { Replica::best(options.status_url.as_ref()).await?.get(&["preflight"]).await };
+    let checks = async { Replica::best(options.target.status_url.as_ref()).await?.get(&["preflight"]).await };
     checks.await.unwrap_or_else(|error| vec![unanswered(&error)])
 }
 
 async fn of_installation(options: &Options) -> Vec<Check> {
-    let replicas = Replica::all(options.status_url.as_ref()).await.unwrap_or_else(|error| vec![Err(error)]);
+    let replicas = Replica::all(options.target.status_url.as_ref()).await.unwrap_or_else(|error| vec![Err(error)]);
     let (replicas, unreachable): (Vec<_>, Vec<_>) = replicas.into_iter().partition_result();
     let mut checks = unreachable.iter().map(unanswered).collect_vec();
     checks.extend(replicas.first().map(|(first, role)| leadership(first, *role, replicas.len())));

@@ -10,7 +10,7 @@ use crate::api::report::Explanation;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// pod/NAME, or node/NAME with the name of a node or a claim
+    /// pod/NAME, pool/NAME, or node/NAME with the name of a node or a claim. A pod or a node may be gone
     #[arg(value_parser = subject, value_name = "KIND/NAME")]
     subject: Subject,
 
@@ -26,6 +26,7 @@ pub struct Args {
 enum Subject {
     Pod(String),
     Node(String),
+    Pool(String),
 }
 
 /// Takes what `kubectl get -o name` prints.
@@ -35,14 +36,16 @@ fn subject(text: &str) -> anyhow::Result<Subject> {
         _ if name.contains('/') => bail!("give the namespace with --namespace"),
         "pod" | "po" => Ok(Subject::Pod(name.into())),
         "node" | "no" | "nodeclaim" | "machine" => Ok(Subject::Node(name.into())),
-        _ => bail!("must be pod/NAME or node/NAME"),
+        "pool" | "nodepool" | "provisioner" => Ok(Subject::Pool(name.into())),
+        _ => bail!("must be pod/NAME, node/NAME or pool/NAME"),
     }
 }
 
 pub async fn run(Args { subject, namespace, options }: Args) -> anyhow::Result<()> {
-    let replica = Replica::best(options.status_url.as_ref()).await?;
+    let replica = Replica::best(options.target.status_url.as_ref()).await?;
     let explanation = match &subject {
         Subject::Node(name) => replica.get(&["nodes", name]).await?,
+        Subject::Pool(name) => replica.get(&["pools", name]).await?,
         Subject::Pod(name) => {
             let current = kube::Config::infer().await.map_or("default".into(), |config| config.default_namespace);
             replica.get(&["pods", &namespace.unwrap_or(current), name]).await?
@@ -51,12 +54,16 @@ pub async fn run(Args { subject, namespace, options }: Args) -> anyhow::Result<(
     options.output.print(&explanation, write)
 }
 
-fn write(out: &mut dyn Write, Explanation { object, state, origin, reason }: &Explanation) -> io::Result<()> {
+fn write(out: &mut dyn Write, Explanation { object, state, origin, reason, until }: &Explanation) -> io::Result<()> {
     writeln!(out, "{object}: {state}")?;
-    match origin {
-        Some(origin) => writeln!(out, "  Why it exists: {}\n  Why it stays:  {}", printable(origin), printable(reason)),
-        None => writeln!(out, "  {}", printable(reason).replace("; pool ", "\n    pool ")),
-    }
+    let Some(origin) = origin else {
+        return reason
+            .lines()
+            .try_for_each(|line| writeln!(out, "  {}", printable(line).replace("; pool ", "\n    pool ")));
+    };
+    let titles = if state == "Gone" { ["Why it came:", "Why it went:"] } else { ["Why it exists:", "Why it stays:"] };
+    let mut lines = titles.into_iter().zip([origin, reason]).chain(until.as_ref().map(|until| ("Until:", until)));
+    lines.try_for_each(|(title, text)| writeln!(out, "  {title:14} {}", printable(text)))
 }
 
 #[cfg(test)]

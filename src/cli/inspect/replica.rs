@@ -11,6 +11,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use reqwest::Url;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::api::manifests::CONTROLLER_SELECTOR;
@@ -79,7 +80,13 @@ impl Replica {
 
     /// Each segment is escaped.
     pub async fn get<T: DeserializeOwned>(&self, segments: &[&str]) -> anyhow::Result<T> {
-        let answer = tokio::time::timeout(TIMEOUT, self.fetch(segments)).await.unwrap_or_else(|late| Err(late.into()));
+        self.ask(segments, &()).await
+    }
+
+    pub async fn ask<T: DeserializeOwned>(&self, segments: &[&str], query: &impl Serialize) -> anyhow::Result<T> {
+        let query = serde_urlencoded::to_string(query)?;
+        let answer =
+            tokio::time::timeout(TIMEOUT, self.fetch(segments, &query)).await.unwrap_or_else(|late| Err(late.into()));
         let (status, body) = answer.with_context(|| format!("cannot reach {self}"))?;
         if status != StatusCode::OK {
             bail!("{self} answers {status}: {}", super::printable(String::from_utf8_lossy(&body).trim()));
@@ -87,9 +94,10 @@ impl Replica {
         serde_json::from_slice(&body).with_context(|| format!("cannot read the answer of {self}"))
     }
 
-    async fn fetch(&self, segments: &[&str]) -> anyhow::Result<(StatusCode, Bytes)> {
+    async fn fetch(&self, segments: &[&str], query: &str) -> anyhow::Result<(StatusCode, Bytes)> {
         let under = |mut url: Url| {
             url.path_segments_mut().expect("an http URL has a path").pop_if_empty().extend(segments);
+            url.set_query(Some(query).filter(|query| !query.is_empty()));
             url
         };
         match self {
@@ -105,7 +113,9 @@ impl Replica {
                 let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
                 tokio::spawn(connection);
                 let url = under(Url::parse("http://localhost")?);
-                let request = Request::get(url.path()).header(header::HOST, "localhost").body(Body::empty())?;
+                let request = Request::get(url.as_str().trim_start_matches("http://localhost"))
+                    .header(header::HOST, "localhost")
+                    .body(Body::empty())?;
                 let answer = sender.send_request(request).await?;
                 Ok((answer.status(), to_bytes(Body::new(answer.into_body()), usize::MAX).await?))
             }

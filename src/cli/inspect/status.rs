@@ -2,15 +2,14 @@
 
 use std::io::{self, Write};
 
-use comfy_table::{CellAlignment, Table, presets};
-
 use super::replica::Replica;
+use super::sheet::Sheet;
 use super::{Options, printable};
 use crate::api::report::{Role, Status, SteeredBy, Usage};
 use crate::model::{Name, Price};
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    let status = Replica::best(options.status_url.as_ref()).await?.get(&["status"]).await?;
+    let status = Replica::best(options.target.status_url.as_ref()).await?.get(&["status"]).await?;
     options.output.print(&status, write)
 }
 
@@ -58,15 +57,8 @@ fn write(out: &mut dyn Write, status: &Status) -> io::Result<()> {
     Ok(())
 }
 
-fn write_table(out: &mut dyn Write, names: &[&str], rows: impl Iterator<Item = Vec<String>>) -> io::Result<()> {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header([names, &["PODS", "CPU", "MEMORY", "PER HOUR"]].concat());
-    table.add_rows(rows.map(|row| row.into_iter().map(|cell| printable(&cell))));
-    for (index, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((0, 2));
-        if index >= names.len() {
-            column.set_cell_alignment(CellAlignment::Right);
-        }
-    }
-    if table.is_empty() { Ok(()) } else { writeln!(out, "{}\n", table.trim_fmt()) }
+fn write_table(out: &mut dyn Write, names: &[&'static str], rows: impl Iterator<Item = Vec<String>>) -> io::Result<()> {
+    let mut sheet = Sheet::new(&[names, &["PODS", "CPU", "MEMORY", "PER HOUR"]].concat(), 4);
+    sheet.rows.extend(rows);
+    sheet.write_table(out)
 }

@@ -41,7 +41,7 @@ pub async fn read(inventory: &mut Inventory, notes: &mut Notes) -> anyhow::Resul
     }
     // A plan without node classes or devices is less exact, which the report says, and still of use.
     let devices = api::device::Kind::ALL.map(api::device::Kind::resource);
-    for kind in api::ec2::Kind::ALL.map(api::ec2::Kind::resource).into_iter().chain(devices) {
+    for kind in api::manifests::node_classes().chain(devices) {
         if let Err(error) = read_kind(&client, &kind, inventory, notes).await {
             notes.say(&format!("cannot read the {} of {url}: {error}", kind.plural));
         }

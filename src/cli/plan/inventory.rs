@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
+use kube::api::DynamicObject;
 use serde::Deserialize;
 use serde_json::Value;
 use smol_str::format_smolstr;
@@ -23,6 +24,7 @@ use crate::api::pod::PodObject;
 use crate::api::pod::creation::Defaults;
 use crate::api::volume::{CsiNodeObject, VolumeObject};
 use crate::api::{Error, Within, decode, device, ec2, ensure, overlay, pool, unknown_fields};
+use crate::api::{aks, cluster_api};
 use crate::model::{Labels, Name, Namespaces, Node, Overlay, Owner, Pod, Pool, PoolId, Shape, ShapeKey};
 
 /// Kubernetes' own limit. A controller's name and namespace are repeated for each replica.
@@ -63,6 +65,9 @@ impl PodEntry {
     }
 }
 
+/// The node classes of every provider as they were written, by kind and name.
+pub type ClassObjects = BTreeMap<(Name, Name), DynamicObject>;
+
 /// An object replaces an earlier one of the same kind and name, as with `kubectl apply`.
 #[derive(Default)]
 pub struct Inventory {
@@ -74,6 +79,7 @@ pub struct Inventory {
     pub pods: BTreeMap<Key, PodEntry>,
     pub workloads: Workloads,
     pub classes: Classes,
+    pub class_objects: ClassObjects,
     pub daemon_sets: BTreeMap<Key, DaemonSetObject>,
     pub defaults: Defaults,
     pub storage: Storage,
@@ -128,6 +134,7 @@ fn reader_in_group(group: &str, kind: &str) -> Option<Add> {
         ("autoscaling", "HorizontalPodAutoscaler") | ("keda.sh", "ScaledObject") => Inventory::add_autoscaler,
         (ec2::GROUP, "EC2NodeClass") => |all, key, object| all.add_class(ec2::Kind::NodeClass, key, object),
         (ec2::GROUP, "AWSNodeTemplate") => |all, key, object| all.add_class(ec2::Kind::NodeTemplate, key, object),
+        ("karpenter.azure.com", aks::KIND) | ("karpenter.cluster.x-k8s.io", cluster_api::KIND) => Inventory::keep_class,
         _ => return None,
     })
 }
@@ -315,7 +322,13 @@ impl Inventory {
 
     fn add_class(&mut self, kind: ec2::Kind, key: Key, object: &Value) -> Result<(), Error> {
         let class = kind.read(&self.memory.decode(object)?).map_err(|error| error.to_string());
-        self.classes.insert((kind, key.name), class);
+        self.classes.insert((kind, key.name.clone()), class);
+        self.keep_class(key, object)
+    }
+
+    fn keep_class(&mut self, key: Key, object: &Value) -> Result<(), Error> {
+        let kind = object["kind"].as_str().unwrap_or_default().into();
+        self.class_objects.insert((kind, key.name), self.memory.decode(object)?);
         Ok(())
     }
 

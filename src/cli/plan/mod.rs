@@ -8,6 +8,7 @@ mod catalogs;
 mod cluster;
 mod custom;
 mod devices;
+mod edits;
 mod events;
 mod inventory;
 mod memory;
@@ -29,6 +30,7 @@ use anyhow::ensure;
 use itertools::Itertools;
 
 use self::catalogs::Catalogs;
+use self::edits::Live;
 use self::inventory::Inventory;
 use self::notes::Notes;
 use self::report::{LeftOut, Report};
@@ -50,7 +52,7 @@ pub struct Args {
     #[arg(long, env = "TENON_CATALOG", value_name = "FILE")]
     catalog: Option<PathBuf>,
 
-    /// Read the cluster that kubectl would use, and compare today's cost with a repacking
+    /// Read the cluster that kubectl would use, and compare today's cost with a repacking. With --filename, also show what applying its pools, node classes and overlays would do
     #[arg(long, env = "TENON_FROM_CLUSTER", value_parser = clap::builder::BoolishValueParser::new())]
     from_cluster: bool,
 
@@ -77,10 +79,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.peak && args.from_cluster {
         notes.say("--peak holds only for the workloads in files, since --from-cluster reads pods and no controllers");
     }
-    let mut inventory = read_inventory(&args, &mut notes).await?;
+    let (mut inventory, mut live) = read_inventory(&args, &mut notes).await?;
     if args.catalog.is_none() {
-        inventory.pools.values_mut().for_each(aws::defaults::apply);
+        let live_pools = live.iter_mut().flat_map(|live| live.pools.values_mut());
+        inventory.pools.values_mut().chain(live_pools).for_each(aws::defaults::apply);
     }
+    let edits = live.and_then(|live| live.compare(&inventory, &catalog, &mut notes));
     let pods = pods::gather(&mut inventory, args.peak, &mut notes)?;
     let storage = take(&mut inventory.storage);
     let catalogs =
@@ -92,18 +96,21 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else {
         Report::new(provision(&snapshot, WorkLimit::default()), &pods, None)
     };
+    report.edits = edits.map(|edits| edits.impact(&cluster.view.store, &snapshot, &pods));
     report.left_out =
         notes.omissions().map(|(what, names)| LeftOut { what: what.clone(), names: names.clone() }).collect();
     eprint!("{notes}");
     args.output.print(&report, table::write)?;
-    Ok(ExitCode::from(u8::from(!report.unschedulable.is_empty())))
+    let all_run = report.unschedulable.is_empty() && report.edits.iter().all(|edits| edits.could_not_run.is_empty());
+    Ok(ExitCode::from(u8::from(!all_run)))
 }
 
 /// Files come after the cluster, so that their objects replace the live ones of the same name.
-async fn read_inventory(args: &Args, notes: &mut Notes) -> anyhow::Result<Inventory> {
-    let mut inventory = Inventory::default();
+async fn read_inventory(args: &Args, notes: &mut Notes) -> anyhow::Result<(Inventory, Option<Live>)> {
+    let (mut inventory, mut live) = (Inventory::default(), None);
     if args.from_cluster {
         cluster::read(&mut inventory, notes).await?;
+        live = Some(Live::of(&inventory));
     }
     let mut empty = Vec::new();
     for path in &args.filename {
@@ -122,5 +129,5 @@ async fn read_inventory(args: &Args, notes: &mut Notes) -> anyhow::Result<Invent
         "found no Kubernetes object in {}",
         empty.iter().join(", ")
     );
-    Ok(inventory)
+    Ok((inventory, live))
 }

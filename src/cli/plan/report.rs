@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use itertools::Itertools;
 use serde::{Serialize, Serializer};
 
+use super::edits::Impact;
 use super::pods::{ExpectedPod, ExpectedPods};
 use crate::model::{Launch, Name, Plan, PodSet, Price, Resources, ShapeKey};
 
@@ -31,6 +32,9 @@ pub struct Report {
     pub unschedulable: Vec<Unschedulable>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub today: Option<Today>,
+    /// What applying the files would do to the cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub edits: Option<Impact>,
     pub left_out: Vec<LeftOut>,
 }
 
@@ -78,7 +82,7 @@ pub struct Today {
     pub nodes: BTreeSet<Name>,
 }
 
-fn hourly<S: Serializer>(price: &Price, serializer: S) -> Result<S::Ok, S::Error> {
+pub fn hourly<S: Serializer>(price: &Price, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_f64(price.hourly())
 }
 
@@ -134,6 +138,7 @@ impl Report {
             cpu_credits_per_hour: credits,
             total_per_hour: plan.cost(),
             spread_premium_per_hour: plan.launches.iter().map(|launch| launch.spread_premium).sum(),
+            edits: None,
             left_out: Vec::new(),
             nodes,
             existing_nodes,

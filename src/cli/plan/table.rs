@@ -6,8 +6,9 @@ use std::io::{self, Write};
 use comfy_table::{CellAlignment, Table, presets};
 use itertools::Itertools;
 
+use super::edits::Impact;
 use super::notes::{NAMED, abridged};
-use super::report::{NewNode, Report, Today};
+use super::report::{NewNode, Report, Today, Unschedulable};
 use crate::model::{Name, Price, Resources, keys};
 
 const TEXT_COLUMNS: [&str; 4] = ["POOL", "INSTANCE TYPE", "ZONE", "CAPACITY"];
@@ -29,7 +30,10 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     if let Some(today) = &report.today {
         write_comparison(out, today, report)?;
     }
-    write_unschedulable(out, report)?;
+    write_unschedulable(out, &report.unschedulable, "cannot be placed")?;
+    if let Some(edits) = &report.edits {
+        write_impact(out, edits)?;
+    }
     if !report.left_out.is_empty() {
         writeln!(out, "\nLeft out:")?;
     }
@@ -104,12 +108,29 @@ fn write_comparison(out: &mut dyn Write, today: &Today, report: &Report) -> io::
     writeln!(out, "Saving:   {:.0}%, {}", 100.0 * saving.hourly() / before.hourly(), cost(saving))
 }
 
-fn write_unschedulable(out: &mut dyn Write, report: &Report) -> io::Result<()> {
-    if !report.unschedulable.is_empty() {
-        writeln!(out, "\n{} cannot be placed.", count(report.unschedulable.len(), "pod"))?;
+fn write_impact(out: &mut dyn Write, impact: &Impact) -> io::Result<()> {
+    writeln!(out, "\nIf the files are applied, {} would drift.", count(impact.drifted_nodes.len(), "node"))?;
+    let alike = impact.drifted_nodes.iter().into_group_map_by(|node| (!node.is_replaced, &node.reason));
+    for ((stays, reason), nodes) in alike.into_iter().sorted_by_key(|(key, _)| *key) {
+        let fate = if stays { ", and kept for a pod that has nowhere to go" } else { "" };
+        writeln!(out, "  {reason}{fate}: {}", abridged(nodes.iter().map(|node| &node.name), NAMED))?;
+    }
+    writeln!(
+        out,
+        "{} would move, and {} would be launched.",
+        count(impact.moved_pods, "pod"),
+        count(impact.new_nodes, "node")
+    )?;
+    writeln!(out, "Before:   {}\nAfter:    {}", cost(impact.cost_before_per_hour), cost(impact.cost_after_per_hour))?;
+    write_unschedulable(out, &impact.could_not_run, "could no longer run")
+}
+
+fn write_unschedulable(out: &mut dyn Write, pods: &[Unschedulable], fate: &str) -> io::Result<()> {
+    if !pods.is_empty() {
+        writeln!(out, "\n{} {fate}.", count(pods.len(), "pod"))?;
     }
     let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for unschedulable in &report.unschedulable {
+    for unschedulable in pods {
         by_reason.entry(&unschedulable.reason).or_default().push(&unschedulable.pod);
     }
     for (reason, pods) in by_reason.into_iter().sorted_by_key(|(_, pods)| pods[0]) {

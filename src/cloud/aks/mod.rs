@@ -26,6 +26,7 @@ use std::time::Duration;
 
 use reqwest::Url;
 
+pub(super) use self::classes::fingerprint as class_fingerprint;
 pub use self::identity::{Identity, Proof};
 pub use self::provider::{AksProvider, serves};
 pub use self::sizes::Sizes;

@@ -27,12 +27,8 @@ const MOST_GPUS: u32 = 4096;
 const NODE_LABEL_DOMAINS: [&str; 2] = ["node-restriction.kubernetes.io", "node.cluster.x-k8s.io"];
 const NODE_ROLE_DOMAIN: &str = "node-role.kubernetes.io";
 
-/// By the hour, for a template that has no price. The proportions are near those of public clouds, and the price of
-/// the machine itself makes one large machine cheaper than two of half its size.
+/// By the hour, for a template that has no price. It makes one large machine cheaper than two of half its size.
 const PRICE_OF_MACHINE: f64 = 0.01;
-const PRICE_OF_CORE: f64 = 0.03;
-const PRICE_OF_GIB: f64 = 0.004;
-const PRICE_OF_GPU: f64 = 1.0;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -248,11 +244,11 @@ fn stated_price(deployment: &MachineDeployment) -> anyhow::Result<Option<Price>>
 }
 
 fn price_by_size(size: &Resources, devices: &[DeviceSet]) -> Price {
-    let as_resource: f64 = size.iter().filter(|(name, _)| name.ends_with("/gpu")).map(|(_, it)| it as f64).sum();
-    let gpus = as_resource.max(devices.iter().map(|it| f64::from(it.count)).sum());
-    let (cores, gib) = (size.cpu as f64 / 1000.0, size.memory as f64 / f64::from(1 << 30));
-    let hourly = PRICE_OF_MACHINE + cores * PRICE_OF_CORE + gib * PRICE_OF_GIB + gpus * PRICE_OF_GPU;
-    Price::from_hourly(hourly).unwrap_or(Price(u64::MAX))
+    let mut size = size.clone();
+    if size.accelerators() == 0.0 {
+        size.set("devices/gpu", devices.iter().map(|it| i64::from(it.count)).sum());
+    }
+    Price::from_hourly(PRICE_OF_MACHINE + size.typical_price()).unwrap_or(Price(u64::MAX))
 }
 
 #[cfg(test)]

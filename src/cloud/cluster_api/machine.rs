@@ -101,6 +101,12 @@ pub fn write_offering(offering: &OfferingId) -> String {
     [&offering.instance_type, &offering.zone, &offering.capacity_type].iter().join("/")
 }
 
+/// Whether the Machine has had its time to be provisioned, and is not.
+pub fn is_overdue(machine: &Machine, config: &Config, now: Timestamp) -> bool {
+    let age = machine.creation_timestamp().map(|created| now.duration_since(created.0));
+    machine.spec.provider_id.is_none() && age.is_some_and(|age| age > config.provision_timeout)
+}
+
 /// `None` if this installation of Tenon has not made the Machine.
 pub fn to_instance(machine: &Machine, config: &Config, now: Timestamp) -> Option<Instance> {
     let annotation = |key: &str| machine.annotations().get(key).map(String::as_str);
@@ -110,7 +116,7 @@ pub fn to_instance(machine: &Machine, config: &Config, now: Timestamp) -> Option
     let (instance_type, zone, capacity_type) = annotation(keys::OFFERING)?.split('/').collect_tuple()?;
     let reservation = Some(machine.labels().get(keys::DEPLOYMENT)?.into());
     let (launched_at, provider_id) = (machine.creation_timestamp()?.0, machine.spec.provider_id.as_ref());
-    let is_overdue = provider_id.is_none() && now.duration_since(launched_at) > config.provision_timeout;
+    let is_overdue = is_overdue(machine, config, now);
     let status = machine.status.clone().unwrap_or_default();
     let failure = status.failure(provider_id.is_none()).or_else(|| is_overdue.then(|| status.timeout(config)));
     let failure = failure.filter(|_| annotation(keys::PAUSED).is_none());
@@ -136,12 +142,13 @@ impl MachineStatus {
     /// Cluster API has no common error for a lack of capacity, so any failure to provision counts as one.
     fn failure(&self, is_provisioning: bool) -> Option<Failure> {
         let ReportedFailure { failure_reason, failure_message } = &self.deprecated.v1beta1;
-        // A MachineHealthCheck leaves the deletion to the Machine's owner, and Tenon stands in for that.
-        let unhealthy = self.complaint("OwnerRemediated").map(|_| {
-            let why = self.complaint("HealthCheckSucceeded").unwrap_or("it is unhealthy");
-            format!("a MachineHealthCheck asks for its deletion: {why}")
-        });
-        let message = failure_message.clone().or_else(|| failure_reason.clone()).or(unhealthy)?;
+        // Nobody takes such a report back, so it says nothing of a node that has come all the same.
+        let reported = failure_message.as_ref().or(failure_reason.as_ref()).filter(|_| self.node_ref.is_none());
+        // A MachineHealthCheck leaves the deletion to the Machine's owner, and Tenon stands in for that. The request
+        // stays when the node recovers.
+        let unhealthy = self.complaint("OwnerRemediated").and(self.complaint("HealthCheckSucceeded"));
+        let message =
+            reported.cloned().or(unhealthy.map(|why| format!("a MachineHealthCheck asks for its deletion: {why}")))?;
         Some(Failure { message, is_shortage: is_provisioning })
     }
 
@@ -185,6 +192,7 @@ mod tests {
     fn a_machine_fails_when_its_provider_or_a_health_check_says_so_or_it_never_comes() {
         let condition = |name: &str| json!({"type": name, "status": "False", "message": "no host"});
         let reported = json!({"deprecated": {"v1beta1": {"failureReason": "CreateError"}}});
+        let recovered = json!({"deprecated": reported["deprecated"], "nodeRef": {"name": "m"}});
         let waiting = json!({"conditions": [condition("InfrastructureReady")]});
         let provisioned = json!({"providerID": "some://m"});
         for (patch, minutes, state, message) in [
@@ -195,6 +203,13 @@ mod tests {
             (json!({"spec": provisioned, "status": waiting}), 60, InstanceState::Running, ""),
             (
                 json!({"spec": provisioned, "status": {"conditions": [condition("OwnerRemediated")]}}),
+                60,
+                InstanceState::Running,
+                "",
+            ),
+            (json!({"spec": provisioned, "status": recovered}), 60, InstanceState::Running, ""),
+            (
+                json!({"spec": provisioned, "status": {"conditions": (["OwnerRemediated", "HealthCheckSucceeded"].map(condition))}}),
                 60,
                 InstanceState::Failed,
                 "MachineHealthCheck",

@@ -13,6 +13,7 @@ mod kubeadm;
 mod machine;
 mod management;
 mod provider;
+mod timeouts;
 mod watch;
 
 use jiff::SignedDuration;

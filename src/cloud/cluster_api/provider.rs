@@ -15,6 +15,7 @@ use super::blueprint::Blueprint;
 use super::deployment::{self, MachineDeployment, Template};
 use super::machine::{self, Machine};
 use super::management::{self, Cluster, Management};
+use super::timeouts::Timeouts;
 use super::watch::WatchedMachines;
 use super::{Config, catalog, checks, keys};
 use crate::api::cluster_api as node_class;
@@ -34,6 +35,7 @@ pub struct ClusterApiProvider {
     /// Each class is a selector of MachineDeployments.
     classes: NodeClasses<Requirements>,
     watched: WatchedMachines,
+    timeouts: Timeouts,
     recent_cluster: Cache<(), Cluster>,
 }
 
@@ -44,6 +46,7 @@ impl ClusterApiProvider {
             management: Management::new(management, &config),
             classes: NodeClasses::new(kube.clone(), node_class::resource(), node_class::read),
             watched: WatchedMachines::default(),
+            timeouts: Timeouts::default(),
             recent_cluster: Cache::new(CLUSTER_LIFETIME),
             config,
             kube,
@@ -175,6 +178,7 @@ impl Provider for ClusterApiProvider {
             return Err(Error::Refused(why));
         }
         refusals.iter().for_each(|why| warn!("{why}"));
+        self.timeouts.pass_over(&mut types, Timestamp::now());
         let class_revision = Some(deployments.iter().map(|it| it.spec.revision()).join(",").into());
         Ok(Catalog { types: catalog::merge(types), class_revision, paused, most_instances: None })
     }
@@ -238,6 +242,11 @@ impl Provider for ClusterApiProvider {
         self.own(&machine)?;
         if machine.annotations().contains_key(keys::PAUSED) {
             return Err(Error::Busy(format!("Machine {id} is paused")));
+        }
+        let is_timeout = machine.metadata.deletion_timestamp.is_none()
+            && machine::is_overdue(&machine, &self.config, Timestamp::now());
+        if let Some(deployment) = machine.labels().get(keys::DEPLOYMENT).filter(|_| is_timeout) {
+            self.timeouts.note(deployment, self.config.provision_timeout, Timestamp::now());
         }
         self.management.delete(&machine).await
     }

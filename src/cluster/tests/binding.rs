@@ -241,7 +241,10 @@ fn a_pod_whose_scheduler_has_more_to_do_is_only_ever_denied_and_not_for_long() {
 #[test]
 fn a_pod_whose_devices_the_scheduler_has_allocated_goes_where_they_are() {
     let mut scene = Scene::new();
-    scene.plan(&pod("train", 3, json!({"spec": {"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]}})), "a1");
+    scene.plan(
+        &pod("train", 3, json!({"spec": {"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]}})),
+        "a1",
+    );
     assert!(scene.bind_all().is_empty());
     assert_eq!(scene.review("train", "b1"), Allow);
 }

@@ -1,5 +1,6 @@
 //! Performs the actions that the decisions ask for, and decides nothing.
 
+mod moves;
 mod reads;
 mod reports;
 mod writes;

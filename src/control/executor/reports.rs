@@ -7,12 +7,12 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tracing::{info, warn};
 
+use super::moves::MoveTally;
 use crate::api::keys::PURPOSE;
 use crate::control::Context;
-use crate::control::events::STAYING;
 use crate::decide::{PlanSummary, Report, Subject};
-use crate::model::{Claim, ClaimId, Name, PodSet, Pool};
-use crate::plan::disrupt::Cause;
+use crate::model::{ClaimId, Name, PodSet, Pool};
+use crate::report::history::STAYING;
 
 /// The other pods or nodes get theirs after a later plan or search.
 const EVENTS_AT_ONCE: usize = 200;
@@ -21,13 +21,20 @@ const EVENTS_AT_ONCE: usize = 200;
 pub(super) struct Reporter {
     /// The schedulers of which it has been said that they do not call the extender.
     unsteered: Mutex<BTreeSet<Name>>,
+    moves: Mutex<MoveTally>,
 }
 
 impl Reporter {
     pub fn report(&self, context: &Context, report: Report) {
         let (events, metrics) = (&context.events, &context.state.metrics);
         match report {
-            Report::Normal(subject, reason, note) => drop(events.tell(&subject, reason, &note)),
+            Report::Normal(subject, reason, note) => {
+                if let (true, Subject::Pod(pod), "Evicted") = (events.tell(&subject, reason, &note), &subject, reason) {
+                    let fleet = context.state.read(|cluster| cluster.view().store.fleet.clone());
+                    let claim = pod.node().and_then(|node| fleet.claim_of(fleet.node(node)?));
+                    metrics.karpenter.count_drained_pod(claim.map(AsRef::as_ref));
+                }
+            }
             Report::Warning(subject, reason, note) => drop(events.warn(&subject, reason, &note)),
             Report::Problem(subject, reason, note) => {
                 if events.warn(&subject, reason, &note) {
@@ -40,7 +47,7 @@ impl Reporter {
             Report::NoPodsPending => drop(metrics.unplaced_pods.set(0)),
             Report::CapacityPlanned { purpose, new_nodes, price } => info!(new_nodes, %price, "planned {purpose}"),
             Report::ClaimCreated(claim) => {
-                metrics.claims_created.get_or_create(&pool_label(&claim)).inc();
+                metrics.karpenter.count_created(&claim);
                 if let Some((best, purpose)) = claim.likely_offering().zip(claim.template.annotations.get(PURPOSE)) {
                     events.tell(&Subject::Claim(claim.clone()), "Launching", &format!("{best} for {purpose}"));
                 }
@@ -53,18 +60,11 @@ impl Reporter {
                 info!(claim = %claim.id, node = claim.status.node_name.as_deref(), "removing: {why}");
                 events.tell(&Subject::Claim(claim), "Removing", &why);
             }
-            Report::Disrupted(claim, cause) => {
-                metrics.count_disrupted(&claim, cause);
-                // An empty node goes without a move.
-                if cause == Cause::Empty {
-                    metrics.count_decision(cause, 1, false);
-                }
-            }
+            Report::Disrupted(claim, cause) => self.moves.lock().note_disrupted(&context.state, &claim, cause),
             Report::Terminated(claim) => {
                 info!(claim = %claim.id, "terminated");
-                let took = claim.deleted_at.map_or(0.0, |at| Timestamp::now().duration_since(at).as_secs_f64());
-                metrics.claims_terminated.get_or_create(&pool_label(&claim)).inc();
-                metrics.claim_termination_seconds.get_or_create(&pool_label(&claim)).observe(took);
+                metrics.karpenter.count_terminated(&claim, Timestamp::now());
+                self.moves.lock().forget(&claim.id);
             }
             Report::RemovingOrphanedInstance(instance) => info!(%instance, "removing an instance that has no claim"),
             Report::RemovingOrphanedNode(node) => info!(%node, "removing a node that has neither claim nor instance"),
@@ -78,16 +78,17 @@ impl Reporter {
 
             Report::Searched { pool, stays, reasoning, has_changed, took } => {
                 context.state.journal().reasoning.insert(pool.id.clone(), reasoning);
-                metrics.decision_seconds.observe(took.as_secs_f64());
+                metrics.karpenter.decision_seconds.observe(took.as_secs_f64());
                 report_stays(context, &pool, stays, has_changed);
             }
-            Report::MoveBegun { pool, cause, claims, has_replacements, summary } => {
+            Report::MoveBegun { pool, cause, claims, has_replacements, saving, summary } => {
                 info!(pool = %pool.id, victims = %claims.iter().join(","), "{summary}");
+                self.moves.lock().note_begun(&context.state, &pool.id, cause, claims, has_replacements, saving);
                 events.tell(&Subject::Pool(pool), "Disrupting", &summary);
-                metrics.count_decision(cause, claims.len(), has_replacements);
             }
             Report::MoveCalledOff(pool, why) => {
                 info!(pool = %pool.id, "{why}");
+                self.moves.lock().note_called_off(&context.state, &pool.id);
                 events.warn(&Subject::Pool(pool), "DisruptionCalledOff", &why);
             }
         }
@@ -95,7 +96,7 @@ impl Reporter {
 
     fn report_plan(&self, context: &Context, summary: PlanSummary) {
         let PlanSummary { new_nodes, price, on_new_nodes, on_existing, unplaced, unsteered, took } = summary;
-        context.state.metrics.planning_seconds.observe(took.as_secs_f64());
+        context.state.metrics.karpenter.planning_seconds.observe(took.as_secs_f64());
         for scheduler in unsteered.into_iter().filter(|it| self.unsteered.lock().insert(it.clone())) {
             info!(%scheduler, "this scheduler does not call the extender and is not steered by binding, so plans for its pods leave slack");
         }
@@ -104,10 +105,6 @@ impl Reporter {
         }
         report_unplaced(context, &unplaced);
     }
-}
-
-fn pool_label(claim: &Claim) -> [(&'static str, String); 1] {
-    [("nodepool", claim.pool.as_ref().map(ToString::to_string).unwrap_or_default())]
 }
 
 /// The same pods are planned again and again, so only a reason that is new goes into the log.

@@ -50,7 +50,13 @@ pub(super) async fn perform(
         }
         Write::EvictPod(pod) => {
             let params = EvictParams { delete_options: Some(only_uid(&pod.uid)), ..EvictParams::default() };
-            kube.call(pods_beside(pod).evict(&pod.name, &params)).await?;
+            let answer = kube.call(pods_beside(pod).evict(&pod.name, &params)).await.map_err(Failure::from);
+            let code =
+                if let Err(Failure::Api { code, .. }) = answer { Some(code) } else { answer.is_ok().then_some(200) };
+            if let Some(code) = code {
+                state.metrics.karpenter.eviction_requests.get_or_create(&[("code", code.to_string())]).inc();
+            }
+            answer?;
         }
         Write::DetachPod(pod) => patch_pod(pod, availability::detach_patch(pod)).await?,
         Write::ReattachPod(pod) => patch_pod(pod, availability::reattach_patch(pod)).await?,

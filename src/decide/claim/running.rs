@@ -6,10 +6,11 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{HostMemory, drain, emptiness, register, removal, save};
+use crate::decide::backoff::Mishap;
 use crate::decide::disruption::daemon_room;
 use crate::decide::disruption::health::{self, Repair};
 use crate::decide::{Flow, Pass, Report, Subject, Task, Update, devices, expected_node};
-use crate::model::{ClaimId, HostId, Name, Node, TrueCondition};
+use crate::model::{Claim, ClaimId, HostId, Name, Node, TrueCondition};
 use crate::store::ClaimWithNode;
 
 /// For what does not wake this node: a write that has failed, or a change to whatever withholds its repair.
@@ -40,7 +41,7 @@ pub(super) fn decide(pass: &mut Pass, it: &ClaimWithNode, node: &Arc<Node>, memo
     let has_detached = detached.map(|pod| drain::reattach(pass, pod, "its node stays after all")).count() > 0;
     drop_slots_beyond_attach_limit(pass, id);
     drop_slots_without_disk(pass, id, node);
-    drop_slots_without_devices(pass, id);
+    drop_slots_without_devices(pass, &it.claim, node);
     let empty_since = emptiness::keep_timer(pass, it, node);
     let conditions_change_at = write_conditions(pass, it, node, empty_since);
     Ok(emptiness::remove_if_due(pass, it, node, empty_since, last_look)?
@@ -71,12 +72,18 @@ fn drop_slots_without_disk(pass: &mut Pass, id: &ClaimId, node: &Node) {
 }
 
 /// A node may publish other devices than its catalog said, or a pod without a slot may have taken them.
-fn drop_slots_without_devices(pass: &mut Pass, id: &ClaimId) {
-    let host = HostId::Claim(id.clone());
+fn drop_slots_without_devices(pass: &mut Pass, claim: &Claim, node: &Node) {
+    let host = HostId::Claim(claim.id.clone());
     let shape = devices::slots_without_devices(pass.inputs(), &host);
-    if let Some(shape) = shape.filter(|_| !pass.memory.moves.is_replacement(id)) {
-        pass.update(Update::DropSlots(host, shape));
+    let Some(shape) = shape.filter(|_| !pass.memory.moves.is_replacement(&claim.id)) else { return };
+    // Not all that is wrong with devices can be learned, a taint for one, and the same node would be bought again.
+    let is_unused = !pass.store.pods.on_node(&node.name).any(|pod| pod.is_live_workload());
+    let is_untouched = || pass.store.devices.on_node(&node.name, &pass.store.pods).served.is_empty();
+    if is_unused && is_untouched() && !devices::are_free_for(pass.store, &node.name, &shape) {
+        let cause = "a launch was futile: its node has no devices for the pods that it was launched for";
+        pass.note_failure(claim, Mishap::UselessNode, claim.offering().as_slice(), cause);
     }
+    pass.update(Update::DropSlots(host, shape.key));
 }
 
 /// Says what keeps an unhealthy or expired node, and has a move searched for when a repair falls due. Returns when to

@@ -26,7 +26,7 @@ pub(super) fn cost_of_removing(store: &Store, claim: &Claim, reason: DisruptionR
 
 /// Only repairs count against the budgets for repair: an unready node would block its own, and a drain may be waiting
 /// for the pods of a dead node. An empty node harms nobody by going, so it does not wait for a drain that has stalled.
-fn counted(total: &PoolTotal, reason: DisruptionReason) -> u32 {
+pub fn counted(total: &PoolTotal, reason: DisruptionReason) -> u32 {
     match reason {
         DisruptionReason::Unhealthy => total.repairing,
         DisruptionReason::Empty => total.disrupted - total.stalled,

@@ -160,6 +160,11 @@ pub fn next_drain_step(inputs: Inputs, pod: &Pod, policy: &TerminationPolicy, pa
     }
 }
 
+/// Whether Tenon has asked for the pod's eviction a moment ago.
+pub fn is_under_way(inputs: Inputs, pod: &Pod) -> bool {
+    inputs.memory.evictions.is_sent(&pod.uid)
+}
+
 /// Why PodDisruptionBudgets would refuse the pod's eviction now, as the end of a sentence about the pod.
 pub fn eviction_objection(store: &Store, pod: &Pod) -> Option<String> {
     budget_objection(pod, Exit::Harmless, &store.workloads.budgets_over(pod))

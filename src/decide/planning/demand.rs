@@ -30,8 +30,8 @@ impl Demand {
 
 /// A demand with all that the planner needs to know of the cluster.
 pub enum Problem {
-    /// With the outlooks of the pools in which to buy ahead.
-    Pods(Snapshot, BTreeMap<PoolId, Outlook>),
+    /// With the outlooks of the pools in which to buy ahead, and the ProvisioningRequests that may turn out hopeless.
+    Pods(Snapshot, BTreeMap<PoolId, Outlook>, BTreeSet<PodGroup>),
     /// `why_idle` says why the pool can launch nothing, if that is known without planning.
     Nodes {
         snapshot: Snapshot,
@@ -66,12 +66,12 @@ impl Problem {
                 let mut snapshot = snapshot::snapshot(inputs);
                 // Real pods may take the room of headroom.
                 snapshot.hosts.iter_mut().for_each(|host| host.pods.retain(|pods| !pods.shape.is_headroom()));
-                Self::Pods(snapshot, inputs.memory.loads.outlooks(inputs.now).collect())
+                Self::Pods(snapshot, inputs.memory.loads.outlooks(inputs.now).collect(), requests::to_judge(inputs))
             }
             Demand::Headroom { pods, may_launch } => {
                 let mut snapshot = snapshot::snapshot_for(inputs, pods);
                 snapshot.pools.retain(|_| may_launch);
-                Self::Pods(snapshot, BTreeMap::new())
+                Self::Pods(snapshot, BTreeMap::new(), BTreeSet::new())
             }
             Demand::StaticNodes(pool) => {
                 let count =
@@ -89,9 +89,9 @@ impl Problem {
     /// `None` if a move no longer stands.
     pub fn solve(self) -> Option<Planned> {
         let (snapshot, planned) = match self {
-            Self::Pods(snapshot, outlooks) => {
+            Self::Pods(snapshot, outlooks, judged) => {
                 let plan = plan::provision_ahead(&snapshot, &outlooks, WorkLimit::default());
-                let hopeless = requests::hopeless(&snapshot, &plan);
+                let hopeless = requests::hopeless(&snapshot, &plan, &judged);
                 (snapshot, Planned { plan, hopeless, ..Planned::default() })
             }
             Self::Nodes { snapshot, pool, count, why_idle } => {

@@ -149,6 +149,7 @@ fn enter(
                 cause,
                 claims: command.victims.clone(),
                 has_replacements,
+                saving: command.saving,
                 summary,
             });
             pass.memory.repeats.note_move(pass.store, pool, &command, planned.baseline, pass.now);

@@ -6,13 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use jiff::SignedDuration;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::pending_pods::CHECK_EVERY;
 use super::snapshot;
 use crate::api::provisioning_request::{Observed, StoredRequest};
-use crate::decide::{Flow, Inputs, Pass, Requeue, StatusOf, Task, Write};
+use crate::decide::{Flow, Inputs, Pass, Requeue, StatusOf, Task, Write, devices};
 use crate::model::{
-    CopyOnWrite, GroupKind, Name, Plan, PodGroup, ProvisioningClass, ProvisioningRequest, RequestProgress, ShapeKey,
+    CopyOnWrite, Name, Plan, PodGroup, PodSet, ProvisioningClass, ProvisioningRequest, RequestProgress, ShapeKey,
     Snapshot,
 };
 use crate::plan;
@@ -24,6 +25,8 @@ const BOOKING: SignedDuration = SignedDuration::from_mins(10);
 /// Some releases of Kueue create a request before its PodTemplates.
 const TEMPLATE_WAIT: SignedDuration = SignedDuration::from_secs(30);
 
+const MOST_JUDGED: usize = 8;
+
 const NOT_FOUND: &str = "CapacityIsNotFound";
 const INVALID: &str = "FailedToCreatePods";
 
@@ -31,7 +34,7 @@ const INVALID: &str = "FailedToCreatePods";
 pub type Verdicts = CopyOnWrite<BTreeMap<Name, Observed>>;
 
 pub fn decide(pass: &mut Pass) -> Flow {
-    let slots = Slots::of(pass.reservations);
+    let slots = Slots::of(pass.inputs());
     for stored @ StoredRequest { request, .. } in pass.store.requests.active() {
         if let Some(patch) = stored.status_patch(&observe(pass.inputs(), stored, &slots), pass.now) {
             let object = StatusOf::Request { namespace: request.namespace.clone(), name: request.name.clone() };
@@ -41,13 +44,35 @@ pub fn decide(pass: &mut Pass) -> Flow {
     Ok(if pass.store.requests.active().next().is_some() { pass.after(CHECK_EVERY) } else { Requeue::ON_CHANGE })
 }
 
-/// Why each request that the plan has failed could never be met, if that is so.
-pub(super) fn hopeless(snapshot: &Snapshot, plan: &Plan) -> BTreeMap<PodGroup, String> {
+/// The requests of which the next plan is to find out whether they could ever be met. That takes a plan for each, so only a
+/// few have their turn, the new ones first.
+pub(super) fn to_judge(inputs @ Inputs { store, memory, now, .. }: Inputs) -> BTreeSet<PodGroup> {
+    // What its pods claim may be created a moment after the request.
+    let may_be_early = |request: &ProvisioningRequest| {
+        let claims = |pods: &PodSet| !pods.shape.resource_claims.is_empty() || !pods.shape.volume_claims.is_empty();
+        now.duration_since(request.created_at) <= TEMPLATE_WAIT
+            && booking(inputs, request).is_some_and(|booking| booking.pods.iter().any(claims))
+    };
+    let requests = store.requests.active().map(|stored| &stored.request);
+    let waiting =
+        requests.filter(|it| it.class == ProvisioningClass::AtomicScaleUp && it.progress == RequestProgress::Waiting);
+    let turn = |it: &&ProvisioningRequest| {
+        (memory.request_verdicts.contains_key(&it.uid), xxh3_64_with_seed(it.uid.as_bytes(), now.as_second() as u64))
+    };
+    waiting
+        .filter(|it| !may_be_early(it))
+        .k_smallest_by_key(MOST_JUDGED, turn)
+        .map(ProvisioningRequest::group)
+        .collect()
+}
+
+/// Why each of these requests that the plan has failed could never be met, if that is so.
+pub(super) fn hopeless(snapshot: &Snapshot, plan: &Plan, judged: &BTreeSet<PodGroup>) -> BTreeMap<PodGroup, String> {
     let why_never = |group: &PodGroup| {
         let pods = snapshot.pending.iter().filter(|pods| PodGroup::of(&pods.shape).as_ref() == Some(group));
         Some((group.clone(), plan::why_never(snapshot, pods.cloned().collect())?))
     };
-    plan.failed_groups.iter().filter(|it| it.kind == GroupKind::ProvisioningRequest).filter_map(why_never).collect()
+    plan.failed_groups.iter().filter(|it| judged.contains(it)).filter_map(why_never).collect()
 }
 
 /// Takes note of the requests for which a plan has found too little room. A failure stands until it has been written.
@@ -55,7 +80,7 @@ pub(super) fn note_plan(pass: &mut Pass, plan: &Plan, failed: &BTreeSet<PodGroup
     if pass.reservations.bookings.is_empty() && pass.memory.request_verdicts.is_empty() {
         return;
     }
-    let (inputs, slots) = (pass.inputs(), Slots::of(pass.reservations));
+    let (inputs, slots) = (pass.inputs(), Slots::of(pass.inputs()));
     let reasons = snapshot::why_unplaced(inputs, plan).into_iter();
     let reasons: BTreeMap<_, _> = reasons.filter_map(|(pods, why)| Some((PodGroup::of(&pods.shape)?, why))).collect();
     let verdict = |request: &ProvisioningRequest| {
@@ -149,13 +174,14 @@ struct Lacking {
 }
 
 impl Slots {
-    fn of(reservations: &Reservations) -> Self {
+    fn of(Inputs { store, reservations, .. }: Inputs) -> Self {
         let mut slots = Self::default();
         for (_, info) in reservations.nodes.reserved().take_while(|_| !reservations.bookings.is_empty()) {
             for booked in info.open_slots.iter().filter(|it| it.shape.is_booked()) {
                 *slots.open.entry(booked.shape.key).or_default() += booked.count;
-                *slots.ready.entry(booked.shape.key).or_default() +=
-                    booked.count * u32::from(info.takes_now(&booked.shape));
+                let has_devices = |node: &Name| devices::are_free_for(store, node, &booked.shape);
+                let is_ready = info.takes_now(&booked.shape) && info.node.node_name.as_ref().is_some_and(has_devices);
+                *slots.ready.entry(booked.shape.key).or_default() += booked.count * u32::from(is_ready);
             }
         }
         slots

@@ -157,7 +157,7 @@ fn hosts(inputs @ Inputs { store, reservations, .. }: Inputs) -> Vec<Host> {
 }
 
 /// What all claims together count against the cluster's limits, and their number, which a provider may limit.
-fn total_usage(Inputs { config, store, .. }: Inputs) -> Resources {
+pub fn total_usage(Inputs { config, store, .. }: Inputs) -> Resources {
     let claims = store.fleet.claims().take_while(|_| !config.policy.limits.is_empty());
     let mut usage: Resources = claims.map(|claim| store.catalogs.capacity(claim, &store.pools)).sum();
     usage.set(keys::NODES, store.fleet.claims().len() as i64);

@@ -1,14 +1,16 @@
 //! The status port: a page, and what the command line asks for. It is plain HTTP, and listens on loopback only.
 
 mod checks;
+mod filter;
 mod page;
 mod preflight;
+mod questions;
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use askama::Template;
-use axum::extract::{Path, Request};
+use axum::extract::{Query, Request};
 use axum::http::uri::Authority;
 use axum::http::{StatusCode, header};
 use axum::middleware::{self, Next};
@@ -17,10 +19,10 @@ use axum::routing::get;
 use axum::{Json, Router};
 use jiff::Timestamp;
 
+use self::filter::Filter;
 use self::page::Page;
 use super::body::Rejection;
 use super::{Server, Shared};
-use crate::api::report::Explanation;
 use crate::report;
 use crate::state::off_thread;
 
@@ -34,8 +36,11 @@ pub(super) fn router(server: Arc<Server>) -> Router {
         .route("/status", get(status))
         .route("/checks", get(async |server: Shared| Json(checks::run(&server).await)))
         .route("/preflight", get(preflight::run))
-        .route("/pods/{namespace}/{name}", get(pod))
-        .route("/nodes/{name}", get(node))
+        .route("/pods/{namespace}/{name}", get(questions::pod))
+        .route("/nodes/{name}", get(questions::node))
+        .route("/pools/{name}", get(questions::pool))
+        .route("/history", get(questions::history))
+        .route("/cost", get(async |server: Shared| Json(questions::spending(server).await)))
         .layer(middleware::from_fn(only_by_a_local_name))
         .with_state(server)
 }
@@ -51,25 +56,17 @@ async fn only_by_a_local_name(request: Request, next: Next) -> Response {
 }
 
 async fn status(server: Shared) -> Response {
-    off_thread(move || Json(server.state.report(report::status)).into_response()).await
+    let status = questions::status(server).await;
+    off_thread(move || Json(status).into_response()).await
 }
 
-async fn page(server: Shared) -> Result<impl IntoResponse, Rejection> {
-    let now = Timestamp::now();
-    let html = off_thread(move || Page::new(&server.state.report(report::status), now).render()).await;
-    let html = html.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")))?;
+async fn page(server: Shared, Query(filter): Query<Filter>) -> Result<impl IntoResponse, Rejection> {
+    let (status, spending) = tokio::join!(questions::status(server.clone()), questions::spending(server.clone()));
+    let render = move || {
+        let page = Page::new(&status, &spending, &filter, Timestamp::now());
+        let explain = |name| server.state.report(|cluster, journal| report::explain_node(cluster, journal, name));
+        Page { explanation: page.only_node().and_then(explain), ..page }.render()
+    };
+    let html = off_thread(render).await.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")))?;
     Ok(([(header::CONTENT_SECURITY_POLICY, CONTENT_POLICY)], Html(html)))
-}
-
-async fn pod(server: Shared, Path((namespace, name)): Path<(String, String)>) -> Result<Json<Explanation>, Rejection> {
-    let missing = (StatusCode::NOT_FOUND, format!("there is no pod {name} in namespace {namespace}\n"));
-    let explain =
-        move || server.state.report(|cluster, journal| report::explain_pod(cluster, journal, &namespace, &name));
-    off_thread(explain).await.map(Json).ok_or(missing)
-}
-
-async fn node(server: Shared, Path(name): Path<String>) -> Result<Json<Explanation>, Rejection> {
-    let missing = (StatusCode::NOT_FOUND, format!("there is no node or claim {name}\n"));
-    let explain = move || server.state.report(|cluster, journal| report::explain_node(cluster, journal, &name));
-    off_thread(explain).await.map(Json).ok_or(missing)
 }

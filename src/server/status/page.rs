@@ -6,11 +6,14 @@ use askama::Template;
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::api::report::{Node, Presence, Role, Status, Usage, Workload};
+use super::filter::{CHOICES, Filter};
+use crate::api::report::{Explanation, Node, Presence, Role, Status, Usage, Workload};
+use crate::api::spending::Spending;
 use crate::model::Price;
 
 /// More would make the page too heavy to reload. `tenon status` lists all.
 const MOST_NODES: usize = 300;
+const MOST_SPENDERS: usize = 8;
 const MOST_IN_LEGEND: usize = 12;
 /// The side of the square in which the chart is drawn, before it is stretched.
 const CHART: f64 = 1000.0;
@@ -22,10 +25,16 @@ const HUE_STEP: usize = 137;
 #[derive(Template)]
 #[template(path = "page.html")]
 pub(super) struct Page<'a> {
-    status: &'a Status,
-    now: Timestamp,
+    pub status: &'a Status,
+    pub spending: &'a Spending,
+    pub filter: &'a Filter,
+    pub now: Timestamp,
+    /// The nodes that pass the filter, those that need attention first.
+    pub matching: Vec<&'a Node>,
+    /// Of the one node that passes the filter.
+    pub explanation: Option<Explanation>,
     /// Sorted, so that a workload keeps its colour while pods come and go.
-    workloads: Vec<&'a str>,
+    pub workloads: Vec<&'a str>,
 }
 
 /// The part of a bar that one workload's pods take.
@@ -42,16 +51,44 @@ struct Chart {
 }
 
 impl<'a> Page<'a> {
-    pub fn new(status: &'a Status, now: Timestamp) -> Self {
+    pub fn new(status: &'a Status, spending: &'a Spending, filter: &'a Filter, now: Timestamp) -> Self {
         let workloads =
             status.nodes.iter().flat_map(|node| &node.workloads).filter(|it| it.presence != Presence::Daemon);
-        Self { status, now, workloads: workloads.map(|it| it.name.as_str()).unique().sorted().collect() }
+        let workloads = workloads.map(|it| it.name.as_str()).unique().sorted().collect();
+        let matching = status.nodes.iter().filter(|node| filter.passes(node));
+        let matching = matching.sorted_by_key(|node| (node.drain.is_none(), node.drift.is_none())).collect();
+        Self { status, spending, filter, now, matching, explanation: None, workloads }
+    }
+
+    /// The node that the search is for, if it names one or leaves only one.
+    pub fn only_node(&self) -> Option<&'a str> {
+        let named = self.matching.iter().find(|node| node.name == self.filter.search.trim());
+        let alone = self.matching.iter().exactly_one().ok().filter(|_| !self.filter.search.is_empty());
+        named.or(alone).map(|node| node.name.as_str())
+    }
+
+    /// The dearest namespaces or workloads with their cost, and what the rest of the fleet's cost goes to.
+    fn spenders(&self, by_workload: &bool) -> Vec<(String, f64)> {
+        let Spending { fleet, namespaces, workloads, .. } = self.spending;
+        let all = if *by_workload { workloads } else { namespaces };
+        let (dearest, others) = all.split_at(all.len().min(MOST_SPENDERS));
+        let named = dearest
+            .iter()
+            .map(|it| ([it.namespace.as_str()].into_iter().chain(it.workload.as_deref()).join(" "), it.cost_per_hour));
+        let others = (!others.is_empty())
+            .then(|| (format!("{} others", others.len()), others.iter().map(|it| it.cost_per_hour).sum()));
+        let rest = [("DaemonSets".into(), fleet.daemon_sets_per_hour), ("Idle room".into(), fleet.idle_per_hour)];
+        named.chain(others).chain(rest).collect()
+    }
+
+    fn share(&self, cost: &f64) -> f64 {
+        100.0 * cost / self.spending.fleet.cost_per_hour.max(f64::MIN_POSITIVE)
     }
 
     fn role(&self) -> &'static str {
         match self.status.role {
             Role::Leader => "This replica leads",
-            Role::Standby => "This replica stands by: reasons and decisions are on the leader's page",
+            Role::Standby => "This replica stands by: the reasons for pods and nodes are on the leader's page",
             Role::Observer => "Observing: nothing is changed",
         }
     }
@@ -76,8 +113,8 @@ impl<'a> Page<'a> {
         self.status.nodes.iter().map(|node| node.memory).sum()
     }
 
-    fn nodes(&self) -> &[Node] {
-        &self.status.nodes[..self.status.nodes.len().min(MOST_NODES)]
+    fn nodes(&self) -> &[&'a Node] {
+        &self.matching[..self.matching.len().min(MOST_NODES)]
     }
 
     /// CPU, then memory.
@@ -135,6 +172,7 @@ fn rough(duration: SignedDuration) -> String {
     match duration.as_secs().max(0) {
         seconds @ ..120 => format!("{seconds} s"),
         seconds @ ..7200 => format!("{} min", seconds / 60),
-        seconds => format!("{} h", seconds / 3600),
+        seconds @ ..172_800 => format!("{} h", seconds / 3600),
+        seconds => format!("{} d", seconds / 86_400),
     }
 }

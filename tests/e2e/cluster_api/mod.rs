@@ -114,9 +114,10 @@ async fn machines_are_launched_consolidated_rolled_and_replaced_but_not_while_pa
     stage.controllers.api("Machine").delete(&upgraded.name_any(), &Default::default()).await.unwrap();
     let successor = stage.runs_on("web", "is a successor", |it| it.uid() != upgraded.uid()).await;
 
-    let asks = json!({"type": "OwnerRemediated", "status": "False", "reason": "WaitingForRemediation", "message": ""});
-    let asks = Manifest(asks).with(json!({"lastTransitionTime": Timestamp::now()})).0;
-    stage.controllers.set_status("Machine", &successor, json!({"conditions": [asks]})).await.unwrap();
+    let conditions = ["HealthCheckSucceeded", "OwnerRemediated"].map(|name| {
+        json!({"type": name, "status": "False", "reason": "Unhealthy", "message": "", "lastTransitionTime": Timestamp::now()})
+    });
+    stage.controllers.set_status("Machine", &successor, json!({"conditions": conditions})).await.unwrap();
     let healthy = stage.runs_on("web", "is healthy", |it| it.uid() != successor.uid()).await;
 
     // A replica reads the catalog when it starts, and then only once a minute.

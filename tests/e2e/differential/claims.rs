@@ -11,7 +11,9 @@ pub fn claim_spec(rng: &mut Rng) -> Value {
     let requests: Value = names.iter().map(|name| request(rng, name)).collect();
     let constraint =
         json!({"matchAttribute": format!("{DRIVER}/numa"), "requests": rng.bool().then(|| rng.some_of(names))});
-    json!({"devices": {"requests": requests, "constraints": rng.chance(25).then_some([constraint])}})
+    // Tenon buys nothing for a constraint on all devices, and says so.
+    let is_constrained = rng.chance(25) && !requests.to_string().contains(r#""All""#);
+    json!({"devices": {"requests": requests, "constraints": is_constrained.then_some([constraint])}})
 }
 
 fn request(rng: &mut Rng, name: &str) -> Value {
