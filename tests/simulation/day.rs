@@ -59,7 +59,9 @@ impl Day {
             let next = settled_by.min(self.world.now + mins(60));
             settled_by = settled_by.max(self.after_forced_expiry(next));
             // The last moves come once Tenon has seen that the load stands still, and has taken its marks back.
-            if promises::marked(&self.world).is_some() && next <= self.end + STANDS_STILL_IN {
+            // In a pool that is at its limit, an expiry changes the load too: some of its pods find no other node.
+            let last_change = self.after_forced_expiry(next).max(self.end + SETTLES_IN) - SETTLES_IN;
+            if promises::marked(&self.world).is_some() && next <= last_change + STANDS_STILL_IN {
                 settled_by = settled_by.max(next + LAST_MOVES_TAKE);
             }
             self.run_until(next)?;

@@ -68,12 +68,15 @@ pub(super) fn edits(inputs @ Inputs { store, memory, now, .. }: Inputs) -> Edits
         let Some((pool, scaling)) = pool.zip(memory.loads.scaling(&id)) else { continue };
         let ranked = nodes::rank(inputs, pool, &outlook, scaling);
         candidates.extend(nodes::deletion_candidates(&ranked).map(|node| &node.name));
+        // A node that is being drained keeps its mark while the load moves, which spares a write for most nodes.
+        let leaving = store.fleet.claims_of(&id).filter(|it| it.is_leaving()).filter_map(|it| store.fleet.node_of(it));
+        candidates.extend(leaving.filter(|node| node.is_deletion_candidate).map(|node| &node.name));
         efforts.extend(ranked.iter().map(|it| (&it.node.name, it.effort)));
         add_shrinking(&mut shrinking, ranked.iter().flat_map(|it| store.pods.on_node(&it.node.name)), scaling);
     }
-    let staying = store.fleet.claims().filter(|claim| !claim.is_leaving()).filter_map(|it| store.fleet.node_of(it));
+    let nodes = store.fleet.claims().filter_map(|claim| store.fleet.node_of(claim));
     Edits {
-        nodes: staying.filter(|node| node.is_deletion_candidate != candidates.contains(&node.name)).cloned().collect(),
+        nodes: nodes.filter(|node| node.is_deletion_candidate != candidates.contains(&node.name)).cloned().collect(),
         costs: changed_costs(inputs, &shrinking, &efforts),
     }
 }

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use itertools::Itertools;
+use k8s_openapi::api::core::v1::Node;
 
 use crate::day::Day;
 use crate::script::{Event, MIDNIGHT, Script, Setup};
@@ -48,6 +49,18 @@ fn a_falling_load_empties_its_nodes_by_itself_and_the_marks_go_once_it_stands_st
         while_falling
     });
     assert!(evictions[0] * 2 < evictions[1], "{evictions:?}");
+}
+
+/// A new leader would read the mark as a sign that the load still moves.
+#[test]
+fn a_node_whose_drain_is_held_loses_its_mark_once_the_load_stands_still() {
+    let mut day = falling(Setup::CALM, App { is_protected: true, ..web(40) }, &[(26, Event::DeleteNode); 30]);
+    let (world, _) = day.until(mins(28));
+    let is_held = |node: &&Node| node.metadata.deletion_timestamp.is_some();
+    assert!(world.api.nodes.values().filter(is_held).any(nodes::has_soft_taint));
+    let (world, _) = day.until(mins(50));
+    assert!(world.api.nodes.values().filter(is_held).count() > 0);
+    assert_eq!(promises::marked(world), None);
 }
 
 #[test]
