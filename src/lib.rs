@@ -22,7 +22,3 @@ pub mod state;
 pub mod steer;
 pub mod store;
 pub mod watch;
-
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
-/// `unknown` if the build could not tell.
-pub const COMMIT: &str = env!("TENON_COMMIT");

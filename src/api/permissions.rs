@@ -47,6 +47,7 @@ const TO_ACT_AT_HOME: [Rule; 4] = [
     ("coordination.k8s.io", "leases", "create"),
     ("coordination.k8s.io", "leases=tenon-leader", "get update"),
     ("coordination.k8s.io", "leases=tenon-steering", "patch"),
+    // The history's first ConfigMap stands for all of them, so that a missing right is named once.
     ("", "configmaps=tenon-learned configmaps=tenon-history-0", "get create patch"),
 ];
 

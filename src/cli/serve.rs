@@ -132,7 +132,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         leader_client: Default::default(),
         pod_metrics: args.pod_metrics,
     };
-    info!(%address, observing = args.observe, version = crate::VERSION, commit = crate::COMMIT, "serving");
+    let (version, commit) = (env!("CARGO_PKG_VERSION"), env!("TENON_COMMIT"));
+    info!(%address, observing = args.observe, version, commit, "serving");
 
     let loops = async {
         let Some(cluster) = stop.run_until_cancelled(args.cluster_name(&client)).await else { return Ok(()) };

@@ -85,6 +85,9 @@ fn its_roles_grant_what_the_doctor_asks_for_and_no_more() {
         let mut granted = granted(&format!("provider=http,tls.existingSecret=mounted,binding.enabled={binds}"));
         granted.retain(|right| !right.ends_with("--subresource finalizers"));
         assert_eq!(granted.remove(&permissions::describe(&permissions::to_bind())), binds);
+        for (day, verb) in iproduct!(1..tenon::api::history::DAYS, ["get", "create", "patch"]) {
+            assert!(granted.remove(&format!("{verb} configmaps/tenon-history-{day} -n tenon")));
+        }
         assert_eq!(granted, needed(true));
     }
 }

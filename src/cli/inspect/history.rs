@@ -101,7 +101,7 @@ mod tests {
 
     #[test]
     fn a_moment_is_read_as_people_type_it() {
-        let hours_ago = |text| Timestamp::now().duration_since(moment(text).unwrap()).as_hours();
+        let hours_ago = |text| -moment(text).unwrap().duration_since(Timestamp::now()).as_hours();
         assert_eq!(["12h", "7d", "1d 2h", "90m"].map(hours_ago), [12, 168, 26, 1]);
         for text in ["2027-01-31", "2027-01-31T00:00", "2027-01-31 00:00:00", "2027-01-31T02:00:00+02:00"] {
             assert_eq!(moment(text).unwrap().to_string(), "2027-01-31T00:00:00Z", "{text}");

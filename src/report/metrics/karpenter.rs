@@ -204,7 +204,8 @@ impl KarpenterSeries {
         registry.register("cluster_state_unsynced_time_seconds", "For how long that has not been so", gauge(unsynced));
         registry.register("cluster_state_node_count", "Nodes in the cluster", whole(view.store.fleet.nodes().len()));
         let build = Tagged::<Gauge>::default();
-        build.get_or_create(&vec![("version", crate::VERSION.into()), ("commit", crate::COMMIT.into())]).set(1);
+        let labels = vec![("version", env!("CARGO_PKG_VERSION").into()), ("commit", env!("TENON_COMMIT").into())];
+        build.get_or_create(&labels).set(1);
         registry.register("build_info", "Tenon's version", build);
     }
 }
