@@ -1,6 +1,9 @@
 FROM rust:1.95-bookworm AS build
 # Empty leaves out the EC2 provider, and halves the time to build.
 ARG FEATURES=aws
+# The commit that `tenon --version` names. The build cannot look it up, because .git is not in the context:
+#   docker build --build-arg TENON_COMMIT="$(git rev-parse HEAD)" .
+ARG TENON_COMMIT=
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/target \
