@@ -1524,3 +1524,134 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: provisioningrequests.autoscaling.x-k8s.io
+spec:
+  group: autoscaling.x-k8s.io
+  names:
+    kind: ProvisioningRequest
+    plural: provisioningrequests
+    shortNames:
+    - provreq
+    - provreqs
+    singular: provisioningrequest
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].status
+      name: Accepted
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Provisioned")].status
+      name: Provisioned
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Failed")].status
+      name: Failed
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: Asks for room for a set of pods, all of it or none, before the pods are created.
+        properties:
+          spec:
+            description: The pods that need room, and how it is to be found.
+            properties:
+              parameters:
+                additionalProperties:
+                  maxLength: 255
+                  type: string
+                description: Tenon reads ValidUntilSeconds, noRetry and processorInstance.
+                maxProperties: 100
+                type: object
+              podSets:
+                items:
+                  description: So many pods of one template.
+                  properties:
+                    count:
+                      format: int32
+                      minimum: 1.0
+                      type: integer
+                    podTemplateRef:
+                      description: A PodTemplate in the request's namespace.
+                      properties:
+                        name:
+                          default: ""
+                          maxLength: 253
+                          type: string
+                      type: object
+                  required:
+                  - count
+                  - podTemplateRef
+                  type: object
+                maxItems: 32
+                minItems: 1
+                type: array
+              provisioningClassName:
+                description: >-
+                  Tenon serves check-capacity.autoscaling.x-k8s.io and
+                  best-effort-atomic-scale-up.autoscaling.x-k8s.io.
+                maxLength: 253
+                type: string
+            required:
+            - podSets
+            - provisioningClassName
+            type: object
+            x-kubernetes-validations:
+            - message: cannot be changed
+              rule: self == oldSelf
+          status:
+            description: How far the request has come.
+            properties:
+              conditions:
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, in a sentence.
+                      type: string
+                    observedGeneration:
+                      description: The `metadata.generation` that the condition was set from.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    severity:
+                      description: Warning for a finding that calls for the node's removal.
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              provisioningClassDetails:
+                additionalProperties:
+                  type: string
+                description: For the classes of other autoscalers. Tenon writes none.
+                type: object
+            type: object
+        required:
+        - spec
+        title: ProvisioningRequest
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
