@@ -26,7 +26,7 @@ spec:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: tenon
+  name: "tenon"
   namespace: "tenon"
 ---
 # Source: tenon/templates/controller.yaml
@@ -91,7 +91,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, patch, delete]
-  # A patch wakes a refused pod, sets its deletion cost, or lets its successor start first. A delete ends a drain at its deadline.
+  # A patch wakes a refused pod, sets its deletion cost, or lets its replacement start first. A delete ends a drain at its deadline.
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch, delete]
@@ -143,7 +143,7 @@ metadata:
   name: tenon
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "tenon"}
 subjects:
-  - {kind: ServiceAccount, name: tenon, namespace: "tenon"}
+  - {kind: ServiceAccount, name: "tenon", namespace: "tenon"}
 ---
 # Source: tenon/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -185,7 +185,7 @@ metadata:
   namespace: "tenon"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "tenon"}
 subjects:
-  - {kind: ServiceAccount, name: tenon, namespace: "tenon"}
+  - {kind: ServiceAccount, name: "tenon", namespace: "tenon"}
 
 ---
 # Source: tenon/templates/controller.yaml
@@ -195,8 +195,8 @@ metadata:
   name: tenon
   namespace: "tenon"
   labels:
-    app.kubernetes.io/name: tenon
     app.kubernetes.io/component: controller
+    app.kubernetes.io/name: tenon
 spec:
   selector:
     app.kubernetes.io/name: tenon
@@ -211,8 +211,8 @@ metadata:
   name: tenon
   namespace: "tenon"
   labels:
-    app.kubernetes.io/name: tenon
     app.kubernetes.io/component: controller
+    app.kubernetes.io/name: tenon
 spec:
   replicas: 2
   selector:
@@ -225,7 +225,10 @@ spec:
         app.kubernetes.io/component: controller
         app.kubernetes.io/name: tenon
     spec:
-      serviceAccountName: tenon
+      serviceAccountName: "tenon"
+      # A ServiceAccount from elsewhere may turn this off, as Karpenter's does.
+      automountServiceAccountToken: true
+      dnsPolicy: ClusterFirst
       # They would add TENON_* variables.
       enableServiceLinks: false
       priorityClassName: "tenon"
@@ -240,24 +243,25 @@ spec:
         - key: CriticalAddonsOnly
           operator: Exists
       affinity:
-        # On a node of its own, Tenon could remove the ground under its feet.
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
             nodeSelectorTerms:
-              - matchExpressions:
-                  - {key: karpenter.sh/nodepool, operator: DoesNotExist}
-                  - {key: karpenter.sh/provisioner-name, operator: DoesNotExist}
-                  - {key: karpenter.sh/registered, operator: DoesNotExist}
-        # Only preferred, so that a cluster of one node works.
+            - matchExpressions:
+              - key: karpenter.sh/nodepool
+                operator: DoesNotExist
+              - key: karpenter.sh/provisioner-name
+                operator: DoesNotExist
+              - key: karpenter.sh/registered
+                operator: DoesNotExist
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
-            - weight: 100
-              podAffinityTerm:
-                topologyKey: kubernetes.io/hostname
-                labelSelector:
-                  matchLabels:
-                    app.kubernetes.io/name: tenon
-                    app.kubernetes.io/component: controller
+          - podAffinityTerm:
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/component: controller
+                  app.kubernetes.io/name: tenon
+              topologyKey: kubernetes.io/hostname
+            weight: 100
       containers:
         - name: tenon
           image: "tenon:0.1.0"
@@ -276,7 +280,7 @@ spec:
                 name: tenon-settings
           ports:
             - {name: https, containerPort: 8443}
-            # On loopback, so only a port-forward reaches it.
+            # On loopback, so only a port-forward reaches it or, with hostNetwork, a process on the node.
             - {name: status, containerPort: 8080}
           startupProbe:
             httpGet: {scheme: HTTPS, port: https, path: /healthz}

@@ -26,7 +26,12 @@ image:
   repository: tenon
   # The chart's appVersion, if empty.
   tag: ""
+  # Such as sha256:0123..., which then decides what is pulled, whatever the tag.
+  digest: ""
 imagePullSecrets: []
+
+# Labels for every object and pod. They go into no selector, so they can be changed later.
+additionalLabels: {}
 
 replicas: 2
 resources:
@@ -38,13 +43,32 @@ nodeSelector:
   kubernetes.io/os: linux
 tolerations:
   - {key: CriticalAddonsOnly, operator: Exists}
+# Merged into the chart's own, which keeps the pods off the nodes of pools and prefers a node for each replica. A list
+# replaces the chart's list. A pod affinity or anti-affinity term without a labelSelector selects the other replicas.
+affinity: {}
+# A constraint without a labelSelector selects the other replicas.
+topologySpreadConstraints: []
 # Empty makes a class of Tenon's own, with the highest priority that users may have.
 priorityClassName: ""
 # Such as the files of --provider-token-file and --provider-ca-file.
 volumes: []
 volumeMounts: []
 
+# Empty means Default, the node's resolver, so that Tenon works before the cluster's DNS has a node. But it means the
+# cluster's DNS if envFrom is set, or if a URL in env may name a Service.
+dnsPolicy: ""
+# For clusters whose control plane cannot reach pod addresses. Each replica then needs a node with both ports free.
+hostNetwork: false
+ports:
+  # The webhooks, the extender, the probes and the metrics.
+  https: 8443
+  # The status page, on loopback. It asks for no credentials, and with hostNetwork any process on the node can read it.
+  status: 8080
+
 serviceAccount:
+  create: true
+  # Empty means tenon or, if the chart creates none, default.
+  name: ""
   annotations: {}
 
 tls:

@@ -5,10 +5,10 @@ kind: ServiceMonitor
 metadata:
   name: tenon
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- toYaml .Values.serviceMonitor.labels | nindent 4 }}
+  {{- include "tenon.sh/labels" (list . .Values.serviceMonitor.labels) }}
 spec:
   selector:
-    matchLabels: {{- include "tenon.labels" "controller" | nindent 6 }}
+    matchLabels: {{- include "tenon.sh/selector" "controller" | nindent 6 }}
   endpoints:
     - port: https
       scheme: https
@@ -19,9 +19,9 @@ spec:
         # An observer stores no certificate.
         insecureSkipVerify: true
         {{- else }}
-        serverName: {{ include "tenon.host" . }}
+        serverName: {{ include "tenon.sh/host" . }}
         ca:
-          secret: {name: {{ include "tenon.secret" . | quote }}, key: ca.crt}
+          secret: {name: {{ include "tenon.sh/secret" . | quote }}, key: ca.crt}
         {{- end }}
 {{- end }}
 {{- if .Values.dashboard.enabled }}
@@ -31,7 +31,7 @@ kind: ConfigMap
 metadata:
   name: tenon-dashboard
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- toYaml .Values.dashboard.labels | nindent 4 }}
+  {{- include "tenon.sh/labels" (list . .Values.dashboard.labels) }}
 data:
   tenon.json: {{ .Files.Get "dashboards/tenon.json" | quote }}
 {{- end }}
@@ -42,6 +42,6 @@ kind: PrometheusRule
 metadata:
   name: tenon
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- toYaml .Values.prometheusRule.labels | nindent 4 }}
+  {{- include "tenon.sh/labels" (list . .Values.prometheusRule.labels) }}
 spec: {{- .Files.Get "alerts.yaml" | nindent 2 }}
 {{- end }}

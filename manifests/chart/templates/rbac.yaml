@@ -1,18 +1,23 @@
 {{- $acts := not .Values.observe }}
-{{- $ownCertificates := and $acts (not .Values.tls.existingSecret) -}}
+{{- $ownCertificates := and $acts (not .Values.tls.existingSecret) }}
+{{- $account := include "tenon.sh/serviceAccount" . }}
+{{- if include "tenon.sh/createsServiceAccount" . -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: tenon
+  name: {{ $account | quote }}
   namespace: {{ .Release.Namespace | quote }}
+  {{- include "tenon.sh/labels" (list .) }}
   {{- with .Values.serviceAccount.annotations }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
 ---
+{{- end }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: tenon
+  {{- include "tenon.sh/labels" (list .) }}
 rules:
   - apiGroups: [""]
     resources: [pods, nodes, namespaces, persistentvolumeclaims, persistentvolumes]
@@ -63,14 +68,14 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, patch, delete]
-  # A patch wakes a refused pod, sets its deletion cost, or lets its successor start first. A delete ends a drain at its deadline.
+  # A patch wakes a refused pod, sets its deletion cost, or lets its replacement start first. A delete ends a drain at its deadline.
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch, delete]
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
-  {{- if include "tenon.binds" . }}
+  {{- if include "tenon.sh/binds" . }}
   - apiGroups: [""]
     resources: [pods/binding]
     verbs: [create]
@@ -148,13 +153,14 @@ rules:
   {{- end }}
   {{- end }}
 ---
-{{ include "tenon.binding" (list . "ClusterRole" "tenon" "tenon" "tenon") }}
+{{ include "tenon.sh/binding" (list . "ClusterRole" "tenon" "tenon" $account) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: tenon
   namespace: {{ .Release.Namespace | quote }}
+  {{- include "tenon.sh/labels" (list .) }}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -181,8 +187,8 @@ rules:
   {{- if $ownCertificates }}
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [{{ include "tenon.secret" . }}]
+    resourceNames: [{{ include "tenon.sh/secret" . }}]
     verbs: [get, create, patch, update]
   {{- end }}
 ---
-{{ include "tenon.binding" (list . "Role" "tenon" "tenon" "tenon") }}
+{{ include "tenon.sh/binding" (list . "Role" "tenon" "tenon" $account) }}

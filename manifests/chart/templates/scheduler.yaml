@@ -1,4 +1,4 @@
-{{- define "tenon.schedulerConfig" -}}
+{{- define "tenon.sh/schedulerConfig" -}}
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 profiles:
@@ -7,7 +7,7 @@ profiles:
 leaderElection: {leaderElect: true, resourceName: tenon-scheduler, resourceNamespace: {{ .Release.Namespace | quote }}}
 percentageOfNodesToScore: 100
 extenders:
-  - urlPrefix: https://{{ include "tenon.host" . }}
+  - urlPrefix: https://{{ include "tenon.sh/host" . }}
     filterVerb: select
     preemptVerb: preempt
     nodeCacheCapable: true
@@ -23,34 +23,39 @@ extenders:
 {{- end }}
 
 {{- if and .Values.scheduler.enabled (not .Values.observe) }}
-{{- $version := .Values.scheduler.image.tag | default (regexFind "^v[0-9]+\\.[0-9]+\\.[0-9]+" .Capabilities.KubeVersion.Version) -}}
+{{- /* The image has no tag for a version such as v1.33 or v1.33.2-eks-4096722. */}}
+{{- $cluster := semver .Capabilities.KubeVersion.Version }}
+{{- $version := .Values.scheduler.image.tag | default (printf "v%d.%d.%d" $cluster.Major $cluster.Minor $cluster.Patch) -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: tenon-scheduler
   namespace: {{ .Release.Namespace | quote }}
+  {{- include "tenon.sh/labels" (list .) }}
 data:
   config.yaml: |
-    {{- include "tenon.schedulerConfig" . | nindent 4 }}
+    {{- include "tenon.sh/schedulerConfig" . | nindent 4 }}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: tenon-scheduler
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "tenon.labels" "scheduler" | nindent 4 }}
+  {{- include "tenon.sh/labels" (list . (include "tenon.sh/selector" "scheduler" | fromYaml)) }}
 spec:
   replicas: {{ .Values.scheduler.replicas }}
   selector:
-    matchLabels: {{- include "tenon.labels" "scheduler" | nindent 6 }}
+    matchLabels: {{- include "tenon.sh/selector" "scheduler" | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "tenon.labels" "scheduler" | nindent 8 }}
+      labels: {{- include "tenon.sh/mergedLabels" (list . (include "tenon.sh/selector" "scheduler" | fromYaml)) | nindent 8 }}
       annotations:
-        checksum/config: {{ include "tenon.schedulerConfig" . | sha256sum }}
+        checksum/config: {{ include "tenon.sh/schedulerConfig" . | sha256sum }}
     spec:
       serviceAccountName: tenon-scheduler
-      {{- include "tenon.podSpec" (list . "scheduler") | nindent 6 }}
+      # It calls Tenon by the name of the Service, so the values dnsPolicy and hostNetwork do not apply to it.
+      dnsPolicy: ClusterFirst
+      {{- include "tenon.sh/podSpec" (list . "scheduler") | nindent 6 }}
       containers:
         - name: kube-scheduler
           image: {{ printf "%s:%s" .Values.scheduler.image.repository $version | quote }}
@@ -63,7 +68,7 @@ spec:
           readinessProbe:
             httpGet: {scheme: HTTPS, port: 10259, path: /healthz}
           resources: {{- toYaml .Values.scheduler.resources | nindent 12 }}
-          securityContext: {{- include "tenon.containerSecurity" . | nindent 12 }}
+          securityContext: {{- include "tenon.sh/containerSecurity" . | nindent 12 }}
           volumeMounts:
             - {name: config, mountPath: /config, readOnly: true}
             - {name: tls, mountPath: /tls, readOnly: true}
@@ -75,7 +80,7 @@ spec:
           projected:
             sources:
               - secret:
-                  name: {{ include "tenon.secret" . | quote }}
+                  name: {{ include "tenon.sh/secret" . | quote }}
                   items: [{key: ca.crt, path: ca.crt}]
               {{- if and .Values.tls.clientCertificates .Values.tls.existingSecret }}
               - secret:
@@ -83,32 +88,34 @@ spec:
                   items: [{key: tls.crt, path: client.crt}, {key: tls.key, path: client.key}]
               {{- else if .Values.tls.clientCertificates }}
               - secret:
-                  name: {{ include "tenon.secret" . }}
+                  name: {{ include "tenon.sh/secret" . }}
                   items: [{key: client.crt, path: client.crt}, {key: client.key, path: client.key}]
               {{- end }}
 ---
-{{ include "tenon.disruptionBudget" (list . "tenon-scheduler" "scheduler") }}
+{{ include "tenon.sh/disruptionBudget" (list . "tenon-scheduler" "scheduler") }}
 ---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: tenon-scheduler
   namespace: {{ .Release.Namespace | quote }}
+  {{- include "tenon.sh/labels" (list .) }}
 ---
-{{ include "tenon.binding" (list . "ClusterRole" "system:kube-scheduler" "tenon-scheduler" "tenon-scheduler") }}
+{{ include "tenon.sh/binding" (list . "ClusterRole" "system:kube-scheduler" "tenon-scheduler" "tenon-scheduler") }}
 ---
-{{ include "tenon.binding" (list . "ClusterRole" "system:volume-scheduler" "tenon-volume-scheduler" "tenon-scheduler") }}
+{{ include "tenon.sh/binding" (list . "ClusterRole" "system:volume-scheduler" "tenon-volume-scheduler" "tenon-scheduler") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: tenon-scheduler
   namespace: {{ .Release.Namespace | quote }}
+  {{- include "tenon.sh/labels" (list .) }}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [tenon-scheduler]
     verbs: [get, update]
 ---
-{{ include "tenon.binding" (list . "Role" "tenon-scheduler" "tenon-scheduler" "tenon-scheduler") }}
+{{ include "tenon.sh/binding" (list . "Role" "tenon-scheduler" "tenon-scheduler" "tenon-scheduler") }}
 {{- end }}
