@@ -26,13 +26,16 @@ use crate::model::{Name, Price};
 pub const DAYS: u32 = 31;
 pub const KEPT_FOR: SignedDuration = SignedDuration::from_hours(24 * (DAYS as i64 - 1));
 
+/// The reason of the warning that names a pod which holds a drain up.
+pub const FAILED_DRAINING: &str = "FailedDraining";
+
 const DATE_KEY: &str = "date";
 const DAY_KEY: &str = "day.json.gz";
 const MOST_DECISIONS: usize = 10_000;
 /// One for every five minutes.
 const MOST_COSTS: usize = 288;
 const MOST_STORED_BYTES: usize = 256 << 10;
-const MOST_DECODED_BYTES: u64 = 32 << 20;
+const MOST_DECODED_BYTES: usize = 32 << 20;
 
 /// Stored, so fields may only be added.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -81,6 +84,12 @@ pub fn config_map_name(date: Date) -> String {
     format!("tenon-history-{}", days.rem_euclid(DAYS.into()))
 }
 
+fn pack(json: &[u8]) -> std::io::Result<Vec<u8>> {
+    let mut out = GzEncoder::new(Vec::new(), Compression::default());
+    out.write_all(json)?;
+    out.finish()
+}
+
 impl Saving {
     pub fn add(&mut self, other: Self) {
         // Rounded, or sums would show as 0.30000000000000004.
@@ -110,17 +119,22 @@ impl Day {
         }
         let packed = stored.binary_data.as_ref().and_then(|data| data.get(DAY_KEY)).context("it has no data")?;
         let mut json = Vec::new();
-        GzDecoder::new(&*packed.0).take(MOST_DECODED_BYTES).read_to_end(&mut json)?;
+        GzDecoder::new(&*packed.0).take(MOST_DECODED_BYTES as u64).read_to_end(&mut json)?;
         Ok(Some(serde_json::from_slice(&json)?))
     }
 
     /// Drops decisions until the day fits.
     pub fn into_config_map(mut self, date: Date, resource_version: Option<String>) -> anyhow::Result<ConfigMap> {
-        let mut packed = self.pack()?;
-        while packed.len() > MOST_STORED_BYTES && !self.decisions.is_empty() {
-            self.keep_decisions(self.decisions.len() * 9 / 10 * MOST_STORED_BYTES / packed.len());
-            packed = self.pack()?;
-        }
+        let packed = loop {
+            let json = serde_json::to_vec(&self)?;
+            let packed = pack(&json)?;
+            // Decisions that repeat themselves can fit when packed, and still be too long to be read again.
+            let fullness = (100 * packed.len() / MOST_STORED_BYTES).max(100 * json.len() / MOST_DECODED_BYTES);
+            if fullness < 100 || self.decisions.is_empty() {
+                break packed;
+            }
+            self.keep_decisions(self.decisions.len() * 90 / fullness);
+        };
         Ok(ConfigMap {
             metadata: ObjectMeta { name: Some(config_map_name(date)), resource_version, ..ObjectMeta::default() },
             data: Some([(DATE_KEY.into(), date.to_string())].into()),
@@ -131,7 +145,14 @@ impl Day {
 
     /// Takes in what has happened since.
     pub fn append(&mut self, later: Self) {
-        self.decisions.extend(later.decisions);
+        for decision in later.decisions {
+            // A stuck drain warns of each of its pods again and again, which would bury the reason for the drain.
+            let is_alike = |it: &Decision| it.reason == decision.reason && it.object == decision.object;
+            if decision.reason != FAILED_DRAINING || !self.decisions.iter().rev().any(is_alike) {
+                // A replica that leads again may bring decisions from before the last leader's.
+                self.decisions.insert(self.decisions.partition_point(|it| it.time <= decision.time), decision);
+            }
+        }
         if self.decisions.len() > MOST_DECISIONS {
             self.keep_decisions(MOST_DECISIONS * 9 / 10);
         }
@@ -145,12 +166,6 @@ impl Day {
         }
         self.savings.add(later.savings);
         self.omitted = self.omitted.saturating_add(later.omitted);
-    }
-
-    fn pack(&self) -> std::io::Result<Vec<u8>> {
-        let mut out = GzEncoder::new(Vec::new(), Compression::default());
-        out.write_all(&serde_json::to_vec(self)?)?;
-        out.finish()
     }
 
     /// Warnings go first, since they repeat. Then those on single pods go, since a node's removal implies them.
@@ -203,6 +218,28 @@ mod tests {
         let kept: f64 =
             day.costs.iter().zip(ends).map(|(it, end)| it.total() * (end - it.time.as_second()) as f64).sum();
         assert!((kept - spent).abs() < 1.0, "{kept} {spent}");
+    }
+
+    #[test]
+    fn a_day_that_packs_well_can_still_be_read() {
+        let decisions = vec![Decision { message: "a".repeat(1 << 20), ..Decision::default() }; 33];
+        let stored = Day { decisions, ..Day::default() }.into_config_map(DATE, None).unwrap();
+        let day = Day::read(&stored, DATE).unwrap().unwrap();
+        assert_eq!((day.decisions.len(), day.omitted), (28, 5));
+    }
+
+    #[test]
+    fn decisions_are_in_order_and_a_stuck_drain_has_one() {
+        let mut day = Day::default();
+        let stuck = FAILED_DRAINING;
+        for (second, object, reason) in [(2, "a", stuck), (3, "a", stuck), (4, "b", stuck), (1, "a", "Removing")] {
+            let (time, object, reason) = (Timestamp::constant(second, 0), object.into(), reason.into());
+            day.append(Day {
+                decisions: vec![Decision { time, object, reason, ..Decision::default() }],
+                ..Day::default()
+            });
+        }
+        assert_eq!(day.decisions.iter().map(|it| it.time.as_second()).collect_vec(), [1, 2, 4]);
     }
 
     #[test]

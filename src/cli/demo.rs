@@ -194,7 +194,7 @@ impl Scene {
             }
         }
         let gone = earlier.0.iter().filter(|(name, _)| !self.0.contains_key(*name));
-        changes.extend(gone.map(|(name, machine)| format!("{name} reaped, which saves {}", machine.price)));
+        changes.extend(gone.map(|(name, machine)| format!("{name} removed, which saves {}", machine.price)));
         changes
     }
 

@@ -35,7 +35,7 @@ impl Cluster {
                 _ => {}
             }
             if let Some(term) = &mut self.term {
-                self.history.note(change, now);
+                self.lifecycles.note(change, now);
                 term.memory.note(change, &self.view.store, now);
                 term.wake_for(change, &self.view.store, now);
             }

@@ -4,8 +4,8 @@
 //! [`Cluster::tick`] about twice a second, and perform the [`Job`]s that [`Cluster::poll`] hands out.
 
 mod changes;
-pub mod history;
 mod jobs;
+pub mod lifecycles;
 mod queue;
 mod steering;
 #[cfg(test)]
@@ -14,8 +14,8 @@ mod tests;
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use self::history::{History, StartingPods, Totals};
 pub use self::jobs::Job;
+use self::lifecycles::{Lifecycles, StartingPods, Totals};
 pub use self::queue::Failed;
 use self::queue::WorkQueue;
 use crate::decide::binding::Bindings;
@@ -28,7 +28,7 @@ use crate::store::Event;
 pub struct Cluster {
     view: View,
     term: Option<Term>,
-    history: History,
+    lifecycles: Lifecycles,
 }
 
 /// One term of leadership. All of it is dropped with the Lease.
@@ -44,6 +44,7 @@ pub struct ClusterCopy {
     pub view: View,
     pub is_leading: bool,
     pub totals: CopyOnWrite<Totals>,
+    pub starting_pods: StartingPods,
     pub now: Timestamp,
     memory: Memory,
 }
@@ -56,15 +57,11 @@ impl ClusterCopy {
 
 impl Cluster {
     pub fn new(config: Config) -> Self {
-        Self { view: View::new(config), term: None, history: History::default() }
+        Self { view: View::new(config), term: None, lifecycles: Lifecycles::default() }
     }
 
     pub fn view(&self) -> &View {
         &self.view
-    }
-
-    pub fn starting_pods(&self) -> &StartingPods {
-        &self.history.starting
     }
 
     pub fn is_leading(&self) -> bool {
@@ -75,7 +72,8 @@ impl Cluster {
         ClusterCopy {
             view: self.view.clone(),
             is_leading: self.is_leading(),
-            totals: self.history.totals.clone(),
+            totals: self.lifecycles.totals.clone(),
+            starting_pods: self.lifecycles.starting.clone(),
             memory: self.term.as_ref().map_or_else(|| Memory::new(0, now), |term| term.memory.clone()),
             now,
         }
@@ -94,7 +92,7 @@ impl Cluster {
         let mut memory = Memory::new(seed, now);
         memory.bindings = Bindings::after(self.view.store.steering.leader.as_ref().map(|it| it.steered_by), now);
         self.term = Some(Term { memory, queue });
-        self.history.starting = StartingPods::new(now);
+        self.lifecycles.starting = StartingPods::new(now);
         self.refresh_claims(now);
     }
 

@@ -37,7 +37,8 @@ pub(super) struct Events {
     state: Arc<State>,
     instance: String,
     hasher: RandomState,
-    sent: Mutex<HashMap<u64, Instant>>,
+    /// By fingerprint: when an event was last published, and whether the queue had room for it.
+    sent: Mutex<HashMap<u64, (Instant, bool)>>,
 }
 
 impl Events {
@@ -61,6 +62,12 @@ impl Events {
         self.publish(subject, "Normal", reason, note)
     }
 
+    /// For a decision that is reported once, so that the same words mean another decision.
+    pub fn tell_each_time(&self, subject: &Subject, reason: &str, note: &str) {
+        self.sent.lock().remove(&self.hasher.hash_one((&reference(subject).uid, reason, note)));
+        self.tell(subject, reason, note);
+    }
+
     pub fn warn(&self, subject: &Subject, reason: &str, note: &str) -> bool {
         self.publish(subject, "Warning", reason, note)
     }
@@ -76,16 +83,17 @@ impl Events {
         let regarding = reference(subject);
         let fingerprint = self.hasher.hash_one((&regarding.uid, reason, note));
         let mut sent = self.sent.lock();
-        if sent.get(&fingerprint).is_some_and(|at| at.elapsed() < REPEAT_AFTER) {
-            return false;
+        let was_queued = sent.get(&fingerprint).filter(|(at, _)| at.elapsed() < REPEAT_AFTER).map(|(_, it)| *it);
+        match was_queued {
+            Some(true) => return false,
+            Some(false) => {}
+            None => self.record(subject, reason, note, kind == "Warning"),
         }
         if sent.len() == sent.capacity() {
-            sent.retain(|_, at| at.elapsed() < REPEAT_AFTER);
+            sent.retain(|_, (at, _)| at.elapsed() < REPEAT_AFTER);
         }
-        self.record(subject, reason, note, kind == "Warning");
-        if self.queue.try_send(self.event(regarding, kind, reason, note)).is_ok() {
-            sent.insert(fingerprint, Instant::now());
-        }
+        let is_queued = self.queue.try_send(self.event(regarding, kind, reason, note)).is_ok();
+        sent.insert(fingerprint, (Instant::now(), is_queued));
         true
     }
 

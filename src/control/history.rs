@@ -27,35 +27,39 @@ const CHECK_EVERY: Duration = Duration::from_secs(1);
 const LAST_WRITE_LIMIT: Duration = Duration::from_secs(2);
 const CONCURRENT_READS: usize = 4;
 
-/// Runs for one term of leadership. While nothing is decided and the cost stays the same, nothing is written.
+/// Runs for one term of leadership. While nothing is decided and the cost stays the same, it writes once a day.
 pub(super) async fn keep(context: Arc<Context>) {
     context.state.journal().last_cost = None;
     let mut retry = Retry::default();
     loop {
-        let Some((date, news)) = context.state.journal().unsaved.pop_first() else {
-            tokio::time::sleep(until_tick(CHECK_EVERY)).await;
-            continue;
-        };
-        let id = fastrand::u64(..);
-        while retry.after("store the history", store(&context, date, &news, id).await).is_err() {
-            tokio::time::sleep(WRITE_EVERY).await;
-        }
-        tokio::time::sleep(WRITE_EVERY).await;
+        let is_idle = matches!(retry.after("store the history", store_next(&context).await), Ok(false));
+        tokio::time::sleep(if is_idle { until_tick(CHECK_EVERY) } else { WRITE_EVERY }).await;
     }
 }
 
 /// For a leader that is about to resign.
 pub(super) async fn store_the_rest(context: &Context) {
-    let unsaved = std::mem::take(&mut context.state.journal().unsaved);
-    let writes = stream::iter(unsaved).then(async |(date, news)| store(context, date, &news, fastrand::u64(..)).await);
-    if !matches!(tokio::time::timeout(LAST_WRITE_LIMIT, writes.try_collect::<()>()).await, Ok(Ok(()))) {
+    let store_all = async {
+        while store_next(context).await? {}
+        anyhow::Ok(())
+    };
+    if !matches!(tokio::time::timeout(LAST_WRITE_LIMIT, store_all).await, Ok(Ok(()))) {
         warn!("the last decisions could not be stored in the history");
     }
 }
 
-async fn store(Context { kube, .. }: &Context, date: Date, news: &Day, id: u64) -> anyhow::Result<()> {
-    let (api, name, news) =
-        (Api::<ConfigMap>::default_namespaced(kube.client.clone()), history::config_map_name(date), news.clone());
+/// Returns whether there was anything to store.
+async fn store_next(context: &Context) -> anyhow::Result<bool> {
+    let next = context.state.journal().next_to_store(fastrand::u64(..), Timestamp::now());
+    let Some((date, news)) = next else { return Ok(false) };
+    store(context, date, news).await?;
+    context.state.journal().being_stored = None;
+    Ok(true)
+}
+
+async fn store(Context { kube, .. }: &Context, date: Date, news: Day) -> anyhow::Result<()> {
+    let api = Api::<ConfigMap>::default_namespaced(kube.client.clone());
+    let (name, id) = (history::config_map_name(date), news.last_write);
     let stored = kube.call_opt(api.get(&name)).await?;
     let extend = move || {
         let old = stored.as_ref().and_then(|it| readable(it, date)).unwrap_or_default();

@@ -148,8 +148,6 @@ async fn lead_in_turns(context: &Arc<Context>, election: &mut Election) -> anyho
             () = election.hold() => {}
         }
         state.change(Cluster::stop_leading);
-        // The next leader's records are newer than these.
-        state.journal().unsaved.clear();
         state.metrics.leader.set(0);
         state.metrics.unplaced_pods.set(0);
     }

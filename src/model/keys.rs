@@ -98,3 +98,5 @@ pub fn is_kept_by_kubernetes(key: &str) -> bool {
     [HOSTNAME, ARCH, OS, ZONE, REGION, INSTANCE_TYPE].contains(&canonical(key))
         || key.starts_with("kubernetes.azure.com/")
 }
+/// The names that vendors give their accelerators, as in `nvidia.com/gpu`.
+pub const ACCELERATORS: [&str; 3] = ["gpu", "neuron", "gaudi"];

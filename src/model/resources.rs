@@ -72,7 +72,7 @@ impl Resources {
 
     /// How many GPUs and the like there are.
     pub fn accelerators(&self) -> f64 {
-        let is_accelerator = |name: &str| ["/gpu", "/neuron", "/gaudi"].iter().any(|end| name.ends_with(end));
+        let is_accelerator = |name: &str| name.split_once('/').is_some_and(|(_, it)| keys::ACCELERATORS.contains(&it));
         self.iter().filter(|(name, _)| is_accelerator(name)).fold(0.0, |sum, (_, count)| sum + count as f64)
     }
 

@@ -55,7 +55,7 @@ fn hold(
     let (why, remedy) = match (budget, step) {
         (Some(why), _) if evictions::waits_for_budget(store, pod) => (why, "more of that budget's pods are ready"),
         (Some(why), _) if store.workloads.budgets_over(pod).len() > 1 => (why, "only one budget selects the pod"),
-        (Some(why), _) => (why, "that budget is loosened, or its workload gets more replicas"),
+        (Some(why), _) => (why, "that budget is loosened, or its workload outgrows a minAvailable that is a number"),
         (None, Step::Spare(why)) if pod.eviction.must_finish() => (why, "the pod has finished"),
         (None, Step::Spare(why)) => (why, "its workload can start another pod"),
         (None, Step::Wait(why)) if !evictions::is_under_way(inputs, pod) => {

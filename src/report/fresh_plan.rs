@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::spending::shares;
+use super::spending::shares_of_host;
 use crate::api::spending::{FreshPlan, Guard, Hold};
 use crate::decide::Inputs;
 use crate::decide::disruption::evictions::Workloads;
@@ -53,8 +53,7 @@ fn saving(snapshot: &Snapshot, going: &mut BTreeMap<HostId, Replaceable>) -> Pri
 
 /// A full node counts a little too, since it may be of a dear type.
 fn idle_cost(inputs: Inputs, host: &HostId, price: Price) -> f64 {
-    let shares = inputs.reservations.nodes.get(host).map(|it| shares(price, &it.node.allocatable, it.bound.all()));
-    let used: Price = shares.into_iter().flatten().map(|(_, share)| share).sum();
+    let used: Price = shares_of_host(inputs, host, price).into_iter().map(|(_, share)| share).sum();
     (price.hourly() - used.hourly()).max(price.hourly() / 100.0)
 }
 

@@ -99,7 +99,7 @@ fn differences(Inputs { config, .. }: Inputs) -> Check {
     let repair = config.repair_after.map(|after| format!("nodes that are unready for {after:#} are replaced"));
     let always = [
         "pods are steered to the nodes that were bought for them",
-        "a single replica's successor starts before it is evicted, and running Jobs are waited for",
+        "a single replica's replacement pod starts before it is evicted, and running Jobs are waited for",
         "spot nodes are consolidated onto cheaper spot",
         "pods get deletion costs while a load moves",
     ];

@@ -9,7 +9,11 @@ use super::assets::Asset;
 use crate::api::controller::TEMPLATE_HASH;
 use crate::api::spending::{Parts, PoolSpending, Spender, Spending};
 use crate::decide::Inputs;
-use crate::model::{Name, Owner, PodSet, Price, Resources, Role, Shape};
+use crate::model::{HostId, Name, Owner, PodSet, Price, Resources, Role, Shape};
+use crate::store::Accelerators;
+
+/// The longest name that an object can have.
+const MOST_NAME_BYTES: usize = 253;
 
 #[derive(Clone, Copy, Default)]
 struct Sums {
@@ -23,7 +27,7 @@ struct Sums {
 type Bill = (u32, Price);
 
 /// Without the savings and the fresh plan.
-pub fn spending(Inputs { store, reservations, .. }: Inputs) -> Spending {
+pub fn spending(inputs @ Inputs { store, .. }: Inputs) -> Spending {
     let (mut fleet, mut pools, mut unpriced_nodes) = (Sums::default(), BTreeMap::<_, Sums>::new(), 0);
     let mut workloads = HashMap::<(&Name, (&str, &str)), Bill>::new();
     for asset in Asset::all(store) {
@@ -32,8 +36,7 @@ pub fn spending(Inputs { store, reservations, .. }: Inputs) -> Spending {
             continue;
         };
         let mut node = Sums { nodes: 1, total: price, ..Sums::default() };
-        let shares = reservations.nodes.get(&asset.host).map(|it| shares(price, &it.node.allocatable, it.bound.all()));
-        for (PodSet { shape, count }, cost) in shares.unwrap_or_default() {
+        for (PodSet { shape, count }, cost) in shares_of_host(inputs, &asset.host, price) {
             if shape.role == Role::Workload {
                 let name = shape.owner.as_ref().map_or(("Pod", "(no controller)"), |owner| workload_name(shape, owner));
                 add(workloads.entry((&shape.namespace, name)).or_default(), (*count, cost));
@@ -66,17 +69,34 @@ pub fn spending(Inputs { store, reservations, .. }: Inputs) -> Spending {
 pub(super) fn workload_name<'a>(shape: &Shape, owner: &'a Owner) -> (&'a str, &'a str) {
     let hash = shape.labels.get(TEMPLATE_HASH).filter(|_| owner.kind == "ReplicaSet");
     let deployment = hash.and_then(|hash| owner.name.strip_suffix(hash.as_str())?.strip_suffix('-'));
-    deployment.map_or((&owner.kind, &owner.name), |name| ("Deployment", name))
+    let (kind, name) = deployment.map_or((&*owner.kind, &*owner.name), |name| ("Deployment", name));
+    // The API server sets no limit on the names in an owner reference.
+    let cut = |text: &'a str| &text[..text.floor_char_boundary(MOST_NAME_BYTES)];
+    (cut(kind), cut(name))
 }
 
-/// Each set's part of the price. Together they come to no more than the price, also on a node that is overfull.
-pub(super) fn shares<'a>(
+/// What each set of the host's pods pays of its price.
+pub(super) fn shares_of_host<'a>(inputs: Inputs<'a>, host: &HostId, price: Price) -> Vec<(&'a PodSet, Price)> {
+    let (store, Some(info)) = (inputs.store, inputs.reservations.nodes.get(host)) else { return Vec::new() };
+    let claimed = info.node.node_name.as_ref().map(|node| store.devices.accelerators_on(node, &store.pods));
+    shares(price, &info.node.allocatable, claimed.unwrap_or_default(), info.bound.all())
+}
+
+/// Together the shares come to no more than the price, also on a node that is overfull.
+fn shares<'a>(
     price: Price,
     room: &Resources,
+    mut claimed: Accelerators,
     pods: impl Iterator<Item = &'a PodSet>,
 ) -> Vec<(&'a PodSet, Price)> {
-    let weights = pods.map(|pods| (pods, pods.shape.requests.typical_price() * f64::from(pods.count))).collect_vec();
-    let whole = room.typical_price().max(weights.iter().map(|(_, weight)| weight).sum()).max(f64::MIN_POSITIVE);
+    // One accelerator can show both as an extended resource and as a device.
+    let weigh =
+        |resources: &Resources, devices: f64| resources.typical_price() + (devices - resources.accelerators()).max(0.0);
+    let mut weight =
+        |pods: &PodSet| weigh(&PodSet::requests([pods]), claimed.held.remove(&pods.shape.key).unwrap_or(0.0));
+    let weights = pods.map(|pods| (pods, weight(pods))).collect_vec();
+    let whole =
+        weigh(room, claimed.published).max(weights.iter().map(|(_, weight)| weight).sum()).max(f64::MIN_POSITIVE);
     let mut left = price.0;
     let share = |(pods, weight): (_, f64)| {
         let share = ((price.0 as f64 * weight / whole).round() as u64).min(left);
@@ -125,13 +145,23 @@ mod tests {
     use crate::model::Spec;
 
     #[test]
+    fn the_name_of_a_workload_is_no_longer_than_an_objects() {
+        let owner = Owner { kind: "é".repeat(1000).into(), name: "a".repeat(1000).into(), uid: "1".into() };
+        let (kind, name) = workload_name(&Shape::new(Spec::default()), &owner);
+        assert_eq!((kind.len(), name.len()), (252, 253));
+    }
+
+    #[test]
     fn a_gpu_weighs_most_and_an_overfull_node_costs_only_its_price() {
         let room = Resources::from_iter([("cpu", 8000), ("memory", 32 << 30), ("nvidia.com/gpu", 1)]);
         let of = |requests: &[&[(&str, i64)]]| {
             let shape =
                 |it: &&[(&str, i64)]| Shape::new(Spec { requests: it.iter().copied().collect(), ..Spec::default() });
             let pods = requests.iter().map(|it| PodSet::one(&Arc::new(shape(it)))).collect_vec();
-            shares(Price(1368), &room, pods.iter()).into_iter().map(|(_, share)| share.0).collect_vec()
+            shares(Price(1368), &room, Accelerators::default(), pods.iter())
+                .into_iter()
+                .map(|(_, share)| share.0)
+                .collect_vec()
         };
         assert_eq!(
             of(&[&[("cpu", 1000), ("nvidia.com/gpu", 1)], &[("cpu", 4000), ("memory", 16 << 30)], &[]]),

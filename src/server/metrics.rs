@@ -42,7 +42,7 @@ pub(super) async fn scrape(server: Shared, headers: HeaderMap) -> Response {
 
 /// A fresh plan is dear on a large cluster, so a scrape gets the last one, and asks for a new one only now and then.
 fn collect(state: &State, with_pods: bool) -> Scrape {
-    let (cluster, starting_pods) = (&state.copy(), &state.read(|cluster| cluster.starting_pods().clone()));
+    let cluster = &state.copy();
     let (fresh_plan, cost_changed_at) = {
         let journal = state.journal();
         (journal.fresh_plan.clone(), journal.last_cost.as_ref().map(|step| step.time))
@@ -54,7 +54,7 @@ fn collect(state: &State, with_pods: bool) -> Scrape {
     if cluster.is_leading && fresh_plan.as_ref().is_none_or(is_old) {
         state.fresh_plan_wanted.notify_one();
     }
-    state.metrics.collect(Sources { cluster, starting_pods, fresh_plan, with_pods })
+    state.metrics.collect(Sources { cluster, fresh_plan, with_pods })
 }
 
 /// The text for 5,000 nodes is about 15 MB, so it is compressed as it is written.

@@ -59,7 +59,7 @@ impl Refusal {
             Self::Leaving => "node(s) are about to be removed by Tenon",
             Self::Reserved => "node(s) have their room reserved for other pods by Tenon",
             Self::OffPlan => "node(s) would break the spread that Tenon is launching a node for",
-            Self::Undecided => "node(s) wait for Tenon to see which evicted pod this one succeeds",
+            Self::Undecided => "node(s) wait for Tenon to see which evicted pod this one replaces",
             Self::OutOfTurn => "node(s) wait for another pod, which this one would shut out, to be bound first",
             Self::Spot => "node(s) are spot, and the workload has too few pods on other nodes",
         }

@@ -32,7 +32,7 @@ use serde_json::Value;
 
 pub use self::catalogs::{Catalogs, StoredOverlay};
 pub use self::daemons::Daemons;
-pub use self::devices::Devices;
+pub use self::devices::{Accelerators, Devices};
 pub use self::event::{Change, Event, Kind, Seen, WatchState};
 pub use self::fleet::Fleet;
 pub use self::karpenter_leases::{KarpenterLease, KarpenterLeases};

@@ -65,7 +65,7 @@ async fn a_single_replica_serves_until_its_successor_is_ready_also_across_a_cras
     world.eventually("a successor is bound", async || world.pods("web").await.iter().any(is_successor)).await;
     world.delete("poddisruptionbudget", "web").await;
     let says_why =
-        |claim: &_| condition(claim, "Drained")["message"].to_string().contains("until its successor is ready");
+        |claim: &_| condition(claim, "Drained")["message"].to_string().contains("until its replacement pod is ready");
     world.start_tenon().await;
     world.object_that("nodeclaims", &world.claim_of(&node), "says why its drain waits", says_why).await;
     assert_eq!(world.serving_on("web", &node).await, before);

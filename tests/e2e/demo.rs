@@ -41,7 +41,7 @@ async fn it_shows_nodes_come_and_go_and_leaves_nothing_behind() {
     };
     assert!(figure(" 12 pods run for $") < figure("empty nodes would leave $"), "{story}");
     assert!(figure("At least ") >= 9.0 && figure("consolidating ") >= 1.0 && figure(" took $") > 0.0, "{story}");
-    assert!(["launched", "joined", "is empty", "reaped"].iter().all(|word| story.contains(word)), "{story}");
+    assert!(["launched", "joined", "is empty", "removed"].iter().all(|word| story.contains(word)), "{story}");
     assert_eq!(processes_in(temporary.path()), [""; 0]);
     assert_eq!(fs::read_dir(&temporary).unwrap().count(), 0);
 }

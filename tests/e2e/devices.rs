@@ -45,6 +45,8 @@ async fn nodes_wait_for_their_devices_are_bought_once_and_are_consolidated() {
     world.running("infer", 4).await;
     world.assert_launches(2).await;
     assert_eq!(world.instance_types(), ["two", "two"]);
+    let cost = world.report(&["cost"]).await;
+    assert!(cost["workloadsPerHour"].as_f64().unwrap() > 3.2, "the pods pay for their cards: {cost}");
 
     world.scale("infer", 1).await;
     world.eventually("one small card is left", async || world.instance_types() == ["one"]).await;

@@ -88,7 +88,7 @@ fn decisions(history: &History) -> Sheet {
 }
 
 fn hours(history: &History) -> Sheet {
-    let mut sheet = Sheet::new(&["hour", "cost"], 1);
+    let mut sheet = Sheet::new(&["hour", "per_hour"], 1);
     sheet
         .rows
         .extend(history.hours.iter().map(|it| vec![format!("{:.0}", it.time), format!("{:.4}", it.cost_per_hour)]));

@@ -214,6 +214,11 @@ impl Inventory {
         add(self, key, object)
     }
 
+    /// An object that comes from now on is an edit of the one that has its name, and not a repetition.
+    pub fn expect_edits(&mut self) {
+        self.seen.clear();
+    }
+
     /// Names the object, and notes that it has been seen. `None` if it is to be skipped.
     fn register(&mut self, kind: &Name, object: &mut Value, notes: &mut Notes) -> Result<Option<Key>, Error> {
         self.memory.allow_for(object);

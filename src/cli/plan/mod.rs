@@ -42,7 +42,9 @@ use crate::plan::{WorkLimit, provision};
 use crate::sim;
 
 #[derive(clap::Args)]
-#[command(after_help = "Exits with 0 if every pod is placed, 1 if not, and 2 on bad input.")]
+#[command(
+    after_help = "Exits with 0 if every pod is placed, 1 if not or if an edit would leave a pod no node, and 2 on bad input."
+)]
 pub struct Args {
     /// Manifests in YAML or JSON: a file, a folder, or `-` for standard input
     #[arg(short, long, env = "TENON_FILENAME", value_name = "PATH", num_args = 1.., required_unless_present = "from_cluster")]
@@ -111,6 +113,7 @@ async fn read_inventory(args: &Args, notes: &mut Notes) -> anyhow::Result<(Inven
     if args.from_cluster {
         cluster::read(&mut inventory, notes).await?;
         live = Some(Live::of(&inventory));
+        inventory.expect_edits();
     }
     let mut empty = Vec::new();
     for path in &args.filename {

@@ -13,8 +13,23 @@ use crate::state::State;
 pub(super) struct MoveTally {
     /// Each pool's last move: its cause, how many nodes it removes, and whether it launches any.
     last_moves: HashMap<PoolId, (Cause, usize, bool)>,
-    /// For each node that a move has chosen: its equal part of what the move saves.
-    savings: HashMap<ClaimId, Price>,
+    unfinished: Vec<UnfinishedMove>,
+}
+
+/// The nodes that go first pay for the replacements, so a move that is half called off shows no saving that it lacks.
+struct UnfinishedMove {
+    /// The nodes that it has yet to remove, with their prices.
+    claims: HashMap<ClaimId, Price>,
+    saving_left: Price,
+}
+
+impl UnfinishedMove {
+    /// What the removal of this node adds to the move's saving.
+    fn remove(&mut self, claim: &ClaimId) -> Option<Price> {
+        self.claims.remove(claim)?;
+        let still_to_come = self.saving_left.min(self.claims.values().copied().sum());
+        Some(Price(std::mem::replace(&mut self.saving_left, still_to_come).0 - still_to_come.0))
+    }
 }
 
 impl MoveTally {
@@ -29,8 +44,14 @@ impl MoveTally {
     ) {
         state.metrics.karpenter.count_decision(Some(pool), cause, claims.len(), replaces);
         self.last_moves.insert(pool.clone(), (cause, claims.len(), replaces));
-        let part = Price(saving.0 / claims.len().max(1) as u64);
-        self.savings.extend(claims.into_iter().map(|claim| (claim, part)));
+        // An earlier move that chose one of these nodes has been called off.
+        self.unfinished.retain(|earlier| !claims.iter().any(|claim| earlier.claims.contains_key(claim)));
+        let claims = state.read(|cluster| {
+            let store = &cluster.view().store;
+            let price = |id: &ClaimId| store.fleet.claim(id).and_then(|claim| store.price(claim)).unwrap_or_default();
+            claims.iter().map(|id| (id.clone(), price(id))).collect()
+        });
+        self.unfinished.push(UnfinishedMove { claims, saving_left: saving });
     }
 
     pub fn note_called_off(&mut self, state: &State, pool: &PoolId) {
@@ -43,7 +64,7 @@ impl MoveTally {
         state.metrics.karpenter.count_disrupted(claim, cause);
         let mut savings = Savings::default();
         let (saving, price) = match cause {
-            Cause::Underutilized => (&mut savings.consolidation, self.savings.remove(&claim.id)),
+            Cause::Underutilized => (&mut savings.consolidation, self.forget(&claim.id)),
             Cause::Empty => {
                 // An empty node goes without a move.
                 state.metrics.karpenter.count_decision(claim.pool.as_ref(), cause, 1, false);
@@ -57,7 +78,24 @@ impl MoveTally {
         state.journal().note(Day { savings, ..Day::default() }, Timestamp::now());
     }
 
-    pub fn forget(&mut self, claim: &ClaimId) {
-        self.savings.remove(claim);
+    /// Returns what the node's removal saves, if a move of this leader's chose it.
+    pub fn forget(&mut self, claim: &ClaimId) -> Option<Price> {
+        let saving = self.unfinished.iter_mut().find_map(|it| it.remove(claim));
+        self.unfinished.retain(|it| !it.claims.is_empty());
+        saving
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Generation;
+
+    #[test]
+    fn a_move_saves_nothing_until_its_replacements_are_paid_for() {
+        let claims = ["a", "b", "c"].map(|name| ClaimId { generation: Generation::V1, name: name.into() });
+        let prices = claims.iter().map(|claim| (claim.clone(), Price(100))).collect();
+        let mut unfinished = UnfinishedMove { claims: prices, saving_left: Price(150) };
+        assert_eq!(claims.map(|claim| unfinished.remove(&claim).unwrap().0), [0, 50, 100]);
     }
 }

@@ -84,7 +84,7 @@ impl Reporter {
             Report::MoveBegun { pool, cause, claims, has_replacements, saving, summary } => {
                 info!(pool = %pool.id, victims = %claims.iter().join(","), "{summary}");
                 self.moves.lock().note_begun(&context.state, &pool.id, cause, claims, has_replacements, saving);
-                events.tell(&Subject::Pool(pool), "Disrupting", &summary);
+                events.tell_each_time(&Subject::Pool(pool), "Disrupting", &summary);
             }
             Report::MoveCalledOff(pool, why) => {
                 info!(pool = %pool.id, "{why}");

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
 use super::progress::{Hindrance, Progress};
+use crate::api::history::FAILED_DRAINING;
 use crate::decide::disruption::evictions;
 use crate::decide::{Answer, Flow, Pass, Report, Subject, Write};
 use crate::model::{Claim, Name, Node, Pod, Role, Stall, TerminationPolicy};
@@ -126,7 +127,7 @@ impl Drain {
             let Answer::PodRefused { pod, forbids_detaching, message } = answer else { continue };
             pass.memory.evictions.note_refused(&pod.uid);
             let why = if forbids_detaching {
-                let note = format!("its successor cannot start first: {message}");
+                let note = format!("its replacement pod cannot start first: {message}");
                 pass.report(Report::Warning(Subject::Pod(pod.clone()), "SurgeRefused", note.clone()));
                 format!("is a single replica, and {note}")
             } else {
@@ -159,7 +160,7 @@ impl Drain {
                 let why = match undoing {
                     Undoing::Failed(failure) => {
                         pass.memory.evictions.surges.note_failure(pod, failure, pass.now);
-                        "its successor has not started"
+                        "its replacement pod has not started"
                     }
                     Undoing::ScaledUp => "its workload has been scaled up",
                     Undoing::Protected => "it has been annotated to stay",
@@ -195,7 +196,7 @@ impl Drain {
         let notes = reported.map(|Obstacle { pod, why, .. }| format!("pod {} {why}", pod.reference())).collect_vec();
         self.obstacle = notes.first().cloned();
         for note in notes {
-            pass.report(Report::Warning(Subject::Node(node.clone()), "FailedDraining", note));
+            pass.report(Report::Warning(Subject::Node(node.clone()), FAILED_DRAINING, note));
         }
     }
 }

@@ -88,7 +88,7 @@ impl Repeats {
         let (before, _) =
             self.baselines.get(&pool.id).filter(|(_, at)| inputs.now.duration_since(*at) < BASELINE_COUNTS_FOR)?;
         let Some(now) = Baseline::of(inputs, pool) else {
-            let why = "a scheduler does not call the extender, so its pool's last consolidation has to end first";
+            let why = "a scheduler is not steered, so its pool's last consolidation has to end first";
             return (!is_steered).then(|| why.to_owned());
         };
         (now.pods == before.pods && now.cost(inputs.store) >= before.cost(inputs.store)).then(|| {

@@ -107,7 +107,7 @@ pub(super) fn next_step(inputs: Inputs, pod: &Pod, replica_set: &Owner, pace: Pa
     } else if is_done {
         Step::Evict
     } else {
-        Step::Wait("serves until its successor is ready".to_owned())
+        Step::Wait("serves until its replacement pod is ready".to_owned())
     }
 }
 

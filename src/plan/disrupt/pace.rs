@@ -9,7 +9,7 @@ use crate::model::{CreationFailure, Pod};
 /// At most one in this many of a workload's wanted replicas may be unavailable because of Tenon.
 const UNAVAILABLE_ONE_IN: u32 = 4;
 
-pub(super) const WOULD_GO_DOWN: &str = "is a single replica whose successor cannot start first; \
+pub(super) const WOULD_GO_DOWN: &str = "is a single replica whose replacement pod cannot start first; \
     annotate it cluster-autoscaler.kubernetes.io/safe-to-evict=true to let consolidation take it down";
 pub(super) const MUST_FINISH: &str = "runs once, and has not finished";
 
@@ -106,7 +106,9 @@ impl fmt::Display for Shortfall {
             Self::TooFewReady { ready, wanted } => {
                 write!(f, "cannot be spared while its workload has {ready} of {wanted} replicas ready")
             }
-            Self::SuccessorFailed => f.write_str("is a single replica whose successor has lately failed to start"),
+            Self::SuccessorFailed => {
+                f.write_str("is a single replica whose replacement pod has lately failed to start")
+            }
             Self::RollingOut => f.write_str("cannot be spared while its controller replaces or removes pods"),
         }
     }

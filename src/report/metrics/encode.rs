@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 
-use crate::cluster::history::{BUCKET_BOUNDS, Durations};
+use crate::cluster::lifecycles::{BUCKET_BOUNDS, Durations};
 use crate::model::{Name, keys};
 
 const QUANTILES: [&str; 5] = ["0", "0.5", "0.9", "0.99", "1"];

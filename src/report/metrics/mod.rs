@@ -24,7 +24,6 @@ use self::pools::PoolReadings;
 use self::readings::Readings;
 use crate::api::spending::FreshPlan;
 use crate::cluster::ClusterCopy;
-use crate::cluster::history::StartingPods;
 
 pub type Labelled<M> = Family<[(&'static str, String); 1], M>;
 
@@ -47,7 +46,6 @@ pub struct Metrics {
 /// What a scrape is made from, beside the running series.
 pub struct Sources<'a> {
     pub cluster: &'a ClusterCopy,
-    pub starting_pods: &'a StartingPods,
     pub fresh_plan: Option<FreshPlan>,
     /// Whether there is to be a series for every pod.
     pub with_pods: bool,
@@ -72,7 +70,7 @@ impl Default for Metrics {
 
 impl Metrics {
     /// The running series, and those that are read off the cluster as it is now.
-    pub fn collect(&self, Sources { cluster, starting_pods, fresh_plan, with_pods }: Sources) -> Scrape {
+    pub fn collect(&self, Sources { cluster, fresh_plan, with_pods }: Sources) -> Scrape {
         let mut registry = Registry::default();
         let tenon = registry.sub_registry_with_prefix("tenon");
         tenon.register("leader", "Whether this replica launches and removes nodes", self.leader.clone());
@@ -101,7 +99,7 @@ impl Metrics {
         if cluster.is_leading {
             karpenter.register_collector(Box::new(Readings::of(cluster, with_pods)));
             karpenter.register_collector(Box::new(PoolReadings::of(cluster)));
-            karpenter.register_collector(Box::new(WaitingPods::of(cluster, starting_pods)));
+            karpenter.register_collector(Box::new(WaitingPods::of(cluster)));
         }
         Scrape(registry)
     }

@@ -9,7 +9,6 @@ use prometheus_client::encoding::DescriptorEncoder;
 
 use super::encode::{Tags, gauges};
 use crate::cluster::ClusterCopy;
-use crate::cluster::history::StartingPods;
 use crate::model::{Phase, Pod, Scheduling};
 
 /// Only the pods that have waited longest get series of their own, so that a burst cannot flood Prometheus.
@@ -24,7 +23,7 @@ pub(super) struct WaitingPods {
 }
 
 impl WaitingPods {
-    pub fn of(ClusterCopy { view, now, .. }: &ClusterCopy, starting: &StartingPods) -> Self {
+    pub fn of(ClusterCopy { view, starting_pods, now, .. }: &ClusterCopy) -> Self {
         let is_waiting = |pod: &&Arc<Pod>| {
             pod.phase == Phase::Pending && pod.deleted_at.is_none() && pod.scheduling != Scheduling::Gated
         };
@@ -33,7 +32,7 @@ impl WaitingPods {
             let pods = waiting
                 .iter()
                 .filter(|pod| counts(pod))
-                .map(|pod| (starting.since(&pod.uid), &pod.shape.namespace, &pod.name));
+                .map(|pod| (starting_pods.since(&pod.uid), &pod.shape.namespace, &pod.name));
             let series =
                 pods.k_smallest(MOST_PODS).dedup_by(|a, b| (a.1, a.2) == (b.1, b.2)).map(|(since, namespace, name)| {
                     (

@@ -12,7 +12,7 @@ use prometheus_client::encoding::DescriptorEncoder;
 use super::encode::{Tags, by_resource, counters, gauges, histogram, of_pool, summary};
 use crate::api::pool;
 use crate::cluster::ClusterCopy;
-use crate::cluster::history::Totals;
+use crate::cluster::lifecycles::Totals;
 use crate::decide::View;
 use crate::model::{LabelSource, Name, Node, Pod, PodSet, Resources, Role, keys};
 

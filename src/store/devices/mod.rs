@@ -1,5 +1,6 @@
 //! The devices that nodes publish, and the classes and claims that ask for them.
 
+mod accelerators;
 mod claims;
 mod slices;
 
@@ -7,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use itertools::{Itertools, chain};
 
+pub use self::accelerators::Accelerators;
 use self::claims::ResourceClaims;
 use self::slices::Slices;
 use super::{Change, Fleet, Pods, namespaced};

@@ -1,10 +1,10 @@
 //! What has happened to nodes and pods while this replica led, for `/metrics`.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::model::{Claim, CopyOnWrite, Name, Pod, Scheduling, keys};
+use crate::model::{Claim, CopyOnWrite, Name, Pod, Scheduling, ShardedMap, keys};
 use crate::store::Change;
 
 /// Quantiles are of the durations that ended this recently, and of no more than [`MOST_SAMPLES`].
@@ -14,7 +14,7 @@ const MOST_SAMPLES: usize = 1024;
 pub const BUCKET_BOUNDS: [f64; 12] = [0.1, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 900.0, f64::MAX];
 
 #[derive(Debug, Default)]
-pub(super) struct History {
+pub(super) struct Lifecycles {
     pub totals: CopyOnWrite<Totals>,
     pub starting: StartingPods,
 }
@@ -23,13 +23,13 @@ pub(super) struct History {
 #[derive(Clone, Debug, Default)]
 pub struct StartingPods {
     /// By UID, for those that came while this replica led.
-    created_at: HashMap<Name, Timestamp>,
+    created_at: ShardedMap<Name, Timestamp>,
     leading_since: Timestamp,
 }
 
 impl StartingPods {
     pub(super) fn new(leading_since: Timestamp) -> Self {
-        Self { created_at: HashMap::new(), leading_since }
+        Self { created_at: ShardedMap::default(), leading_since }
     }
 
     /// Since when the pod has waited, as far as this leader has seen.
@@ -75,7 +75,7 @@ impl Durations {
     }
 }
 
-impl History {
+impl Lifecycles {
     pub fn note(&mut self, change: &Change, now: Timestamp) {
         match change {
             Change::Pod { old: Some(pod), new } => {
@@ -104,7 +104,9 @@ impl History {
                 }
             }
             Some(pod) if pod.scheduling != Scheduling::Finished => {
-                self.starting.created_at.extend(is_new.then(|| (pod.uid.clone(), now)));
+                if is_new {
+                    self.starting.created_at.insert(pod.uid.clone(), now);
+                }
             }
             _ => drop(self.starting.created_at.remove(uid)),
         }
