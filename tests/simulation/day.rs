@@ -54,13 +54,13 @@ impl Day {
 
     fn run_and_settle(&mut self) -> Result<(), Broken> {
         self.run_until(self.end)?;
-        let mut settled_by = self.end + SETTLES_IN;
+        let (mut settled_by, mut last_change) = (self.end + SETTLES_IN, self.end);
         while self.world.now < settled_by {
             let next = settled_by.min(self.world.now + mins(60));
             settled_by = settled_by.max(self.after_forced_expiry(next));
-            // The last moves come once Tenon has seen that the load stands still, and has taken its marks back.
             // In a pool that is at its limit, an expiry changes the load too: some of its pods find no other node.
-            let last_change = self.after_forced_expiry(next).max(self.end + SETTLES_IN) - SETTLES_IN;
+            last_change = last_change.max(self.after_forced_expiry(next) - SETTLES_IN);
+            // The last moves come once Tenon has seen that the load stands still, and has taken its marks back.
             if promises::marked(&self.world).is_some() && next <= last_change + STANDS_STILL_IN {
                 settled_by = settled_by.max(next + LAST_MOVES_TAKE);
             }

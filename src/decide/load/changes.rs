@@ -49,6 +49,10 @@ impl Changes {
         Self { pods: None, all: all.tail(MOST_CHANGES).collect() }
     }
 
+    pub fn pods(&self) -> Option<&Pods> {
+        self.pods.as_ref()
+    }
+
     pub fn note(&mut self, pods: Pods, now: Timestamp) {
         self.all.retain(|change| change.at <= now && now.duration_since(change.at) < REMEMBERED_FOR);
         let change = self.pods.as_ref().map(|before| Change::between(before, &pods, now));

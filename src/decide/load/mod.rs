@@ -73,8 +73,18 @@ impl Loads {
     }
 
     /// Takes in a sample of every pool that has a load. `began` is when this leader took over.
-    pub fn note_samples(&mut self, samples: BTreeMap<PoolId, Sample>, store: &Store, began: Timestamp, now: Timestamp) {
+    pub fn note_samples(
+        &mut self,
+        mut samples: BTreeMap<PoolId, Sample>,
+        store: &Store,
+        began: Timestamp,
+        now: Timestamp,
+    ) {
         self.0.retain(|pool, _| store.pools.get(pool).is_some());
+        for (pool, before) in self.0.iter().filter_map(|(pool, history)| Some((pool, history.changes.pods()?))) {
+            let unchanged = Sample::unchanged(&samples, pool, before, store);
+            samples.entry(pool.clone()).and_modify(|sample| sample.pods.extend(unchanged));
+        }
         for (pool, sample) in samples {
             // A pool that is being filled for the first time says nothing about how its load moves.
             if !self.0.contains_key(&pool) && store.totals.of(&pool).initialized == 0 {

@@ -9,6 +9,7 @@ use super::scaling;
 use crate::decide::Inputs;
 use crate::decide::planning::costs;
 use crate::model::{HostId, PodSet, PoolId, Price, Role, Shape};
+use crate::store::Store;
 
 /// By a hash of their controller and their requests.
 pub(super) type Pods = BTreeMap<u64, PodSet>;
@@ -43,6 +44,23 @@ impl Sample {
             *replicas = pods.values().filter_map(|pods| wanted(&pods.shape)).collect();
         }
         samples
+    }
+
+    /// The pods of `pool` as they were `before`, for each workload that still wants just those and has none elsewhere.
+    ///
+    /// Between an eviction and the replacement pod, such a workload is a pod short or a pod over. That is no change of
+    /// the load, or every move would be a reason to expect more changes.
+    pub(super) fn unchanged(all: &BTreeMap<PoolId, Self>, pool: &PoolId, before: &Pods, store: &Store) -> Pods {
+        let count_now = |key: &u64| Some(all.get(pool)?.pods.get(key)?.count);
+        let is_unchanged = |(key, pods): &(&u64, &PodSet)| {
+            let Some(owner) = &pods.shape.owner else { return false };
+            let everywhere = all.iter().flat_map(|(id, sample)| sample.pods.iter().map(move |it| (id, it)));
+            let mut others = everywhere.filter(|(id, (other, _))| (*id, *other) != (pool, *key));
+            store.workloads.pod_owner(&owner.uid).is_some_and(|replicas| replicas.wanted == pods.count)
+                && !others.any(|(_, (_, it))| it.shape.owner.as_ref() == Some(owner))
+        };
+        let differing = before.iter().filter(|(key, pods)| count_now(key) != Some(pods.count));
+        differing.filter(is_unchanged).map(|(key, pods)| (*key, pods.clone())).collect()
     }
 }
 

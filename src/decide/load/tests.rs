@@ -4,7 +4,8 @@ use jiff::SignedDuration;
 
 use super::*;
 use crate::model::fixtures::replica;
-use crate::model::{PodSet, Shape};
+use crate::model::{PodSet, Replicas, Shape};
+use crate::store::{Event, Kind, PodOwner};
 
 /// The same load is run at both, to show that no rule depends on the clock.
 const STEPS: [SignedDuration; 2] = [SignedDuration::from_secs(10), SignedDuration::from_mins(20)];
@@ -69,4 +70,31 @@ fn a_slow_drain_is_forgotten() {
     let (mut savings, minute) = (Savings::default(), SignedDuration::from_mins(1));
     savings.note_drain(at(minute, 0), at(minute, 40));
     assert_eq!([99, 100].map(|now| savings.drain_time(minute * 60, at(minute, now)).as_mins()), [40, 0]);
+}
+
+#[test]
+fn a_workload_that_is_a_pod_short_has_not_changed_while_it_wants_as_many_as_before() {
+    let shape = Arc::new(Shape::new(replica("web", 1, 1000, 1024)));
+    let pods = |key, count| sample::Pods::from([(key, PodSet { shape: shape.clone(), count })]);
+    let cases = [
+        ("short", 4, pods(0, 3), true),
+        ("gone", 4, [].into(), true),
+        ("scaled", 3, pods(0, 3), false),
+        ("resized", 4, pods(1, 4), false),
+    ];
+    for (name, wanted, now, is_unchanged) in cases {
+        let (mut store, uid) = (Store::default(), shape.owner.as_ref().unwrap().uid.clone());
+        let owner = PodOwner {
+            kind: Kind::ReplicaSet,
+            replicas: Replicas { wanted, ..Replicas::default() },
+            revision_of: None,
+        };
+        store.apply(Event::PodOwner(uid, owner), Timestamp::UNIX_EPOCH);
+        let samples = [(PoolId::default(), Sample { pods: now, ..Sample::default() })].into();
+        assert_eq!(
+            !Sample::unchanged(&samples, &PoolId::default(), &pods(0, 4), &store).is_empty(),
+            is_unchanged,
+            "{name}"
+        );
+    }
 }
