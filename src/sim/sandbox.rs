@@ -23,7 +23,8 @@ pub struct Setup {
 pub struct Sandbox {
     pub cloud: Cloud,
     pub control_plane: ControlPlane,
-    program: PathBuf,
+    /// The `tenon` binary that commands and new replicas run.
+    pub program: PathBuf,
     /// Where the scheduler and the API server call Tenon.
     port: Port,
     /// Tenon's, if it is not the administrator's.

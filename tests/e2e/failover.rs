@@ -4,10 +4,10 @@ use std::time::Instant;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use tenon::sim::{Port, Replica};
+use tenon::sim::Port;
 
 use crate::support::manifest::{object, pod, provisioner};
-use crate::support::{Options, World};
+use crate::support::{Options, World, leads};
 
 #[tokio::test]
 async fn pods_are_admitted_and_scheduled_while_tenon_is_down() {
@@ -34,10 +34,6 @@ async fn a_standby_takes_over_a_burst_without_buying_it_again() {
     world.scale("web", 8).await;
     world.running("web", 8).await;
     world.assert_launches(8).await;
-}
-
-async fn leads(replica: &Replica) -> bool {
-    replica.metrics().await.unwrap().contains("\ntenon_leader 1")
 }
 
 #[tokio::test]

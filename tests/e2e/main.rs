@@ -51,5 +51,6 @@ mod surge;
 mod takeover;
 mod termination;
 mod uninstall;
+mod upgrade_from_release;
 mod volumes;
 mod watches;

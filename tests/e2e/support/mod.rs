@@ -15,4 +15,4 @@ mod wait;
 mod world;
 
 pub use objects::{NodeExt, PodExt, labels};
-pub use world::{Options, World, cluster_slot};
+pub use world::{Options, World, cluster_slot, leads};

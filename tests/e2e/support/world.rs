@@ -1,5 +1,6 @@
 //! One test's own cluster, cloud and Tenon.
 
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -20,6 +21,10 @@ pub async fn cluster_slot() -> SemaphorePermit<'static> {
     SLOTS.acquire().await.unwrap()
 }
 
+pub async fn leads(replica: &Replica) -> bool {
+    replica.metrics().await.unwrap().contains("\ntenon_leader 1")
+}
+
 /// A real control plane, a simulated cloud inside the test, and the real `tenon serve` as a child process, which has
 /// only the rights that the chart grants.
 ///
@@ -35,7 +40,7 @@ pub async fn cluster_slot() -> SemaphorePermit<'static> {
 pub struct World {
     tenon: Option<Replica>,
     /// The log outlives the replica.
-    log: Option<std::path::PathBuf>,
+    log: Option<PathBuf>,
     sandbox: Sandbox,
     flags: Vec<&'static str>,
     /// A call of Tenon's that is forbidden from this time on fails the test.
@@ -50,12 +55,14 @@ pub struct Options {
     pub webhooks: bool,
     /// More flags for `tenon serve`.
     pub flags: Vec<&'static str>,
+    /// The `tenon` binary that sets the cluster up and serves it.
+    pub program: PathBuf,
 }
 
 impl Default for Options {
     fn default() -> Self {
         let cloud = Behaviour { catalog: catalog::standard(), ..Behaviour::default() };
-        Self { cloud, extender: true, webhooks: true, flags: vec![] }
+        Self { cloud, extender: true, webhooks: true, flags: vec![], program: env!("CARGO_BIN_EXE_tenon").into() }
     }
 }
 
@@ -70,9 +77,9 @@ impl World {
         world
     }
 
-    pub async fn without_tenon(Options { cloud, extender, webhooks, flags }: Options) -> Self {
+    pub async fn without_tenon(Options { cloud, extender, webhooks, flags, program }: Options) -> Self {
         let _slot = cluster_slot().await;
-        let setup = Setup { program: env!("CARGO_BIN_EXE_tenon").into(), cloud, extender, webhooks };
+        let setup = Setup { program, cloud, extender, webhooks };
         static ROLES: LazyLock<String> = LazyLock::new(|| chart::roles("provider=http"));
         let mut sandbox = Sandbox::start(setup).await.unwrap();
         sandbox.confine(&ROLES).await.unwrap();
@@ -99,6 +106,11 @@ impl World {
     pub async fn restart_with(&mut self, flags: Vec<&'static str>) {
         self.flags = flags;
         self.start_tenon().await;
+    }
+
+    /// Replicas that start from now on run this binary.
+    pub fn use_program(&mut self, program: &Path) {
+        self.sandbox.program = program.to_owned();
     }
 
     /// With SIGKILL.
