@@ -50,7 +50,7 @@ fn each_reason_names_its_constraint() {
         assert!(outcome.reason().contains(expected), "{}", outcome.reason());
         assert_eq!(outcome.0.launches, []);
     }
-    assert_eq!(planned(&cluster([], [web()])).reason(), "there is no pool to launch a node from");
+    assert_eq!(planned(&cluster([], [web()])).reason(), "there is no pool that can launch a node");
 }
 
 #[test]

@@ -31,7 +31,7 @@ pub fn all(draft: &Draft) -> Vec<Unplaced> {
 fn reason(draft: &Draft, pending: usize) -> String {
     let pools = &draft.context.snapshot.pools;
     if pools.is_empty() {
-        return "there is no pool to launch a node from".to_owned();
+        return "there is no pool that can launch a node".to_owned();
     }
     let buckets = DomainBuckets::new(draft, pending, &[]);
     let in_pool = |(index, state): (usize, &PoolState)| {
