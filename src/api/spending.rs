@@ -140,7 +140,7 @@ impl FreshPlan {
             return vec![format!("A fresh plan, made at {made_at:.0}, would be no cheaper.")];
         }
         let (percent, gap) = (100.0 * gap_per_hour / today_per_hour, monthly(*gap_per_hour));
-        let mut sentences = vec![format!("A fresh plan, made at {made_at:.0}, would cost {percent:.0}% less: {gap}.")];
+        let mut sentences = vec![format!("A fresh plan, made at {made_at:.0}, would save {gap}, or {percent:.0}%.")];
         for Hold { guard, count, examples, cost_per_hour } in held_by {
             let (more, cost) = (if *count > examples.len() { " and more" } else { "" }, monthly(*cost_per_hour));
             sentences.push(format!("{count} {} cost {cost}: {}{more}.", guard.plural(), examples.iter().join(", ")));
@@ -148,7 +148,7 @@ impl FreshPlan {
         if self.unheld_per_hour() > 0.0 {
             let rest = monthly(self.unheld_per_hour());
             sentences.push(format!(
-                "No guard holds {rest} of it: consolidation is under way, waits, or is not worth its evictions."
+                "No guard explains the other {rest}: there, consolidation is under way, waits, or is not worth its evictions."
             ));
         }
         sentences
