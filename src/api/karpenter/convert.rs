@@ -73,7 +73,7 @@ fn disruption(pool: &Pool) -> Disruption {
 
 fn losses(pool: &Pool) -> impl Iterator<Item = Error> {
     const MOVED: &str = "a NodePool has no such field; move it to the node class";
-    const FORCEFUL: &str = "a NodePool drains an expired node without waiting for its replacement";
+    const FORCEFUL: &str = "a NodePool begins to drain an expired node even if one of its pods may not be evicted";
     let losses = [
         (pool.template.settings.provider.is_some(), "spec.provider", MOVED),
         (pool.template.settings.kubelet.is_some(), "spec.kubeletConfiguration", MOVED),
