@@ -67,7 +67,7 @@ async fn serve(router: axum::Router) -> anyhow::Result<SocketAddr> {
 }
 
 fn report(what: &str, figure: impl Display) {
-    println!("  {what:<46}{figure}");
+    println!("  {what:<45} {figure}");
 }
 
 fn report_calls(caller: Caller) -> anyhow::Result<()> {
@@ -100,7 +100,7 @@ impl Run {
     async fn answer_questions(&mut self) -> anyhow::Result<()> {
         let now = Timestamp::now();
         for time in (1..history::DAYS).map(|days| now - SignedDuration::from_hours(24 * i64::from(days))) {
-            let decision = |_| {
+            let eviction = |_| {
                 let node = format!("node-{}", self.rng.u32(..100_000));
                 let (object, message) =
                     (format!("Pod/shop/web-{:x}", self.rng.u64(..)), format!("node {node} is being removed"));
@@ -113,8 +113,10 @@ impl Run {
                     ..Decision::default()
                 }
             };
-            let (day, date) =
-                (Day { decisions: (0..10_000).map(decision).collect(), ..Day::default() }, history::date_of(time));
+            let (object, node) = ("NodeClaim/gone".into(), Some("gone".into()));
+            let removal = Decision { time, object, node, reason: "Removing".into(), ..Decision::default() };
+            let decisions = (1..10_000).map(eviction).chain([removal]).collect();
+            let (day, date) = (Day { decisions, ..Day::default() }, history::date_of(time));
             self.api.put(
                 "configmaps",
                 &history::config_map_name(date),
@@ -124,7 +126,7 @@ impl Run {
         let node = format!("node/{}", self.cluster.node_names[self.cluster.node_names.len() - 1]);
         let questions: [&[&str]; 6] = [
             &["explain", &node],
-            &["explain", "node/node-1"],
+            &["explain", "node/gone"],
             &["explain", "pool/default"],
             &["history", "--since=30d"],
             &["cost", "--by=workload"],

@@ -19,10 +19,10 @@ fn documented_steps() -> Vec<String> {
     for page in pages.filter(|path| path.extension().is_some_and(|extension| extension == "md")) {
         let text = std::fs::read_to_string(&page).unwrap();
         for line in text.split("```sh").skip(1).flat_map(|block| block.split("```").next().unwrap().lines()) {
-            if line.starts_with("helm install") {
+            if line.contains("helm install") || line.contains("--install tenon ") {
                 assert!(line.contains("--skip-crds"), "{}: {line}", page.display());
             } else if line.contains("crds") {
-                steps.push(line.to_owned());
+                steps.push(line.trim().to_owned());
             }
         }
     }
@@ -32,8 +32,9 @@ fn documented_steps() -> Vec<String> {
 async fn run(plane: &ControlPlane, step: &str) {
     let folders = [Path::new(env!("CARGO_BIN_EXE_tenon")), plane.kubectl_path()].map(|it| it.parent().unwrap());
     let mut shell = tokio::process::Command::new("/bin/sh");
-    shell.env_clear().env("PATH", std::env::join_paths(folders).unwrap()).env("HOME", plane.folder());
-    let output = shell.env("KUBECONFIG", plane.kubeconfig()).env("PROVIDER", "aws").args(["-c", step]).output();
+    let path = std::env::join_paths(folders.into_iter().chain(["/usr/bin", "/bin"].map(Path::new))).unwrap();
+    shell.env_clear().env("PATH", path).env("HOME", plane.folder());
+    let output = shell.env("KUBECONFIG", plane.kubeconfig()).args(["-c", step]).output();
     let output = output.await.unwrap();
     assert!(output.status.success(), "{step}: {}", String::from_utf8_lossy(&output.stderr));
 }
@@ -60,7 +61,7 @@ fn karpenters(mut crd: Value) -> Value {
 async fn every_documented_step_leaves_karpenters_crds_alone_and_brings_tenons_up_to_date() {
     let (_slot, plane) = (cluster_slot().await, ControlPlane::start().await.unwrap());
     let steps = documented_steps();
-    assert!(steps.iter().any(|step| step.contains("$PROVIDER")), "{steps:?}");
+    assert!(steps.iter().any(|step| step.contains("--provider aws")), "{steps:?}");
     let (theirs, own): (Vec<_>, Vec<_>) = [manifests::crds(), manifests::ec2_crds()]
         .concat()
         .into_iter()
