@@ -91,12 +91,12 @@ async fn a_provisioner_that_becomes_unreadable_keeps_its_nodes() {
 }
 
 #[tokio::test]
-async fn a_constraint_that_the_planner_does_not_know_gets_an_event_and_no_node() {
+async fn a_resource_claim_of_a_missing_class_gets_an_event_and_no_node() {
     let world = World::start().await;
     let claims = json!({"resourceClaims": [{"name": "fpga", "resourceClaimName": "fpga"}]});
     let claim = object("resource.k8s.io/v1", "ResourceClaim", "fpga")
         .spec(json!({"devices": {"requests": [{"name": "one", "exactly": {"deviceClassName": "fpga"}}]}}));
     world.apply([provisioner("default"), claim, pod("odd", "1").spec(claims)]).await;
-    world.event("odd", "claim").await;
+    world.event("odd", "DeviceClass fpga, which does not exist").await;
     world.assert_launches(0).await;
 }

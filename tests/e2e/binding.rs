@@ -139,7 +139,10 @@ async fn the_successor_of_an_evicted_pod_is_sent_to_its_slot_past_an_emptier_nod
 async fn a_new_node_waits_a_while_for_its_daemon_set_pods_so_that_none_preempts() {
     let world = World::with(without_extender()).await;
     let quota = object("v1", "ResourceQuota", "no-pods").spec(json!({"hard": {"pods": "1"}}));
-    world.apply([pod("web", "1"), quota]).await;
+    // The quota's controller can miss a pod that was created just before the quota.
+    world.apply([quota]).await;
+    world.object_that("resourcequotas", "no-pods", "is in force", |it| it["status"]["used"]["pods"] == "0").await;
+    world.apply([pod("web", "1")]).await;
     world.object_that("resourcequotas", "no-pods", "is full", |it| it["status"]["used"]["pods"] == "1").await;
     let agent = pod("agent", "100m").spec(json!({"tolerations": [{"operator": "Exists"}]})).on_every_node();
     world.apply([agent, provisioner("default")]).await;

@@ -16,7 +16,7 @@ use super::{catalog, chart};
 /// Waits for a turn to run a control plane. More of them at once would only make each slow.
 pub async fn cluster_slot() -> SemaphorePermit<'static> {
     static SLOTS: LazyLock<Semaphore> = LazyLock::new(|| {
-        Semaphore::new(std::thread::available_parallelism().map_or(3, |cores| 3 * cores.get().min(8)))
+        Semaphore::new(std::thread::available_parallelism().map_or(2, |cores| 5 * cores.get().min(8) / 2))
     });
     SLOTS.acquire().await.unwrap()
 }
