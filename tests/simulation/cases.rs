@@ -243,14 +243,20 @@ fn an_operator_that_has_lost_a_pod_and_can_create_none_gives_up_no_other() {
 }
 
 #[test]
-fn a_job_that_lands_on_a_node_which_was_removed_as_empty_is_not_evicted() {
-    let agent = App { wanted: 1, ..App::new("agent", Controller::DaemonSet, 1, 100, 64, secs(3)) };
-    let apps = vec![app("batch", Controller::Job, 0, 2000), app("ballast", Controller::Deployment, 1, 5000), agent];
-    let (slow, leaves) = (Event::Begin(Fault::SlowStop(2), FOR_GOOD), Event::Scale { app: 1, replicas: 0 });
-    let mut day = day(CALM, apps, &[(4, slow), (5, leaves), (6, Event::BindLate { app: 0 })]);
-    let (world, _) = day.until(mins(10));
-    assert_eq!((serving(world, 0), fleet(world)), (1, vec!["c8"]));
-    assert!(fleet(day.until(mins(70)).0).is_empty());
+fn a_pod_that_consolidation_would_not_evict_is_spared_if_it_lands_on_a_node_which_was_removed_as_empty() {
+    let operated = |name| app(name, Controller::Operator, 0, 2000);
+    let (bare, gang) = (App { is_bare: true, ..operated("bare") }, App { group_size: Some(2), ..operated("gang") });
+    for late in [app("batch", Controller::Job, 0, 2000), bare, gang] {
+        let name = late.name;
+        let agent = App { wanted: 1, ..App::new("agent", Controller::DaemonSet, 1, 100, 64, secs(3)) };
+        let apps = vec![late, app("ballast", Controller::Deployment, 1, 5000), agent];
+        let (slow, leaves) = (Event::Begin(Fault::SlowStop(2), FOR_GOOD), Event::Scale { app: 1, replicas: 0 });
+        let ends = Event::Scale { app: 0, replicas: 0 };
+        let mut day = day(CALM, apps, &[(4, slow), (5, leaves), (6, Event::BindLate { app: 0 }), (11, ends)]);
+        let (world, tally) = day.until(mins(10));
+        assert_eq!((serving(world, 0), fleet(world), tally.launches), (1, vec!["c8"], 1), "{name}");
+        assert!(fleet(day.until(mins(70)).0).is_empty(), "{name}");
+    }
 }
 
 /// They fill 12 nodes of 8 CPUs. By itself the scheduler would put small pods on each, and strand the big ones.

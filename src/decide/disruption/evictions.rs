@@ -154,6 +154,10 @@ pub fn next_drain_step(inputs: Inputs, pod: &Pod, policy: &TerminationPolicy, pa
         Some(_) if beside > 0 && protection.is_none() => Step::Evict,
         Some(replica_set) => surges::next_step(inputs, pod, replica_set, pace, protection.is_some()),
         None => {
+            let is_in_gang = store.pod_groups.is_in_gang(&pod.shape);
+            if let Some(why) = disrupt::never_consolidated(pod, is_in_gang).filter(|_| pace == Pace::Consolidating) {
+                return Step::Spare(why.to_owned());
+            }
             let workload = Workloads::new(inputs).availability(pod);
             Availability { ready: workload.ready + beside, ..workload }.step(pod, pace, allows_downtime, now)
         }

@@ -9,6 +9,9 @@ use crate::model::{Claim, Node, Pod, Protection, Role, TerminationPolicy};
 /// How long run-once pods keep a node that has drifted or expired from being chosen.
 const RUN_ONCE_WAIT: SignedDuration = SignedDuration::from_hours(24);
 
+const HAS_NO_CONTROLLER: &str = "has no controller to bring it back";
+const IS_IN_GANG: &str = "belongs to a gang, which is never moved in part";
+
 /// The annotation by which the pod keeps its node out of voluntary disruption, if it has one.
 pub fn protection(pod: &Pod, terms: &TerminationPolicy, now: Timestamp) -> Option<&'static str> {
     let (eviction, is_workload) = (&pod.eviction, pod.shape.role == Role::Workload);
@@ -71,7 +74,7 @@ pub fn objection<'a>(
         let why = if pod.eviction.must_finish() && !has_waited {
             MUST_FINISH
         } else if is_consolidation && !pod.shape.is_recreated() {
-            "has no controller to bring it back"
+            HAS_NO_CONTROLLER
         } else if is_consolidation && terms.cannot_keep_off(&pod.shape) {
             "tolerates the taint that would close the node, so it could come straight back"
         } else {
@@ -81,6 +84,13 @@ pub fn objection<'a>(
     };
     annotated(claim, node, pods.iter().copied(), now)
         .or_else(|| pods.iter().filter(|pod| pod.is_live_workload()).find_map(by_nature))
+}
+
+/// Why consolidation never evicts this pod, however its workload is doing. A drain has to ask too, since the scheduler
+/// can bind such a pod to the node after the node was chosen.
+pub fn never_consolidated(pod: &Pod, is_in_gang: bool) -> Option<&'static str> {
+    let why = if is_in_gang { Some(IS_IN_GANG) } else { (!pod.shape.is_recreated()).then_some(HAS_NO_CONTROLLER) };
+    why.filter(|_| pod.is_live_workload())
 }
 
 /// The first thing that keeps the node from being chosen for this cause.
@@ -119,7 +129,7 @@ impl CandidatePod {
     pub fn objection(&self, cause: Cause) -> Option<String> {
         let why = match (&self.budget_objection, self.exit) {
             _ if !self.pod.is_live_workload() => return None,
-            _ if self.is_in_gang && cause == Cause::Underutilized => "belongs to a gang, which is never moved in part",
+            _ if self.is_in_gang && cause == Cause::Underutilized => IS_IN_GANG,
             (Some(objection), _) => objection,
             (None, Exit::Blocked(shortfall)) => &shortfall.to_string(),
             (None, Exit::Downtime) if cause == Cause::Underutilized && !self.allows_downtime => WOULD_GO_DOWN,

@@ -23,7 +23,7 @@ use jiff::Timestamp;
 
 pub use self::budgets::{BUDGET_IS_SPENT, allowance, may_repair};
 use self::cost_model::CostModel;
-pub use self::guards::{annotated, kept_from_consolidation, objection, overrides_pods, protection};
+pub use self::guards::{annotated, kept_from_consolidation, never_consolidated, objection, overrides_pods, protection};
 pub use self::pace::{Availability, Exit, Pace, Shortfall, Step, Undoing};
 use self::trial::Trials;
 use super::serving_pool;

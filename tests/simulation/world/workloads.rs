@@ -60,6 +60,8 @@ pub struct App {
     /// A hard topology spread over the zones, with a `maxSkew` of 1.
     pub is_spread: bool,
     pub is_protected: bool,
+    /// Whether its pods name no owner, as if somebody had created them by hand.
+    pub is_bare: bool,
     /// Its pods belong to the one `tenon.sh/group` that there is, which has this size.
     pub group_size: Option<u32>,
     /// Whether each pod has a ResourceClaim for one GPU.
@@ -131,6 +133,7 @@ impl App {
             has_budget,
             runs_for: 300..3000,
             is_spread: false,
+            is_bare: false,
             sets_deletion_costs: false,
             group_size: None,
             claims_gpu: false,
@@ -183,6 +186,9 @@ impl App {
             Controller::Job => pod["spec"]["restartPolicy"] = json!("Never"),
             Controller::Operator => pod["metadata"]["labels"]["instance"] = json!(name),
             Controller::DaemonSet | Controller::LateDaemonSet | Controller::Kubelet => return pod,
+        }
+        if self.is_bare {
+            pod["metadata"]["ownerReferences"] = json!([]);
         }
         // As Tenon's webhook does.
         pod["metadata"]["labels"][keys::NODE_POOL] = json!("default");
