@@ -276,6 +276,18 @@ fn a_scheduler_without_the_extender_follows_the_plan_by_binding() {
 }
 
 #[test]
+fn tenon_binds_no_pod_into_the_room_of_a_static_pod_that_its_watch_has_not_shown() {
+    let setup = Setup { scheduler_calls_extender: false, passes_bindings: true, ..CALM };
+    let static_pod = App { wanted: 1, ..App::new("static", Controller::Kubelet, 1, 500, 64, secs(3)) };
+    // Tenon binds nothing until its webhook has seen a binding, such as that of this pod to the foreign node.
+    let early = App { wanted: 1, ..App::new("early", Controller::Deployment, 1, 100, 64, secs(3)) };
+    let apps = vec![app("burst", Controller::Deployment, 60, 2500), static_pod, early];
+    let mut day = day(setup, apps, &[(0, Event::Begin(Fault::WatchLag, FOR_GOOD))]);
+    let (world, _) = day.until(mins(10));
+    assert_eq!((serving(world, 0), world.bindings.overfilled.len()), (60, 0));
+}
+
+#[test]
 fn tenon_places_no_pod_while_bindings_get_past_the_webhook() {
     let setup = Setup { scheduler_calls_extender: false, passes_bindings: true, ..CALM };
     let grow = [0, 1].map(|app| (21, Event::Scale { app, replicas: 24 }));
