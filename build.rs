@@ -13,6 +13,7 @@ fn main() {
 /// `cargo package` leaves the commit in this file.
 fn of_package() -> Option<String> {
     let text = std::fs::read_to_string(".cargo_vcs_info.json").ok()?;
+    println!("cargo::rerun-if-changed=.cargo_vcs_info.json");
     Some(text.split_once("\"sha1\"")?.1.split('"').nth(1)?.to_owned())
 }
 
