@@ -91,10 +91,7 @@ impl Loads {
                 continue;
             }
             let history = self.0.entry(pool.clone()).or_insert_with(|| History::inherited(&pool, store, began).into());
-            history.savings.note_cost(sample.cost, now);
-            let turnover = history.changes.turnover(now);
-            history.scaling.note(&sample.replicas, turnover, now);
-            history.changes.note(sample.pods, now);
+            history.note(sample, now);
         }
     }
 
@@ -114,6 +111,17 @@ impl Loads {
 }
 
 impl History {
+    fn note(&mut self, sample: Sample, now: Timestamp) {
+        self.savings.note_cost(sample.cost, now);
+        let turnover = self.changes.turnover(now);
+        self.scaling.note(&sample.replicas, turnover, now);
+        // A standstill sets consolidations off, and their evictions must not look as if the load moved again.
+        let has_stopped = turnover.is_some() && self.changes.stands_still_at() <= Some(now);
+        if !(has_stopped && sample.is_draining) {
+            self.changes.note(sample.pods, now);
+        }
+    }
+
     /// A deletion candidate is the last leader's word that the load moves. Without that word, each new leader would take
     /// the load to stand still, and would evict for savings that do not last.
     fn inherited(pool: &PoolId, store: &Store, began: Timestamp) -> Self {

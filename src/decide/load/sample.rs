@@ -21,6 +21,8 @@ pub struct Sample {
     pub(super) replicas: BTreeMap<scaling::Key, u32>,
     /// What the nodes cost that stay.
     pub(super) cost: Price,
+    /// Whether pods are leaving a node, so that some may be missing for a moment or be there twice.
+    pub(super) is_draining: bool,
 }
 
 impl Sample {
@@ -29,10 +31,14 @@ impl Sample {
         let scaled = store.pools.valid().filter(|pool| pool.replicas.is_none());
         let mut samples: BTreeMap<_, _> = scaled.map(|pool| (pool.id.clone(), Self::default())).collect();
         for claim in store.fleet.claims() {
-            let info = reservations.nodes.get(&HostId::Claim(claim.id.clone())).filter(|info| info.node.stays());
+            let info = reservations.nodes.get(&HostId::Claim(claim.id.clone()));
             let Some((info, sample)) = info.zip(claim.pool.as_ref().and_then(|pool| samples.get_mut(pool))) else {
                 continue;
             };
+            sample.is_draining |= info.node.is_disrupting() && claim.stall.is_none();
+            if !info.node.stays() {
+                continue;
+            }
             sample.cost = sample.cost + costs::cost(inputs, claim).unwrap_or_default();
             for PodSet { shape, count } in info.present_and_awaited().filter(|pods| pods.shape.role == Role::Workload) {
                 sample.pods.entry(key(shape)).or_insert_with(|| PodSet { shape: shape.clone(), count: 0 }).count +=

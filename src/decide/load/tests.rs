@@ -52,6 +52,17 @@ fn a_load_stands_still_after_twice_its_longest_quiet() {
 }
 
 #[test]
+fn the_drains_that_follow_a_standstill_do_not_make_the_load_move_again() {
+    let (step, pool, shape) = (STEPS[1], PoolId::default(), Arc::new(Shape::new(replica("web", 1, 1000, 1024))));
+    for (is_draining, moves) in [(true, false), (false, true)] {
+        let (mut loads, now) = (loads(step, &[100, 90, 81, 73]), at(step, 10));
+        let pods = [(0, PodSet { shape: shape.clone(), count: 70 })].into();
+        loads.0.get_mut(&pool).unwrap().note(Sample { pods, is_draining, ..Sample::default() }, now);
+        assert_eq!(loads.outlook(&pool, now).is_some(), moves);
+    }
+}
+
+#[test]
 fn savings_count_as_short_once_most_of_them_have_been_bought_back() {
     let (mut savings, minute) = (Savings::default(), SignedDuration::from_mins(1));
     let mut save = |start: i32, is_bought_back: bool| {
