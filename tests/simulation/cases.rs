@@ -276,15 +276,20 @@ fn a_scheduler_without_the_extender_follows_the_plan_by_binding() {
 }
 
 #[test]
-fn tenon_binds_no_pod_into_the_room_of_a_static_pod_that_its_watch_has_not_shown() {
-    let setup = Setup { scheduler_calls_extender: false, passes_bindings: true, ..CALM };
-    let static_pod = App { wanted: 1, ..App::new("static", Controller::Kubelet, 1, 500, 64, secs(3)) };
-    // Tenon binds nothing until its webhook has seen a binding, such as that of this pod to the foreign node.
-    let early = App { wanted: 1, ..App::new("early", Controller::Deployment, 1, 100, 64, secs(3)) };
-    let apps = vec![app("burst", Controller::Deployment, 60, 2500), static_pod, early];
-    let mut day = day(setup, apps, &[(0, Event::Begin(Fault::WatchLag, FOR_GOOD))]);
-    let (world, _) = day.until(mins(10));
-    assert_eq!((serving(world, 0), world.bindings.overfilled.len()), (60, 0));
+fn tenon_binds_no_pod_into_room_that_no_template_shows_to_be_taken_while_its_watch_is_late() {
+    let one = |name, controller, millicpus| App { wanted: 1, ..App::new(name, controller, 1, millicpus, 64, secs(3)) };
+    let with_static_pod = vec![one("agent", Controller::DaemonSet, 10), one("static", Controller::Kubelet, 500)];
+    let with_default_requests = vec![App { has_default_requests: true, ..one("agent", Controller::DaemonSet, 500) }];
+    for mut apps in [with_static_pod, with_default_requests] {
+        // Tenon binds nothing until its webhook has seen a binding, such as that of this pod to the foreign node.
+        apps.insert(0, one("early", Controller::Deployment, 100));
+        // Three of these fit on a node only without the 500 millicores.
+        apps.insert(0, app("burst", Controller::Deployment, 60, 2500));
+        let setup = Setup { scheduler_calls_extender: false, passes_bindings: true, ..CALM };
+        let mut day = day(setup, apps, &[(0, Event::Begin(Fault::WatchLag, FOR_GOOD))]);
+        let (world, _) = day.until(mins(10));
+        assert_eq!((serving(world, 0), world.bindings.overfilled.len()), (60, 0));
+    }
 }
 
 #[test]

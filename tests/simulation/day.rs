@@ -54,7 +54,8 @@ impl Day {
 
     fn run_and_settle(&mut self) -> Result<(), Broken> {
         self.run_until(self.end)?;
-        let (mut settled_by, mut last_change) = (self.end + SETTLES_IN, self.end);
+        let calm_from = self.world.apps.iter().map(|app| app.looks_short_until).fold(self.end, Ord::max);
+        let (mut settled_by, mut last_change) = (calm_from + SETTLES_IN, self.end);
         while self.world.now < settled_by {
             let next = settled_by.min(self.world.now + mins(60));
             settled_by = settled_by.max(self.after_forced_expiry(next));

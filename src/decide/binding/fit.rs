@@ -87,11 +87,21 @@ impl<'a> Fit<'a> {
         let usable = self.slots().find(|(node, info)| {
             info.node.working
                 && bindings.placements.is_known_to_kubelet(&node.name, now)
+                && !self.expects_daemon_pod_on(node, info)
                 && !with_unknown_pods.contains(&&node.name)
                 && !volumes::await_limit(&store.storage, &pod.shape, node, &info.node)
                 && !extender.choose(reservations, pod, &[&node.name], &store.namespaces, now).verdict.passed.is_empty()
         });
         usable.map(|(node, _)| &node.name)
+    }
+
+    /// Whether a DaemonSet's pod is about to come to a node that has only just opened. The webhook may not see that pod's
+    /// binding, and admission may make the pod larger than the room that is kept for its template. The watch shows the
+    /// node's static pods before it, and no template tells of those.
+    fn expects_daemon_pod_on(&self, node: &Node, info: &NodeInfo) -> bool {
+        let is_unseen = |daemon: &Shape| self.view.config.is_exempt(&daemon.namespace) && suits(daemon, node);
+        info.missing_daemons.iter().any(|pods| is_unseen(&pods.shape))
+            && self.bindings.placements.may_have_opened(&node.name, None)
     }
 
     /// Resources, host ports, attach limits and anti-affinity by hostname.

@@ -155,7 +155,7 @@ fn decide_claim(pass: &mut Pass, it: &ClaimWithNode, memory: &mut HostMemory) ->
             });
         }
         Phase::Initializing(node) => {
-            return unused::unless_removed(pass, it, memory, |pass, _| register::initialize(pass, claim, node));
+            return unused::unless_removed(pass, it, memory, |pass, _| Ok(register::initialize(pass, claim, node)));
         }
         Phase::Running(node) => {
             (memory.launch, memory.termination) = Default::default();

@@ -10,7 +10,7 @@ use super::{labelled, save, set_done, set_waiting, unused};
 use crate::api::lease::SteeredBy;
 use crate::decide::{Answer, Flow, Inputs, NodeEdit, Pass, Read, Report, Requeue, binding, devices};
 use crate::model::timing::{LONGEST_REGISTRATION, REGISTRATION_AFTER_PENDING, REGISTRATION_TIMEOUT};
-use crate::model::{Claim, Labels, Name, Node, Role, keys};
+use crate::model::{Claim, Labels, Name, Node, keys};
 use crate::rules;
 use crate::store::Store;
 
@@ -18,7 +18,6 @@ use crate::store::Store;
 /// DaemonSet has been bound for as long. In a burst the pods come late, but steadily.
 const DAEMON_POD_WAIT: SignedDuration = SignedDuration::from_secs(15);
 const LONGEST_DAEMON_POD_WAIT: SignedDuration = SignedDuration::from_mins(1);
-const UNSEEN_POD_POLL: SignedDuration = SignedDuration::from_millis(500);
 
 pub(super) fn await_node(pass: &mut Pass, claim: &Arc<Claim>, memory: &LaunchMemory) -> Flow {
     if let Some(successor) = labelled::successor(pass, claim) {
@@ -54,22 +53,19 @@ pub(super) fn time_out(pass: &mut Pass, claim: &Arc<Claim>, memory: &LaunchMemor
     Requeue::ON_CHANGE
 }
 
-pub(super) fn initialize(pass: &mut Pass, claim: &Arc<Claim>, node: &Arc<Node>) -> Flow {
+pub(super) fn initialize(pass: &mut Pass, claim: &Arc<Claim>, node: &Arc<Node>) -> Requeue {
     let is_unregistered = node.taints.iter().any(|taint| taint.key == keys::UNREGISTERED_TAINT);
     if !claim.status.registered.is_done() && (is_unregistered || !node.labels.contains_key(keys::REGISTERED)) {
         if let Some(until) =
             daemon_pods_awaited_until(pass.inputs(), node).filter(|it| is_unregistered && pass.now < *it)
         {
-            return Ok(Requeue::by(until));
+            return Requeue::by(until);
         }
         // The rest waits for the next pass, which sees the startup taints that this may add.
         pass.edit_node(node, NodeEdit::Register(claim.clone()));
-        return Ok(Requeue::ON_CHANGE);
+        return Requeue::ON_CHANGE;
     }
     let (obstacle, now) = (obstacle(pass.store, claim, node), pass.now);
-    if obstacle.is_none() && may_steer_by_binding(pass.inputs()) && has_unseen_pods_of_its_own(pass, node)? {
-        return Ok(pass.after(UNSEEN_POD_POLL));
-    }
     if obstacle.is_none() {
         pass.edit_node(node, NodeEdit::Mark { labels: true_labels(&[keys::INITIALIZED]), instance_id: None });
     } else {
@@ -86,26 +82,16 @@ pub(super) fn initialize(pass: &mut Pass, claim: &Arc<Claim>, node: &Arc<Node>) 
     if obstacle.is_none() {
         pass.report(Report::Initialized { claim: claim.id.clone(), node: node.name.clone() });
     }
-    Ok(Requeue::ON_CHANGE)
-}
-
-fn may_steer_by_binding(inputs: Inputs) -> bool {
-    inputs.config.may_bind() && matches!(binding::steered_by(inputs), SteeredBy::Binding | SteeredBy::Unknown)
-}
-
-/// Whether the node has a static or DaemonSet pod that the watch on pods has not shown there. Tenon binds pods to a node
-/// once it has initialized, and would take that pod's room for free.
-fn has_unseen_pods_of_its_own(pass: &mut Pass, node: &Node) -> Flow<bool> {
-    let mut own = pass.live_pods_on(node)?.into_iter().filter(|pod| pod.shape.role != Role::Workload);
-    Ok(own.any(|pod| pod.node().is_some() && pass.store.pods.get(&pod.uid).is_none_or(|seen| seen.node().is_none())))
+    Requeue::ON_CHANGE
 }
 
 /// `None` once the pods of the DaemonSets that tolerate the node as it is are bound. A scheduler that calls no extender
 /// fills the node in its own cache as soon as the taint goes, and would preempt for a DaemonSet's pod that came later,
 /// even though the webhook denies those bindings.
 fn daemon_pods_awaited_until(inputs: Inputs, node: &Node) -> Option<Timestamp> {
-    let Inputs { reservations, memory, .. } = inputs;
-    let (_, info) = reservations.nodes.named(&node.name).filter(|_| may_steer_by_binding(inputs))?;
+    let Inputs { config, reservations, memory, .. } = inputs;
+    let may_bind = config.may_bind() && matches!(binding::steered_by(inputs), SteeredBy::Binding | SteeredBy::Unknown);
+    let (_, info) = reservations.nodes.named(&node.name).filter(|_| may_bind)?;
     let missing = info.missing_daemons.iter().map(|pods| &pods.shape);
     let to_come = missing.filter(|daemon| rules::runs_on(daemon, node, Some(&node.name), &node.taints));
     let last_bound = to_come.map(|daemon| memory.bindings.placements.last_bound(daemon)).max()?;

@@ -97,9 +97,10 @@ fn backoff_after(first: Timestamp, last: Timestamp) -> SignedDuration {
     (last.duration_since(first) / 2).min(mins(60))
 }
 
-/// Whether a disturbance keeps the app's pods from being replaced by ready ones.
+/// Whether a disturbance keeps the app's pods from being replaced by ready ones, or seems to.
 fn is_stuck(world: &World, app: usize) -> bool {
     [Fault::NeverReady(app), Fault::NoNewPods(app), Fault::SlowStart(app)].into_iter().any(|fault| world.has(fault))
+        || world.now < world.apps[app].looks_short_until
 }
 
 fn of_pods(world: &World, leader: &Replica) -> Vec<Wait> {

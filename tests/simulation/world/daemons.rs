@@ -15,14 +15,18 @@ use super::{FOREIGN, World, nodes, pods};
 
 /// None of the pods tolerates a taint of Tenon's, so a drain evicts those that it can.
 pub fn step(world: &mut World) {
-    for index in world.apps.iter().positions(|app| app.controller.is_per_node() && app.wanted > 0).collect_vec() {
+    let wanted = world.apps.iter().positions(|app| app.controller.is_per_node() && app.wanted > 0);
+    // A kubelet starts its static pods before it is given any other.
+    for index in wanted.sorted_by_key(|index| world.apps[*index].controller != Controller::Kubelet) {
         let (app, controller) = (&world.apps[index], world.apps[index].controller);
         if controller != Controller::Kubelet && world.api.get(Kind::DaemonSet, app.name).is_none() {
             world.api.publish(Kind::DaemonSet, &app.name.into(), Some(daemon_set(app)));
         }
         let is_late = controller == Controller::LateDaemonSet;
+        // Taints keep no static pod off a node.
+        let admits = if controller == Controller::Kubelet { nodes::is_ready } else { nodes::is_open };
         let is_wanted_on = |name: &Name| {
-            let is_open = world.api.nodes.get(name).is_some_and(|it| nodes::is_open(it) && !is_deleted(it));
+            let is_open = world.api.nodes.get(name).is_some_and(|it| admits(it) && !is_deleted(it));
             is_open && !(is_late && name == FOREIGN)
         };
         let own = || world.api.pods.values().filter(|pod| pod.app == index);
@@ -47,7 +51,7 @@ fn daemon_set(app: &App) -> Event {
     if app.has_default_requests {
         spec["containers"][0]["resources"] = json!({});
     }
-    let metadata = json!({"name": app.name, "namespace": "default", "uid": app.name});
+    let metadata = json!({"name": app.name, "namespace": app.namespace(), "uid": app.name});
     let template = json!({"metadata": {"labels": {"app": app.name}}, "spec": spec});
     let object: DaemonSetObject = decode(&json!({"metadata": metadata, "spec": {"template": template}})).unwrap();
     Event::DaemonSet(app.name.into(), Arc::new(object.to_model().unwrap()))

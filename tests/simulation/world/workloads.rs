@@ -79,6 +79,8 @@ pub struct App {
     pub wanted: usize,
     /// How many of those pods have existed at once. An operator shows in no other way how many it wants.
     pub most_pods: usize,
+    /// An operator that is scaled down just when it lacks a pod never replaces it, like one that cannot create pods.
+    pub looks_short_until: Timestamp,
     pub revision: u32,
     /// When something other than Tenon last made the app less available.
     pub disturbed_at: Timestamp,
@@ -143,10 +145,17 @@ impl App {
             volume: None,
             wanted,
             most_pods: 0,
+            looks_short_until: MIDNIGHT,
             revision,
             disturbed_at: MIDNIGHT,
             status,
         }
+    }
+
+    /// The pods that are bound without the scheduler are in the namespace that Tenon's webhook leaves out. Elsewhere,
+    /// Tenon would take each of them for a sign that its webhook does not work, and stop steering by binding.
+    pub fn namespace(&self) -> &'static str {
+        if matches!(self.controller, Controller::DaemonSet | Controller::Kubelet) { "kube-system" } else { "default" }
     }
 
     fn owner(&self, revision: u32) -> (&'static str, String) {
@@ -167,7 +176,7 @@ impl App {
         let requests = json!({"cpu": format!("{}m", self.millicpus), "memory": format!("{}Mi", self.mib)});
         let mut pod = json!({
             "metadata": {
-                "name": name, "namespace": "default", "uid": uid, "labels": {"app": self.name},
+                "name": name, "namespace": self.namespace(), "uid": uid, "labels": {"app": self.name},
                 "ownerReferences": [{"apiVersion": "apps/v1", "kind": kind, "name": owner, "uid": owner, "controller": true}],
             },
             "spec": {
