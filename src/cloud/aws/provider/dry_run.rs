@@ -45,8 +45,8 @@ impl AwsProvider {
         mut template: Template,
     ) -> Result<Option<String>, Error> {
         let mut note = None;
-        if let Some(role) = self.role_of_own_profile(&order.class, &order.resolved.findings)
-            && self.sdk.profile(&self.profile_name(role)).await?.is_none()
+        if let Some(role) = self.profiles.role_of_own_profile(&order.class, &order.resolved.findings)
+            && self.sdk.profile(&self.profiles.own_name(role)).await?.is_none()
         {
             template.instance_profile = None;
             note =

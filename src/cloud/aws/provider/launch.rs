@@ -1,6 +1,6 @@
 //! From a claim's candidates to one instance.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures::FutureExt;
 use futures::future::try_join_all;
@@ -10,35 +10,27 @@ use super::AwsProvider;
 use crate::cloud::aws::fault::{self, Cause, Fault};
 use crate::cloud::aws::fleet::{self, Answer, Place, Request};
 use crate::cloud::aws::instances::Described;
-use crate::cloud::aws::template::{PREFIX, Template};
+use crate::cloud::aws::template::PREFIX;
 use crate::cloud::{Error, LaunchRequest, refusal};
 use crate::model::Instance;
-
-/// How long EC2 may take to learn of an instance profile from IAM.
-const PROFILE_DELAY: Duration = Duration::from_secs(60);
 
 impl AwsProvider {
     pub(super) async fn launch_anew(&self, request: &LaunchRequest) -> Result<Instance, Error> {
         let order = self.order(request).await?;
         let class_name = request.settings.class.as_ref().map_or("", |class| &class.name);
-        self.ensure_profile(class_name, &order.class, &order.resolved.findings).await?;
+        self.profiles.ensure(class_name, &order.class, &order.resolved.findings).await?;
         let mut shortage =
             Error::InsufficientCapacity("the class has no image, reservation or free subnet for any candidate".into());
         for round in fleet::rounds(&request.candidates) {
             let shortages = self.memory.lock().shortages.clone();
             let Some((fleet, templates)) = order.fleet(&round, &shortages).map_err(refusal)? else { continue };
-            try_join_all(templates.iter().map(|(name, template)| self.ensure_template(name, template))).await?;
+            try_join_all(templates.iter().map(|(name, template)| self.templates.ensure(name, template))).await?;
             match self.request_fleet(&request.token, fleet).boxed().await {
                 Err(error @ Error::InsufficientCapacity(_)) => shortage = error,
                 outcome => return outcome,
             }
         }
         Err(shortage)
-    }
-
-    async fn ensure_template(&self, name: &String, template: &Template) -> Result<(), Error> {
-        self.memory.lock().template_uses.insert(name.clone(), Instant::now());
-        self.templates.get(name, async { Ok(self.sdk.create_template(name, template).await?) }.boxed()).await.map(drop)
     }
 
     async fn request_fleet(&self, uid: &str, mut fleet: Request) -> Result<Instance, Error> {
@@ -78,12 +70,11 @@ impl AwsProvider {
     fn excuse(&self, fault: Fault, fleet: &Request) -> Fault {
         let is_passing = match fault.cause() {
             Cause::TemplateGone if fleet.choices.iter().all(|choice| choice.template.starts_with(PREFIX)) => {
-                fleet.choices.iter().for_each(|choice| self.templates.forget(&choice.template));
+                fleet.choices.iter().for_each(|choice| self.templates.note_gone(&choice.template));
                 true
             }
             Cause::Refusal => {
-                fault.message.to_lowercase().contains("instance profile")
-                    && self.memory.lock().profile_made_at.is_some_and(|at| at.elapsed() < PROFILE_DELAY)
+                fault.message.to_lowercase().contains("instance profile") && self.profiles.may_be_unknown_to_ec2()
             }
             _ => false,
         };

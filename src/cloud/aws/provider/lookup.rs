@@ -79,7 +79,7 @@ impl AwsProvider {
             }
             (None, name) => {
                 let name = name.as_deref()?;
-                self.provisioners().await.ok()?.get(name)?.clone()
+                self.classes.provisioners().await.ok()?.get(name)?.clone()
             }
         };
         self.prepare(&settings).await.ok()

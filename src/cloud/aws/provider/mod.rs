@@ -1,34 +1,39 @@
 //! The [`Provider`] itself: which calls are made when, and what is remembered between them.
 
 mod classes;
+mod cluster_details;
 mod dry_run;
 mod launch;
 mod lookup;
 mod order;
+mod price_lists;
 mod profiles;
 mod resolve;
+mod templates;
+mod troubles;
 mod upkeep;
 
 use std::collections::{HashMap, HashSet};
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use async_trait::async_trait;
 use futures::FutureExt;
-use kube::api::DynamicObject;
+use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tracing::warn;
 
+use self::classes::Classes;
+use self::cluster_details::ClusterDetails;
+use self::price_lists::PriceLists;
+use self::profiles::Profiles;
 use self::resolve::Resolved;
+use self::templates::Templates;
+use self::troubles::Troubles;
 use super::catalog::{self, Range};
-use super::fault::Fault;
 use super::fleet::{Shortages, Tokens};
 use super::instances::Sightings;
-use super::prices::{self, Prices};
-use super::user_data::Cluster;
 use super::{Config, Sdk, defaults};
 use crate::api::ec2::{Class, Kind};
 use crate::cloud::cache::Cache;
@@ -37,26 +42,22 @@ use crate::model::{Catalog, ClassRef, Instance, Name, OfferingId, Pool, Settings
 
 const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
-const OBJECT_LIFETIME: Duration = Duration::from_secs(2);
+/// A launch template or an instance profile is kept this long at least, since a launch may be about to use it.
+const UNUSED_FOR: SignedDuration = SignedDuration::from_mins(10);
 
 pub struct AwsProvider {
     config: Config,
     sdk: Sdk,
     kube: kube::Client,
-    classes: Cache<Kind, Vec<DynamicObject>>,
-    provisioners: Cache<(), HashMap<Name, Settings>>,
+    classes: Classes,
+    cluster: ClusterDetails,
+    prices: PriceLists,
+    profiles: Profiles,
+    templates: Templates,
     resolved: Cache<Class, Resolved>,
-    cluster: Cache<(), Cluster>,
-    dns_service: Cache<(), Option<IpAddr>>,
     range: Cache<(), Range>,
-    /// By whether they are of dedicated instances.
-    on_demand_prices: Cache<bool, prices::OnDemand>,
-    spot_prices: Cache<(), prices::Spot>,
-    /// The launch templates that are known to exist.
-    templates: Cache<String, ()>,
-    /// The same for instance profiles.
-    profiles: Cache<String, ()>,
     memory: Mutex<Memory>,
+    troubles: Troubles,
     /// Told of each interruption that the queue announces.
     news: Notify,
 }
@@ -69,10 +70,6 @@ struct Memory {
     sightings: Sightings,
     last_list: Option<(Instant, HashMap<Name, Instance>)>,
     interrupted: HashSet<Name>,
-    template_uses: HashMap<String, Instant>,
-    profile_made_at: Option<Instant>,
-    /// The subjects that have been warned of.
-    troubles: HashSet<String>,
 }
 
 impl AwsProvider {
@@ -85,56 +82,24 @@ impl AwsProvider {
             "--cluster-name must be up to 100 letters, digits, '-', '_' and '.'"
         );
         Ok(Self {
+            classes: Classes::new(kube.clone()),
+            cluster: ClusterDetails::new(config.clone(), sdk.clone(), kube.clone()),
+            prices: PriceLists::new(sdk.clone()),
+            profiles: Profiles::new(config.clone(), sdk.clone()),
+            templates: Templates::new(config.cluster.clone(), sdk.clone()),
             config,
             sdk,
             kube,
-            classes: Cache::new(OBJECT_LIFETIME),
-            provisioners: Cache::new(OBJECT_LIFETIME),
             resolved: Cache::new(MINUTE),
-            cluster: Cache::new(5 * MINUTE),
-            dns_service: Cache::new(5 * MINUTE).retrying_after(MINUTE),
             range: Cache::new(12 * HOUR),
-            on_demand_prices: Cache::new(12 * HOUR).retrying_after(30 * MINUTE),
-            spot_prices: Cache::new(HOUR).retrying_after(5 * MINUTE),
-            templates: Cache::new(HOUR),
-            profiles: Cache::new(MINUTE),
             memory: Mutex::default(),
+            troubles: Troubles::default(),
             news: Notify::new(),
         })
     }
 
     async fn range(&self) -> Result<Arc<Range>, Error> {
         self.range.get(&(), async { Ok(self.sdk.range().await?) }.boxed()).await
-    }
-
-    async fn prices(&self, is_dedicated: bool) -> Prices {
-        let on_demand = async { self.price_list("on-demand", self.sdk.on_demand_prices(is_dedicated).await) };
-        let spot = async { self.price_list("spot", self.sdk.spot_prices().await) };
-        let (on_demand, spot) = tokio::join!(
-            self.on_demand_prices.get(&is_dedicated, on_demand.boxed()),
-            self.spot_prices.get(&(), spot.boxed())
-        );
-        Prices { on_demand: on_demand.ok(), spot: spot.ok(), is_dedicated }
-    }
-
-    /// Any failure counts as an outage, so that the last list stands.
-    fn price_list<K, V>(&self, kind: &str, list: Result<HashMap<K, V>, Fault>) -> Result<HashMap<K, V>, Error> {
-        let list = match list {
-            Ok(list) if list.is_empty() => Err(Error::Unavailable("the list is empty".into())),
-            list => list.map_err(|fault| Error::Unavailable(fault.to_string())),
-        };
-        self.report(&format!("cannot get {kind} prices, so the last known or the shipped ones are used"), &list);
-        list
-    }
-
-    /// Warns once, until that has worked again.
-    fn report<T>(&self, trouble: &str, outcome: &Result<T, impl std::fmt::Display>) {
-        let troubles = &mut self.memory.lock().troubles;
-        match outcome {
-            Ok(_) => drop(troubles.remove(trouble)),
-            Err(error) if troubles.insert(trouble.to_owned()) => warn!("{trouble}: {error}"),
-            Err(_) => {}
-        }
     }
 }
 
@@ -150,7 +115,7 @@ impl Provider for AwsProvider {
 
     async fn catalog(&self, settings: &Settings) -> Result<Catalog, Error> {
         let (class, resolved) = self.prepare(settings).await?;
-        let (range, prices) = tokio::join!(self.range(), self.prices(class.is_dedicated));
+        let (range, prices) = tokio::join!(self.range(), self.prices.get(class.is_dedicated));
         let (shortages, now) = (self.memory.lock().shortages.clone(), Instant::now());
         let is_available = |offering: &OfferingId| {
             !shortages.hides_offering(offering, now)
@@ -192,4 +157,8 @@ impl Provider for AwsProvider {
         self.memory.lock().tokens = Tokens::default();
         tokio::join!(self.keep_statuses(), self.keep_tidy(), self.follow_queue());
     }
+}
+
+fn is_old(created_at: Timestamp) -> bool {
+    Timestamp::now().duration_since(created_at) > UNUSED_FOR
 }

@@ -36,7 +36,7 @@ impl AwsProvider {
     pub(super) async fn order<'a>(&self, request: &'a LaunchRequest) -> Result<Order<'a>, Error> {
         let (class, resolved) = self.prepare(&request.settings).await?;
         let pool_tags = instances::pool_tags(&self.config.cluster, &class.tags, request);
-        let are_reservations_selected = self.are_reservations_selected(&request.settings).await?;
+        let are_reservations_selected = self.classes.are_reservations_selected(&request.settings).await?;
         Ok(Order { request, class, resolved, range: self.range().await?, pool_tags, are_reservations_selected })
     }
 }

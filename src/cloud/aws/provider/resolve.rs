@@ -9,7 +9,7 @@ use futures::future::try_join_all;
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::AwsProvider;
+use super::{AwsProvider, classes};
 use crate::api::ec2::{
     Class, Family, Findings, Image, ImageSource, PlacementGroup, PlacementGroupSelector, Reservation,
     ReservationSelector, Subnet,
@@ -18,7 +18,7 @@ use crate::cloud::Error;
 use crate::cloud::aws::fleet::Shortages;
 use crate::cloud::aws::images::{self, Described, Drivers};
 use crate::cloud::aws::user_data::{self, Cluster, Node};
-use crate::model::Labels;
+use crate::model::{Labels, Settings};
 
 pub struct Resolved {
     pub findings: Findings,
@@ -44,6 +44,23 @@ impl Resolved {
 }
 
 impl AwsProvider {
+    /// The class with the pool's and the operator's settings laid over its own, and what it selects.
+    pub(super) async fn prepare(&self, settings: &Settings) -> Result<(Class, Arc<Resolved>), Error> {
+        let (name, class) = self.classes.of(settings).await?;
+        let placed = |error: Error| match error {
+            Error::Refused(why) => Error::Refused(format!("{name}: {why}")),
+            other => other,
+        };
+        let mut class = class.map_err(placed)?;
+        let resolved = self.resolve(&class).await.map_err(placed)?;
+        class.kubelet.extend(settings.kubelet.as_ref().and_then(|it| it.as_object()).cloned().unwrap_or_default());
+        class.reserved_enis = self.config.reserved_enis;
+        // Tenon cannot say what tenancy a launch template of the user's gives.
+        class.is_dedicated = settings.is_dedicated && class.launch_template.is_none();
+        classes::check_is_supported(&mut class).map_err(placed)?;
+        Ok((class, resolved))
+    }
+
     pub(super) async fn resolve(&self, class: &Class) -> Result<Arc<Resolved>, Error> {
         self.resolved.get(class, self.look_up(class).boxed()).await
     }
@@ -56,7 +73,9 @@ impl AwsProvider {
         let mut findings = Findings { subnets: some("subnet", subnets.collect())?, ..Findings::default() };
         let cluster = match class.family {
             Family::Custom => Cluster::default(),
-            _ => Cluster { dns_service: self.dns_service().await, ..Cluster::clone(&*self.cluster().await?) },
+            _ => {
+                Cluster { dns_service: self.cluster.dns_service().await, ..Cluster::clone(&*self.cluster.get().await?) }
+            }
         };
         if class.launch_template.is_none() {
             let groups = try_join_all(class.security_groups.iter().map(|it| self.sdk.security_groups(it))).await?;
@@ -65,7 +84,7 @@ impl AwsProvider {
             findings.images = some("image", self.images(class).boxed().await?)?;
             let trial = Node { cluster: &cluster, class, labels: &Labels::new(), taints: &[], max_pods: 1 };
             user_data::render(&trial).map_err(|error| Error::Refused(format!("user data: {error:#}")))?;
-            findings.instance_profile = Some(self.instance_profile(class).boxed().await?);
+            findings.instance_profile = Some(self.profiles.of(class).boxed().await?);
             findings.reservations = self.reservations(&class.reservations).boxed().await?;
             if let Some(selector) = &class.options.placement_group {
                 findings.placement_group = Some(self.placement_group(selector).boxed().await?);
@@ -79,7 +98,8 @@ impl AwsProvider {
         for source in &class.images {
             found.extend(match source {
                 ImageSource::Alias { family, version } => {
-                    let parameters = images::parameters(*family, version.as_deref(), &self.cluster().await?.version);
+                    let parameters =
+                        images::parameters(*family, version.as_deref(), &self.cluster.get().await?.version);
                     self.images_in(&parameters).await?
                 }
                 ImageSource::Parameter(name) => self.images_in(&[(name.clone(), Drivers::Unknown)]).await?,

@@ -6,7 +6,6 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::try_join_all;
 use itertools::Itertools;
-use jiff::{SignedDuration, Timestamp};
 use kube::api::{DynamicObject, Patch, PatchParams};
 use kube::{Api, ResourceExt};
 use serde_json::json;
@@ -17,13 +16,12 @@ use super::AwsProvider;
 use super::classes;
 use crate::api::ec2::{self, Class, Findings, Kind, Readiness};
 use crate::cloud::Error;
-use crate::cloud::aws::{interruption, keys as aws, template};
-use crate::cloud::objects::ask;
+use crate::cloud::aws::{interruption, keys as aws};
+use crate::cloud::objects::{self, ask};
 
 const STATUS_EVERY: Duration = Duration::from_secs(3);
 const TIDY_EVERY: Duration = Duration::from_secs(300);
 const QUEUE_RETRY: Duration = Duration::from_secs(5);
-const UNUSED_FOR: SignedDuration = SignedDuration::from_mins(10);
 
 /// By UID: the resource version that the last write left, and what it said. Karpenter's CRDs drop parts of a status,
 /// which would otherwise be written again and again.
@@ -35,14 +33,14 @@ impl AwsProvider {
         loop {
             for (kind, written) in &mut written {
                 let outcome = self.write_statuses(*kind, written).boxed().await;
-                self.report(&format!("cannot update the {}", kind.resource().plural), &outcome);
+                self.troubles.report(&format!("cannot update the {}", kind.resource().plural), &outcome);
             }
             sleep(STATUS_EVERY).await;
         }
     }
 
     async fn write_statuses(&self, kind: Kind, written: &mut Written) -> Result<(), Error> {
-        let objects = self.objects(kind.resource()).await?;
+        let objects = objects::list(&self.kube, &kind.resource()).await?;
         written.retain(|uid, _| objects.iter().any(|object| object.metadata.uid.as_ref() == Some(uid)));
         let api = Api::<DynamicObject>::all_with(self.kube.clone(), &kind.resource());
         // One that is refused must not hold up the rest.
@@ -85,7 +83,7 @@ impl AwsProvider {
         let resolved = self.resolve(class).await;
         classes::check_is_supported(class)?;
         let findings = resolved?.findings.clone();
-        self.ensure_profile(name, class, &findings).await?;
+        self.profiles.ensure(name, class, &findings).await?;
         Ok(findings)
     }
 
@@ -108,7 +106,7 @@ impl AwsProvider {
         let mut url = None;
         loop {
             let outcome = self.poll(name, &mut url).boxed().await;
-            self.report(&format!("cannot read the interruption queue {name}"), &outcome);
+            self.troubles.report(&format!("cannot read the interruption queue {name}"), &outcome);
             if outcome.is_err() {
                 url = None;
                 sleep(QUEUE_RETRY).await;
@@ -150,47 +148,20 @@ impl AwsProvider {
 
     pub(super) async fn keep_tidy(&self) {
         loop {
-            self.report("cannot delete unused launch templates", &self.delete_unused_templates().boxed().await);
-            self.report("cannot delete unused instance profiles", &self.delete_unused_profiles().boxed().await);
+            self.troubles
+                .report("cannot delete unused launch templates", &self.templates.delete_unused().boxed().await);
+            let outcome = self.profiles.delete_unused(self.used_profiles()).boxed().await;
+            self.troubles.report("cannot delete unused instance profiles", &outcome);
             sleep(TIDY_EVERY).await;
         }
     }
 
-    /// An instance does not need the template that it was launched from.
-    async fn delete_unused_templates(&self) -> Result<(), Error> {
-        let ours = vec![(format!("tag:{}", aws::cluster_tag(&self.config.cluster)), vec![aws::OWNED.into()])];
-        self.memory.lock().template_uses.retain(|_, at| at.elapsed() < UNUSED_FOR.unsigned_abs());
-        for (name, created_at) in self.sdk.templates(&ours).await? {
-            let is_used = self.memory.lock().template_uses.contains_key(&name);
-            if name.starts_with(template::PREFIX) && !is_used && is_old(created_at) {
-                self.sdk.delete_template(&name).await?;
-                self.templates.forget(&name);
-            }
-        }
-        Ok(())
-    }
-
-    async fn delete_unused_profiles(&self) -> Result<(), Error> {
-        let path = self.profile_path();
-        let mut unused = self.sdk.profiles(&path).await?;
-        unused.retain(|profile| profile.path == path && is_old(profile.created_at));
-        if unused.is_empty() {
-            return Ok(());
-        }
-        let classes = self.objects(Kind::NodeClass.resource()).await?;
+    async fn used_profiles(&self) -> Result<HashSet<String>, Error> {
+        let classes = objects::list(&self.kube, &Kind::NodeClass.resource()).await?;
         let roles = classes.iter().filter_map(|class| class.data["spec"]["role"].as_str());
-        let mut used: HashSet<_> = roles.map(|role| self.profile_name(role)).collect();
+        let mut used: HashSet<_> = roles.map(|role| self.profiles.own_name(role)).collect();
         let instances = self.own_instances(None).await?;
         used.extend(instances.iter().filter_map(|it| it.profile_arn.rsplit('/').next()).map(str::to_owned));
-        unused.retain(|profile| !used.contains(&profile.name));
-        for profile in &unused {
-            self.sdk.delete_profile(profile).await?;
-            info!(profile = profile.name, "deleted an unused instance profile");
-        }
-        Ok(())
+        Ok(used)
     }
-}
-
-fn is_old(created_at: Timestamp) -> bool {
-    Timestamp::now().duration_since(created_at) > UNUSED_FOR
 }
