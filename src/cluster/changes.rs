@@ -54,7 +54,7 @@ impl Cluster {
         if let Some((term, new)) = self.term.as_mut().zip(node.as_ref())
             && let Some(name) = new.node_name.as_ref().filter(|_| old.is_none_or(|old| !old.looks_like(new)))
         {
-            term.memory.bindings.placements.note_edit(name, now);
+            term.memory.bindings.recent_changes.note_edit(name, now);
         }
         reservations.set_node(host, node);
         if let HostId::Claim(id) = host

@@ -42,7 +42,7 @@ pub struct Memory {
     pub(super) collected: Collected,
     /// Holds only the hosts that are being launched or removed.
     pub(super) hosts: CopyOnWrite<HashMap<HostId, HostMemory>>,
-    /// New nodes whose slots have expired before any pod came.
+    /// New nodes whose slots have expired or been given up before any pod came.
     pub(super) unused_nodes: CopyOnWrite<HashMap<ClaimId, UnusedNode>>,
     /// What the ConfigMap holds, once it has been read.
     pub(super) stored_learned: Option<CopyOnWrite<Learned>>,

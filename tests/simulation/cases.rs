@@ -247,16 +247,28 @@ fn a_pod_that_consolidation_would_not_evict_is_spared_if_it_lands_on_a_node_whic
     let operated = |name| app(name, Controller::Operator, 0, 2000);
     let (bare, gang) = (App { is_bare: true, ..operated("bare") }, App { group_size: Some(2), ..operated("gang") });
     for late in [app("batch", Controller::Job, 0, 2000), bare, gang] {
-        let name = late.name;
+        let (name, ends_by_itself) = (late.name, late.controller == Controller::Job);
         let agent = App { wanted: 1, ..App::new("agent", Controller::DaemonSet, 1, 100, 64, secs(3)) };
         let apps = vec![late, app("ballast", Controller::Deployment, 1, 5000), agent];
         let (slow, leaves) = (Event::Begin(Fault::SlowStop(2), FOR_GOOD), Event::Scale { app: 1, replicas: 0 });
-        let ends = Event::Scale { app: 0, replicas: 0 };
-        let mut day = day(CALM, apps, &[(4, slow), (5, leaves), (6, Event::BindLate { app: 0 }), (11, ends)]);
+        let mut events = vec![(4, slow), (5, leaves), (6, Event::BindLate { app: 0 })];
+        events.extend((!ends_by_itself).then_some((11, Event::Scale { app: 0, replicas: 0 })));
+        let mut day = day(CALM, apps, &events);
         let (world, tally) = day.until(mins(10));
         assert_eq!((serving(world, 0), fleet(world), tally.launches), (1, vec!["c8"], 1), "{name}");
         assert!(fleet(day.until(mins(70)).0).is_empty(), "{name}");
     }
+}
+
+#[test]
+fn a_job_is_spared_if_it_lands_on_the_unused_replacement_of_a_move_that_was_called_off() {
+    let agent = App { wanted: 1, ..App::new("agent", Controller::DaemonSet, 1, 100, 64, secs(3)) };
+    let zonal = |name, zone| App { zone: Some(zone), ..app(name, Controller::Deployment, 2, 2500) };
+    let apps = vec![app("batch", Controller::Job, 0, 2000), agent, zonal("silent", 0), zonal("sound", 1)];
+    let [silent, slow] = [Fault::SilentZone(0), Fault::SlowStop(1)].map(|fault| Event::Begin(fault, FOR_GOOD));
+    let events = [(5, silent), (5, slow), (6, Event::EditPool), (17, Event::BindLate { app: 0 })];
+    let mut day = day(Setup { budget: "100%", ..CALM }, apps, &events);
+    assert_eq!(serving(day.until(mins(19)).0, 0), 1);
 }
 
 /// They fill 12 nodes of 8 CPUs. By itself the scheduler would put small pods on each, and strand the big ones.

@@ -86,7 +86,7 @@ impl<'a> Fit<'a> {
         let with_unknown_pods = unknown.map(|(_, binding)| &binding.node).collect_vec();
         let usable = self.slots().find(|(node, info)| {
             info.node.working
-                && bindings.placements.is_known_to_kubelet(&node.name, now)
+                && bindings.recent_changes.is_known_to_kubelet(&node.name, now)
                 && !self.expects_daemon_pod_on(node, info)
                 && !with_unknown_pods.contains(&&node.name)
                 && !volumes::await_limit(&store.storage, &pod.shape, node, &info.node)
@@ -101,7 +101,7 @@ impl<'a> Fit<'a> {
     fn expects_daemon_pod_on(&self, node: &Node, info: &NodeInfo) -> bool {
         let is_unseen = |daemon: &Shape| self.view.config.is_exempt(&daemon.namespace) && suits(daemon, node);
         info.missing_daemons.iter().any(|pods| is_unseen(&pods.shape))
-            && self.bindings.placements.may_have_opened(&node.name, None)
+            && self.bindings.recent_changes.may_have_opened(&node.name, None)
     }
 
     /// Resources, host ports, attach limits and anti-affinity by hostname.
@@ -151,7 +151,7 @@ impl<'a> Fit<'a> {
                 unassumed
             } else if !config.is_exempt(&shape.namespace) {
                 0
-            } else if bindings.placements.may_have_opened(&node.name, reservations.unbound.refused_at(key)) {
+            } else if bindings.recent_changes.may_have_opened(&node.name, reservations.unbound.refused_at(key)) {
                 unassumed
             } else {
                 unassumed.saturating_sub(reservations.unschedulable(key).count() as u32)

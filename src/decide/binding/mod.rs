@@ -8,6 +8,7 @@ pub mod binder;
 mod coverage;
 mod fit;
 mod placements;
+mod recent_changes;
 mod unbound;
 mod volumes;
 mod webhook;
@@ -18,6 +19,7 @@ use jiff::Timestamp;
 
 pub use self::coverage::{Coverage, Gap};
 use self::placements::Placements;
+use self::recent_changes::RecentChanges;
 use self::unbound::{InFlight, Records, Sender};
 pub use self::webhook::{Denial, Review, Verdict, can_review};
 use super::{Config, Inputs, Steering};
@@ -33,7 +35,8 @@ const MOST_UNWRITTEN_EVENTS: usize = 20_000;
 #[derive(Clone, Debug, Default)]
 pub struct Bindings {
     pub coverage: Coverage,
-    pub placements: CopyOnWrite<Placements>,
+    placements: CopyOnWrite<Placements>,
+    pub recent_changes: CopyOnWrite<RecentChanges>,
     unbound: CopyOnWrite<Records>,
     /// The shape at which the binder goes on, if its last pass did not come to all.
     next_shape: Option<ShapeKey>,
@@ -65,7 +68,7 @@ impl Bindings {
         let Some(node) = new.and_then(Pod::node) else {
             if new.is_none() {
                 self.take_record(&pod.uid);
-                pod.node().inspect(|node| self.placements.note_room_freed(node, now));
+                pod.node().inspect(|node| self.recent_changes.note_room_freed(node, now));
             } else if let Some(early) = self.unbound.in_flight(&pod.uid).filter(|_| old.is_none()) {
                 // The webhook has let this pod through before the watch told of it.
                 let filtered = reservations.assumed.get(&pod.uid).cloned();
@@ -76,7 +79,7 @@ impl Bindings {
         };
         let was_unbound = old.is_some_and(|old| old.node().is_none());
         if was_unbound {
-            self.placements.note_bound(&pod.shape, now);
+            self.recent_changes.note_bound(&pod.shape, now);
         }
         match self.take_record(&pod.uid).filter(|sent| sent.node == *node).map(|sent| sent.sender) {
             Some(Sender::Binder) => self.announce(pod, None),
@@ -92,6 +95,7 @@ impl Bindings {
             self.unbound.expire(now).iter().for_each(|uid| reservations.forget_assumed(uid));
         }
         self.placements.forget_old(now);
+        self.recent_changes.forget_old(now);
     }
 
     /// The UIDs of the pods whose bindings are counted, although the watch has not shown them.

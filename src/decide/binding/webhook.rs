@@ -229,6 +229,6 @@ impl Review<'_> {
 
     /// A slot on a node that has only just come to work is about to be filled.
     fn is_settled(&self, info: &NodeInfo) -> bool {
-        info.node.node_name.as_ref().is_some_and(|name| !self.bindings.placements.may_have_opened(name, None))
+        info.node.node_name.as_ref().is_some_and(|name| !self.bindings.recent_changes.may_have_opened(name, None))
     }
 }

@@ -23,6 +23,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 pub use self::launch::request_for;
+pub(super) use self::unused::remove_unwanted;
 pub use self::unused::{UnusedNode, note_expired_slots};
 use super::{Flow, Inputs, NodeEdit, Pass, Requeue, Write};
 use crate::api;

@@ -94,7 +94,7 @@ fn daemon_pods_awaited_until(inputs: Inputs, node: &Node) -> Option<Timestamp> {
     let (_, info) = reservations.nodes.named(&node.name).filter(|_| may_bind)?;
     let missing = info.missing_daemons.iter().map(|pods| &pods.shape);
     let to_come = missing.filter(|daemon| rules::runs_on(daemon, node, Some(&node.name), &node.taints));
-    let last_bound = to_come.map(|daemon| memory.bindings.placements.last_bound(daemon)).max()?;
+    let last_bound = to_come.map(|daemon| memory.bindings.recent_changes.last_bound(daemon)).max()?;
     let since = last_bound.map_or(node.created_at, |bound| bound.max(node.created_at));
     Some((since + DAEMON_POD_WAIT).min(node.created_at + LONGEST_DAEMON_POD_WAIT))
 }

@@ -1,15 +1,16 @@
 //! Nodes that have never been of use. Removing one takes no move, and whatever is to blame is backed off from.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{HostMemory, running, save};
+use super::{HostMemory, removal, running, save};
 use crate::api::keys::LAUNCHED_FOR_REQUESTS;
 use crate::decide::backoff::Mishap;
 use crate::decide::disruption::health::{self, Repair};
 use crate::decide::planning::{local_volumes, snapshot};
-use crate::decide::{Flow, Memory, Pass, Report, Requeue, Subject, View};
+use crate::decide::{Flow, Memory, Pass, Report, Requeue, Subject, Task, View};
 use crate::model::timing::NEW_NODE;
 use crate::model::{Claim, Condition, HostId, Name, PodSet, ShapeKey, Taint};
 use crate::plan::disrupt::Cause;
@@ -27,6 +28,28 @@ pub enum UnusedNode {
     WithoutVolumes(Vec<Name>),
     /// The node works, so the scheduler objects to these pods for a reason that the planner does not know.
     DeclinedFor(BTreeSet<ShapeKey>),
+    /// Tenon no longer wants the pods there, for this reason. Nothing is wrong with the node.
+    Unwanted(String),
+}
+
+/// Removes a new claim whose planned pods will not come. The scheduler may have picked its node for some other pod, so
+/// an initialized node is left to its own task, which closes it and looks at it once more.
+pub(in crate::decide) fn remove_unwanted(pass: &mut Pass, claim: &Arc<Claim>, why: &str) {
+    if claim.status.initialized.is_done() {
+        pass.memory.unused_nodes.insert(claim.id.clone(), UnusedNode::Unwanted(why.to_owned()));
+        pass.wake(Task::Host(HostId::Claim(claim.id.clone())));
+    } else {
+        pass.independently(|pass| remove_booting(pass, claim, why));
+    }
+}
+
+/// A node takes pods before it is initialized, so a binding may be on its way to this one too.
+fn remove_booting(pass: &mut Pass, claim: &Arc<Claim>, why: &str) {
+    if pass.store.fleet.node_of(claim).is_some_and(|node| node.ready) {
+        removal::remove_as_empty(pass, claim, why);
+    } else {
+        pass.remove(claim, why);
+    }
 }
 
 /// The slots on this host have expired. If it is new and no pod ever came, it was launched for nothing.
@@ -84,7 +107,10 @@ pub(super) fn unless_removed(
     let is_booting = !is_kept && !claim.status.initialized.is_done();
     // A node that is open to pods is closed and looked at first, like any other.
     memory.unused = unused.or(memory.unused.take()).filter(|_| !is_kept && !pass.reservations.is_in_use(&host));
-    if let Some(why) = is_booting.then(|| memory.unused.take().or_else(|| give_up_booting(pass, it))).flatten() {
+    if let Some(why) = memory.unused.take_if(|_| is_booting) {
+        remove_booting(pass, claim, &why);
+        return Ok(Requeue::ON_CHANGE);
+    } else if let Some(why) = is_booting.then(|| give_up_booting(pass, it)).flatten() {
         pass.remove(claim, why);
         return Ok(Requeue::ON_CHANGE);
     }
@@ -125,6 +151,7 @@ fn back_off(pass: &mut Pass, claim: &Claim, unused: UnusedNode) -> String {
             report_futile(pass, claim, &format!("{why}; such pods get no node for a while"));
             why.to_owned()
         }
+        UnusedNode::Unwanted(why) => why,
     }
 }
 

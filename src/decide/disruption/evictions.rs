@@ -154,8 +154,9 @@ pub fn next_drain_step(inputs: Inputs, pod: &Pod, policy: &TerminationPolicy, pa
         Some(_) if beside > 0 && protection.is_none() => Step::Evict,
         Some(replica_set) => surges::next_step(inputs, pod, replica_set, pace, protection.is_some()),
         None => {
-            let is_in_gang = store.pod_groups.is_in_gang(&pod.shape);
-            if let Some(why) = disrupt::never_consolidated(pod, is_in_gang).filter(|_| pace == Pace::Consolidating) {
+            if pace == Pace::Consolidating
+                && let Some(why) = disrupt::never_consolidated(pod, store.pod_groups.is_in_gang(&pod.shape))
+            {
                 return Step::Spare(why.to_owned());
             }
             let workload = Workloads::new(inputs).availability(pod);

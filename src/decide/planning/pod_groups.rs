@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::local_volumes;
-use crate::decide::{Inputs, Pass};
+use crate::decide::{Inputs, Pass, claim};
 use crate::model::{HostId, Phase, Plan, PodGroup, PodSet, Role, Shape};
 use crate::store::Store;
 
@@ -58,7 +58,7 @@ pub(super) fn give_back_nodes(pass: &mut Pass, failed: &BTreeSet<PodGroup>) {
             && awaited.peek().is_some()
             && awaited.all(|pods| PodGroup::of(&pods.shape).is_some_and(|group| failed.contains(&group)))
         {
-            pass.independently(|pass| pass.remove(claim, "the rest of its pods' group cannot get a node"));
+            claim::remove_unwanted(pass, claim, "the rest of its pods' group cannot get a node");
         }
     }
 }

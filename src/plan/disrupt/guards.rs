@@ -73,8 +73,8 @@ pub fn objection<'a>(
     let by_nature = |pod: &&Pod| {
         let why = if pod.eviction.must_finish() && !has_waited {
             MUST_FINISH
-        } else if is_consolidation && !pod.shape.is_recreated() {
-            HAS_NO_CONTROLLER
+        } else if let Some(why) = never_consolidated(pod, false).filter(|_| is_consolidation) {
+            why
         } else if is_consolidation && terms.cannot_keep_off(&pod.shape) {
             "tolerates the taint that would close the node, so it could come straight back"
         } else {

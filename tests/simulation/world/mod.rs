@@ -191,7 +191,7 @@ impl World {
                 let app = &mut self.apps[app];
                 let (lost, deleted) = (app.most_pods.saturating_sub(live), live.saturating_sub(replicas));
                 if app.controller == Controller::Operator && replicas < app.most_pods && deleted < lost {
-                    app.looks_short_until = now + LOST_PODS_COUNT_FOR;
+                    (app.looks_short_until, app.seems_to_want) = (now + LOST_PODS_COUNT_FOR, live + lost - 2 * deleted);
                 }
                 (app.wanted, app.most_pods, app.disturbed_at) = (replicas, app.most_pods.min(replicas), now);
             }

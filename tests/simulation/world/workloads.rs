@@ -81,6 +81,8 @@ pub struct App {
     pub most_pods: usize,
     /// An operator that is scaled down just when it lacks a pod never replaces it, like one that cannot create pods.
     pub looks_short_until: Timestamp,
+    /// With this many pods, such an operator looks whole again.
+    pub seems_to_want: usize,
     pub revision: u32,
     /// When something other than Tenon last made the app less available.
     pub disturbed_at: Timestamp,
@@ -146,6 +148,7 @@ impl App {
             wanted,
             most_pods: 0,
             looks_short_until: MIDNIGHT,
+            seems_to_want: 0,
             revision,
             disturbed_at: MIDNIGHT,
             status,
@@ -304,7 +307,11 @@ pub fn create(world: &mut World, index: usize, revision: u32, ordinal: Option<us
     });
     volumes::provide(world, &uid, None);
     let live = world.api.pods.values().filter(|pod| pod.app == index && pod.seen.deleted_at.is_none()).count();
-    world.apps[index].most_pods = world.apps[index].most_pods.max(live);
+    let app = &mut world.apps[index];
+    app.most_pods = app.most_pods.max(live);
+    if live >= app.seems_to_want {
+        app.looks_short_until = app.looks_short_until.min(world.now);
+    }
     uid
 }
 

@@ -14,7 +14,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use self::advance::BOOT_LIMIT;
 use crate::decide::backoff::Mishap;
-use crate::decide::{Flow, Pass, Report, Requeue, Task, Update};
+use crate::decide::{Flow, Pass, Report, Requeue, Task, Update, claim};
 use crate::model::{Backoff, ClaimId, CopyOnWrite, HostId, Pool, PoolId};
 use crate::plan::disrupt::{Cause, Command};
 use crate::reserve::DisruptionPhase;
@@ -237,7 +237,7 @@ fn remove_unused_replacements(pass: &mut Pass, id: &PoolId, moving: &Move, why: 
     if !pass.memory.plans.is_planning() && replacements.iter().all(|claim| claim.is_stored()) {
         for claim in replacements {
             if claim.deleted_at.is_none() && !pass.reservations.is_in_use(&HostId::Claim(claim.id.clone())) {
-                pass.independently(|pass| pass.remove(claim, why));
+                claim::remove_unwanted(pass, claim, why);
             }
         }
         end(pass, id);
