@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use tenon::model::keys;
 
 use crate::support::catalog::GPU;
-use crate::support::manifest::{Manifest, object, pod};
+use crate::support::manifest::{Manifest, object, pod, provisioner};
 use crate::support::resources::{condition, node_pool};
 use crate::support::{Options, PodExt, World, labels};
 
@@ -180,4 +180,23 @@ async fn requests_that_cannot_be_met_say_why_and_buy_nothing() {
     world.condition(REQUESTS, "absent", "Provisioned", "CapacityIsFound").await;
     world.assert_launches(1).await;
     assert!(world.object_that(REQUESTS, "foreign", "exists", |_| true).await["status"].is_null());
+}
+
+#[tokio::test]
+async fn a_request_is_not_failed_for_good_while_a_pool_may_yet_serve_it() {
+    let world = World::with(Options { webhooks: false, ..Options::default() }).await;
+    let invalid = json!({"requirements": [{"key": "size", "operator": "Gt", "values": ["big"]}]});
+    let short_of_nodes = json!({"replicas": 1, "limits": {"nodes": 0}});
+    for (kind, pool) in
+        [("provisioner", provisioner("other").spec(invalid)), ("nodepool", node_pool("other").spec(short_of_nodes))]
+    {
+        world.apply([patient_pool().spec(json!({"limits": {"cpu": 2}})), pool]).await;
+        world.replanned().await;
+        world.apply(request(kind, ATOMIC, &[(pod("train", "3"), 1)])).await;
+        let is_judged = |it: &Value| ["Provisioned", "Failed"].iter().any(|name| !condition(it, name).is_null());
+        let stored = world.object_that(REQUESTS, kind, "is judged", is_judged).await;
+        assert!(condition(&stored, "Failed").is_null(), "{stored}");
+        world.kubectl(&["delete", kind, "other"]).await;
+        world.condition(REQUESTS, kind, "Failed", "CapacityIsNotFound").await;
+    }
 }

@@ -135,8 +135,7 @@ fn enter(
     let failed_groups = pod_groups::failed(pass.inputs(), plan);
     match (demand, planned.command) {
         (Demand::PendingPods, _) => {
-            // A pool that the planner has not seen is paused, and may serve a request later.
-            planned.hopeless.retain(|_, _| planned.pools.len() == pass.store.pools.valid().count());
+            planned.hopeless.retain(|_, _| requests::has_seen_all_capacity(pass.inputs(), &planned.pools));
             requests::note_plan(pass, plan, &failed_groups, &planned.hopeless);
             pending_pods::note_plan(pass, plan, planned.unsteered, began, supply_revision);
         }

@@ -3,17 +3,18 @@
 //! The booked pods are planned with the pending ones. This only reads what came of that.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use itertools::Itertools;
 use jiff::SignedDuration;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::pending_pods::CHECK_EVERY;
-use super::snapshot;
+use super::{snapshot, static_nodes};
 use crate::api::provisioning_request::{Observed, StoredRequest};
 use crate::decide::{Flow, Inputs, Pass, Requeue, StatusOf, Task, Write, devices};
 use crate::model::{
-    CopyOnWrite, Name, Plan, PodGroup, PodSet, ProvisioningClass, ProvisioningRequest, RequestProgress, ShapeKey,
+    CopyOnWrite, Name, Plan, PodGroup, PodSet, Pool, ProvisioningClass, ProvisioningRequest, RequestProgress, ShapeKey,
     Snapshot,
 };
 use crate::plan;
@@ -73,6 +74,13 @@ pub(super) fn hopeless(snapshot: &Snapshot, plan: &Plan, judged: &BTreeSet<PodGr
         Some((group.clone(), plan::why_never(snapshot, pods.cloned().collect())?))
     };
     plan.failed_groups.iter().filter(|it| judged.contains(it)).filter_map(why_never).collect()
+}
+
+/// Whether a plan with these pools has seen all that could serve a request later. It has not seen a pool that is paused
+/// or invalid, nor the nodes that a static pool still lacks. A pool that is being deleted will serve nothing.
+pub(super) fn has_seen_all_capacity(inputs: Inputs, seen: &[Arc<Pool>]) -> bool {
+    let is_seen = |pool: &Arc<Pool>| seen.contains(pool) && static_nodes::to_launch(inputs, pool) == 0;
+    inputs.store.pools.all().all(|(_, stored)| stored.as_ref().is_ok_and(|it| it.pool.deleting || is_seen(&it.pool)))
 }
 
 /// Takes note of the requests for which a plan has found too little room. A failure stands until it has been written.
