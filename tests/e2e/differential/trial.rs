@@ -20,7 +20,8 @@ use crate::support::{NodeExt, PodExt, World, devices};
 
 /// Only bounds a case that fails, and ends before the nodes that have no kubelet are found to be silent.
 const PATIENCE: Duration = Duration::from_secs(30);
-const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// Most conditions list every pod, which takes CPU time from the cluster that is waited for.
+const POLL_INTERVAL: Duration = Duration::from_millis(150);
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 /// A pod that fits nowhere, whose event proves that there has been a plan.
 const WITNESS: &str = "witness";
