@@ -33,11 +33,11 @@ pub struct Args {
     #[arg(long, env = "TENON_CLUSTER_NAME", value_name = "NAME", required_if_eq("provider", "aws"), value_parser = clap::builder::NonEmptyStringValueParser::new())]
     cluster_name: Option<String>,
 
-    /// The address and port of the HTTPS server. Beyond loopback it needs --client-ca, --tls-secret or --allow-anonymous
+    /// The address and port of the HTTPS server. Beyond loopback it needs --client-ca, --tls-secret, --observe or --allow-anonymous
     #[arg(long, env = "TENON_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8443", value_parser = address)]
     listen: SocketAddr,
 
-    /// Also serve the status page, and `tenon status`, `explain` and `doctor`, on this loopback address
+    /// Also serve the status page and the commands that ask Tenon, such as `tenon status`, on this loopback address
     #[arg(long, env = "TENON_STATUS_LISTEN", value_name = "ADDR", value_parser = loopback)]
     status_listen: Option<SocketAddr>,
 
