@@ -6,7 +6,7 @@ use kube::CustomResource;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::controller::{DEPLOYMENT, REPLICA_SET, STATEFUL_SET};
 use super::karpenter::status::{StoredCondition, Truth};
@@ -180,7 +180,7 @@ pub fn status_patch(stored: &Value, buffer: Option<&Buffer>, observed: Observed)
         provisioning_strategy: Some(default_strategy()),
         conditions: Some(conditions),
     };
-    json::merge_patch(&json::encode(&old), &json::encode(&new)).map(|status| json!({"status": status}))
+    json::status_patch(&old, &new)
 }
 
 impl CapacityBufferSpec {

@@ -3,7 +3,7 @@
 use kube::api::DynamicObject;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::karpenter::status::{READY, StoredCondition, Truth};
 use super::{Error, decode, json};
@@ -25,11 +25,13 @@ pub fn patch(object: &DynamicObject, error: Option<Error>) -> Option<Value> {
         condition.observed_generation = object.metadata.generation;
     }
     let new = Status { conditions: Some(conditions) };
-    json::merge_patch(&json::encode(&old), &json::encode(&new)).map(|status| json!({"status": status}))
+    json::status_patch(&old, &new)
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]

@@ -145,10 +145,6 @@ pub struct PreemptionResult {
 }
 
 impl PreemptionArgs {
-    pub fn node_names(&self) -> Vec<&str> {
-        self.node_name_to_victims.keys().chain(self.node_name_to_meta_victims.keys()).map(Name::as_str).collect()
-    }
-
     /// Lets the preemption go ahead as the scheduler planned it.
     pub fn allow(&self) -> PreemptionResult {
         let whole =
@@ -206,7 +202,6 @@ mod tests {
             "NodeNameToVictims": {"a": {"Pods": [{"metadata": {"name": "p", "uid": "u"}}], "NumPDBViolations": 1}}});
         for body in [by_uid.clone(), whole] {
             let args: PreemptionArgs = call(body);
-            assert_eq!(args.node_names(), ["a"]);
             assert_eq!(json!(args.allow()), by_uid);
             assert_eq!(json!(args.veto()), json!({"NodeNameToMetaVictims": {}}));
         }

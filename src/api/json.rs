@@ -33,6 +33,11 @@ fn without_nulls(value: &Value) -> Value {
     }
 }
 
+/// The merge patch for the status subresource, or `None` if the status would not change.
+pub fn status_patch<T: Serialize>(old: &T, new: &T) -> Option<Value> {
+    merge_patch(&encode(old), &encode(new)).map(|status| json!({"status": status}))
+}
+
 /// The merge patch that turns `old` into `new`, or `None` if they are equal.
 pub fn merge_patch(old: &Value, new: &Value) -> Option<Value> {
     let (Value::Object(old), Value::Object(new)) = (old, new) else {

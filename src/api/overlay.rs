@@ -4,7 +4,7 @@ use kube::CustomResource;
 use kube::api::{ApiResource, DynamicObject};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::karpenter::expression::{self, Expression, Expressions};
 use super::karpenter::status::{READY, StoredCondition, Truth, VALID};
@@ -81,7 +81,7 @@ pub fn status_patch(stored: &Value, error: Option<&Error>, clashing: Option<&Nam
     for name in [VALID, READY] {
         StoredCondition::set(new.conditions.get_or_insert_default(), name, truth, reason, &message);
     }
-    json::merge_patch(&json::encode(&old), &json::encode(&new)).map(|status| json!({"status": status}))
+    json::status_patch(&old, &new)
 }
 
 impl NodeOverlaySpec {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use kube::api::DynamicObject;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::api::karpenter::status::{READY, StoredCondition, Truth};
 use crate::api::{cannot_honour, decode, json};
@@ -158,7 +158,7 @@ pub fn status_patch(object: &DynamicObject, readiness: &Readiness, unsupported: 
         condition.observed_generation = object.metadata.generation;
     }
     let new = ClassStatus { conditions: Some(conditions), ..found };
-    json::merge_patch(&json::encode(&old), &json::encode(&new)).map(|status| json!({"status": status}))
+    json::status_patch(&old, &new)
 }
 
 impl From<&Findings> for ClassStatus {

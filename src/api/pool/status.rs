@@ -1,6 +1,6 @@
 //! The status of a pool. Every patch is a merge patch for the whole object, to be sent to its status subresource.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::api::karpenter::status::{READY, StoredCondition, Truth, VALID};
 use crate::api::karpenter::v1::NodePoolStatus;
@@ -54,7 +54,7 @@ pub fn status_patch(generation: Generation, stored: &Value, observed: Observed<'
             (json::encode(&old), json::encode(&NodePoolStatus { resources: Some(resources), nodes, conditions, ..old }))
         }
     };
-    json::merge_patch(&old, &new).map(|status| json!({"status": status}))
+    json::status_patch(&old, &new)
 }
 
 fn judge_registrations(conditions: &mut Vec<StoredCondition>, registrations: &[bool]) {
