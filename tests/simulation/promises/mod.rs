@@ -8,7 +8,7 @@ mod waits;
 
 use jiff::Timestamp;
 use tenon::cluster::Job;
-use tenon::decide::{Action, Report};
+use tenon::decide::{Action, Report, Write};
 use tenon::model::Name;
 
 use self::waits::Waits;
@@ -64,7 +64,8 @@ impl Promises {
             return broken::<Name>(6, "instance after instance is launched, although nothing changes".into(), []);
         }
         let Action::Write(write) = action else { return Ok(()) };
-        if self.must_stand_still {
+        let is_held = |uid| world.api.pods.get(uid).is_some_and(|pod| waits::is_held_by_limit(world, pod));
+        if self.must_stand_still && !matches!(write, Write::EvictPod(pod) if is_held(&pod.uid)) {
             return broken::<Name>(8, format!("a settled cluster is written to: {:.200}", format!("{write:?}")), []);
         }
         acts::check_write(world, write)

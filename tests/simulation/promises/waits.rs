@@ -17,7 +17,7 @@ use crate::replica::Replica;
 use crate::world::api_server::is_deleted;
 use crate::world::pods::Pod;
 use crate::world::volumes::Volume;
-use crate::world::{FOREIGN, Fault, HAND_WRITTEN, World, nodes};
+use crate::world::{FOREIGN, Fault, HAND_WRITTEN, World, nodes, workloads};
 
 /// The time for which an offering is avoided, and then two boots.
 const PENDING_LIMIT: SignedDuration = mins(7);
@@ -183,6 +183,13 @@ fn of_nodes(world: &World) -> Vec<Wait> {
     waits
 }
 
+/// Whether the pod's PodDisruptionBudget lacks a replica for which the pool's limit leaves no room. Tenon may break
+/// neither, so a node that somebody has deleted stays for as long as that lasts.
+pub fn is_held_by_limit(world: &World, pod: &Pod) -> bool {
+    let has_pending = || world.api.pods.values().any(|other| other.app == pod.app && other.node().is_none());
+    is_near_limit(world) && !workloads::budget_allows(world, pod) && has_pending()
+}
+
 pub fn check_is_settled(world: &World) -> Kept {
     let is_full = is_near_limit(world);
     let is_whole =
@@ -198,7 +205,12 @@ pub fn check_is_settled(world: &World) -> Kept {
             let is_recent = machine.down.is_some() || !is_outdated(world, machine);
             machine.is_up(world.now) && (is_recent || is_hand_written || is_full)
         });
-        if is_deleted(claim) || !is_in_order && !is_hand_written {
+        let is_held = machine.is_some_and(|machine| {
+            let pods = world.api.pods.values().filter(|pod| pod.node() == Some(&machine.instance.id));
+            let workloads = pods.filter(|pod| !world.apps[pod.app].controller.is_per_node());
+            workloads.map(|pod| is_held_by_limit(world, pod)).all_equal_value() == Ok(true)
+        });
+        if is_deleted(claim) && !is_held || !is_in_order && !is_hand_written {
             let subjects = [name].into_iter().chain(machine.map(|it| &it.instance.id)).cloned();
             return broken(6, format!("{name} is still to be removed or replaced in the end"), subjects);
         }
