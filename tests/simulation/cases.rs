@@ -70,7 +70,7 @@ fn a_consolidated_node_waits_for_a_job_that_a_slow_scheduler_has_sent_to_it() {
         one_per_node(app("ballast", Controller::Deployment, 2, 5000)),
         one_per_node(app("web", Controller::Deployment, 2, 2000)),
         App { wanted: 0, priority: 1, ..App::new("ahead", Controller::Deployment, 1, 1, 1, secs(10)) },
-        one_per_node(App { wanted: 0, ..app("job", Controller::Job, 2, 2000) }),
+        one_per_node(App { wanted: 0, runs_for: 1800..1801, ..app("job", Controller::Job, 2, 2000) }),
     ];
     let events = [
         (4, Event::Begin(Fault::SlowScheduler, FOR_GOOD)),
