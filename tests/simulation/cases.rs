@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use tenon::model::keys::EXCLUDE_FROM_LOAD_BALANCERS;
 
 use crate::day::Day;
-use crate::script::{Event, MIDNIGHT, Script, Setup};
+use crate::script::{Delays, Event, MIDNIGHT, Script, Setup};
 use crate::world::volumes::Volume;
 use crate::world::workloads::{App, Controller};
 use crate::world::{FOREIGN, Fault, HAND_WRITTEN, World, nodes};
@@ -217,6 +217,23 @@ fn after_replacements_that_never_came_up_a_single_one_is_tried_in_another_zone()
     assert_eq!([14, 16].map(|minute| day.until(mins(minute) - secs(15)).1.launches), [8, 9]);
     let (world, _) = day.until(mins(30));
     assert!(world.api.pods.values().all(|pod| pod.is_serving() && pod.created_at > MIDNIGHT + mins(15)));
+}
+
+#[test]
+fn a_drifted_node_that_is_tied_to_a_full_zone_wastes_few_replacements_of_the_others() {
+    let pinned = App { zone: Some(0), ..app("pinned", Controller::Deployment, 1, 7000) };
+    let apps = vec![pinned, app("web", Controller::Deployment, 0, 7000)];
+    let full = Event::Begin(Fault::DryZone(0), FOR_GOOD);
+    let events = [(1, Event::Scale { app: 1, replicas: 12 }), (9, full), (10, Event::EditPool)];
+    // The shortage is forgotten while a node boots.
+    let delays = Delays { boot: 200..201, ..CALM.delays };
+    let mut day = day(Setup { budget: "100%", delays, ..CALM }, apps, &events);
+    let at_first = day.until(mins(9)).0.cloud.launches;
+    let (world, _) = day.until(mins(100));
+    let replaced = world.api.pods.values().filter(|pod| pod.is_serving() && pod.created_at > MIDNIGHT + mins(10));
+    assert_eq!(replaced.count(), 12);
+    // The first move wastes an instance for each node, and the later ones no more than they replace.
+    assert!(world.cloud.launches - at_first <= 3 * 12, "{} instances", world.cloud.launches - at_first);
 }
 
 #[test]

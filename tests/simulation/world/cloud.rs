@@ -37,7 +37,8 @@ pub struct Cloud {
     /// When the first and the last of the latest series of instances were launched that would never work.
     pub duds: Option<(Timestamp, Timestamp)>,
     catalog: Catalog,
-    launches: u32,
+    /// How many instances there have been.
+    pub launches: u32,
 }
 
 #[derive(Clone)]

@@ -88,7 +88,9 @@ enum Transition {
 #[derive(Clone, Debug)]
 struct Pause {
     pool: Arc<Pool>,
+    /// How many moves have failed in a row, and how many have succeeded since the last one failed.
     failures: u32,
+    successes: u32,
     until: Timestamp,
 }
 
@@ -133,9 +135,11 @@ impl Moves {
         self.pauses.get(&pool.id).filter(|pause| *pause.pool == *pool && pause.until > now).map(|pause| pause.until)
     }
 
-    /// Whether the pool's last move has failed, lately and since the pool was last edited.
-    pub fn has_failed(&self, pool: &Pool, now: Timestamp) -> bool {
-        self.pauses.get(&pool.id).is_some_and(|it| *it.pool == *pool && now.duration_since(it.until) < BACKOFF.longest)
+    /// How many drifted nodes the pool's next move may replace. A replacement that fails wastes all others of its move,
+    /// so after a failure the moves start from one node, and double with each success.
+    pub fn most_drifted(&self, pool: &Pool, now: Timestamp) -> u32 {
+        let is_recent = |it: &&Pause| *it.pool == *pool && now.duration_since(it.until) < BACKOFF.longest;
+        self.pauses.get(&pool.id).filter(is_recent).map_or(u32::MAX, |it| 2u32.saturating_pow(it.successes))
     }
 
     pub fn take_changed(&mut self) -> Vec<ClaimId> {
@@ -182,8 +186,14 @@ impl Moves {
     fn pause(&mut self, pool: &Arc<Pool>, now: Timestamp) {
         self.pauses.retain(|_, pause| now.duration_since(pause.until) < BACKOFF.longest);
         let earlier = self.pauses.get(&pool.id).filter(|pause| pause.pool == *pool).map_or(0, |pause| pause.failures);
-        let pause = Pause { pool: pool.clone(), failures: earlier + 1, until: now + BACKOFF.pause(earlier) };
-        self.pauses.insert(pool.id.clone(), pause);
+        let until = now + BACKOFF.pause(earlier);
+        self.pauses.insert(pool.id.clone(), Pause { pool: pool.clone(), failures: earlier + 1, successes: 0, until });
+    }
+
+    fn note_success(&mut self, pool: &PoolId) {
+        if let Some(pause) = self.pauses.get_mut(pool) {
+            (pause.failures, pause.successes) = (0, pause.successes + 1);
+        }
     }
 }
 
@@ -211,7 +221,7 @@ fn make(pass: &mut Pass, id: &PoolId, moving: &Move, transition: Transition) {
             return moves.set_phase(id, Phase::Approving { progressed_at: now });
         }
         Transition::Finish => {
-            moves.pauses.remove(id);
+            moves.note_success(id);
             return end(pass, id);
         }
         Transition::Abandon(why) => why,
