@@ -87,6 +87,12 @@ impl AssumedPods {
         self.replicas.of(shape)
     }
 
+    /// The pods that have been sent to this node, each with its UID.
+    pub(super) fn on(&self, node: NodeKey) -> Vec<(Name, AssumedPod)> {
+        let uids = self.nodes.iter().filter(|(_, it)| **it == node).map(|(uid, _)| uid);
+        uids.filter_map(|uid| Some((uid.clone(), self.get(uid)?.clone()))).collect()
+    }
+
     pub(super) fn insert(&mut self, uid: Name, pod: AssumedPod, node: Option<NodeKey>) {
         if let Some(node) = node {
             self.nodes.insert(uid.clone(), node);

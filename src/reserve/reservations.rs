@@ -93,15 +93,22 @@ impl Reservations {
         self.unbound.count(key).saturating_sub(self.assumed.count(key))
     }
 
-    /// `None` removes the host.
+    /// `None` removes the host. A node that loses or gains its claim becomes another host, to which the pods that are on
+    /// their way there go along.
     pub fn set_node(&mut self, id: &HostId, node: Option<ExpectedNode>) {
         let Some(node) = node else { return self.nodes.remove(id) };
         if self.nodes.get(id).is_none_or(|info| info.node != node) {
+            let new_name = node.node_name.as_deref().filter(|name| self.nodes.host_of(name) != Some(id));
+            let on_their_way = new_name.map(|name| self.assumed.on(NodeKey::of(name))).unwrap_or_default();
+            on_their_way.iter().for_each(|(uid, _)| self.forget_assumed(uid));
             self.nodes.link(id, &node);
             self.edit(id, |info| {
                 info.reservation.take_if(|_| !node.is_capacity());
                 info.node = node;
             });
+            for (uid, pod) in on_their_way {
+                self.assume(uid, AssumedPod { host: Some(id.clone()), ..pod });
+            }
         }
     }
 

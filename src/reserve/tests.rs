@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{ExpectedNode, Notice, Reservations};
-use crate::model::{GroupKind, HostId, Pod, PodSet, Scheduling, Shape, Spec, fixtures};
+use super::{AssumedPod, ExpectedNode, Notice, Reservations};
+use crate::model::{ClaimId, Generation, GroupKind, HostId, Pod, PodSet, Scheduling, Shape, Spec, fixtures};
 
 const START: Timestamp = Timestamp::constant(1_000_000, 0);
 
@@ -42,5 +42,30 @@ fn a_groups_early_node_keeps_its_slots_while_another_boots() {
         }
         let mut notices = (0..1800).flat_map(|second| reservations.sweep(START + SignedDuration::from_secs(second)));
         assert_eq!(notices.any(|notice| matches!(notice, Notice::Expired(..))), has_expired, "{group:?}");
+    }
+}
+
+#[test]
+fn pods_on_their_way_to_a_node_keep_their_room_when_it_loses_or_gains_its_claim() {
+    let claim = HostId::Claim(ClaimId { name: "claim".into(), generation: Generation::V1 });
+    let bare = HostId::Node("node".into());
+    for (before, after, is_removed) in [(&claim, &bare, true), (&bare, &claim, false), (&claim, &claim, true)] {
+        let (mut reservations, web) = (Reservations::default(), shape("web", None));
+        let node = ExpectedNode { node_name: Some("node".into()), ..ExpectedNode::default() };
+        reservations.set_node(before, Some(node.clone()));
+        for uid in ["web-0", "web-1"] {
+            reservations.assume(uid.into(), AssumedPod::admitted(&reservations, &web, "node"));
+        }
+        if is_removed {
+            reservations.set_node(before, None);
+        }
+        reservations.set_node(after, Some(node));
+        let counts = |reservations: &Reservations| {
+            let on_all: u32 = reservations.nodes.all().map(|(_, info)| info.assumed.count(web.key)).sum();
+            (reservations.nodes.named("node").unwrap().1.assumed.count(web.key), on_all)
+        };
+        assert_eq!(counts(&reservations), (2, 2), "from {before} to {after}");
+        reservations.forget_assumed("web-0");
+        assert_eq!(counts(&reservations), (1, 1), "from {before} to {after}");
     }
 }
