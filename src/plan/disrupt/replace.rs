@@ -173,6 +173,10 @@ fn objection_to_making_way(input: &DisruptionInput, candidate: &Candidate) -> Op
         format!("{workload} cannot spare its pods; tenon.sh/terminate-first on the pool overrides that")
     } else if !input.snapshot.exhausted.is_empty() && plan_for(&without_shortages(input), &[candidate]).is_ok() {
         "another offering may soon be back".to_owned()
+    } else if let Some(it) = ready().find(|it| it.exit == Exit::Surge)
+        && plan_for(&waiting_drains::without_limits(&without_shortages(input)), &[candidate]).is_ok()
+    {
+        format!("pod {} would be down, which a higher limit would avoid", it.pod.reference())
     } else {
         return None;
     };

@@ -394,28 +394,47 @@ fn an_expired_node_stays_if_its_room_would_not_be_enough_or_its_drain_would_not_
     assert_eq!(outcome(&needs_a_successor), "stay");
 }
 
+/// A drifted node with two ready pods, on the last machine of an offering. These other types are for sale too.
+fn drifted_in_full_offering(others: &[&str]) -> DisruptionInput {
+    let mut types = types();
+    types.retain(|it| it.name == "medium" || others.contains(&it.name.as_str()));
+    types[0].offerings.truncate(1);
+    types[0].offerings[0].count = Some(1);
+    let id = types[0].offering_id(&types[0].offerings[0]);
+    let mut input = fleet(types, &[("medium", &[CPU; 2])]);
+    input.snapshot.offering_usage = [(id.clone(), 1)].into();
+    let candidate = &mut input.candidates[0];
+    let claim = Arc::make_mut(&mut candidate.claim);
+    (claim.instance_id, claim.template.labels) = (Some("i".into()), id.labels());
+    claim.template.termination.grace_period = Some(SignedDuration::from_hours(48));
+    candidate.outdated = Some(Cause::Drifted);
+    candidate.pods.iter_mut().for_each(|it| Arc::make_mut(&mut it.pod).ready = true);
+    input
+}
+
 #[test]
 fn a_drifted_node_in_a_full_offering_goes_first_only_if_its_drain_can_end_without_successors() {
     let goes = |change: fn(&mut [CandidatePod])| {
-        let mut types = types();
-        types.retain(|it| it.name == "medium");
-        types[0].offerings.truncate(1);
-        types[0].offerings[0].count = Some(1);
-        let id = types[0].offering_id(&types[0].offerings[0]);
-        let mut input = fleet(types, &[("medium", &[CPU; 2])]);
-        input.snapshot.offering_usage = [(id.clone(), 1)].into();
-        let candidate = &mut input.candidates[0];
-        let claim = Arc::make_mut(&mut candidate.claim);
-        (claim.instance_id, claim.template.labels) = (Some("i".into()), id.labels());
-        claim.template.termination.grace_period = Some(jiff::SignedDuration::from_hours(48));
-        candidate.outdated = Some(Cause::Drifted);
-        candidate.pods.iter_mut().for_each(|it| Arc::make_mut(&mut it.pod).ready = true);
-        change(&mut candidate.pods);
+        let mut input = drifted_in_full_offering(&[]);
+        change(&mut input.candidates[0].pods);
         decide(&input).next.is_some_and(|command| command.goes_first)
     };
     assert!(goes(|_| {}));
+    assert!(goes(|pods| pods[0].exit = Exit::Surge));
     assert!(goes(|pods| pods.iter_mut().for_each(|it| it.budget = Some(("shared".into(), 2)))));
     assert!(!goes(|pods| pods.iter_mut().for_each(|it| it.budget = Some(("shared".into(), 1)))));
     assert!(!goes(|pods| pods[0].spare = 0));
     assert!(!goes(|pods| Arc::make_mut(&mut pods[0].pod).eviction.runs_once = true));
+}
+
+#[test]
+fn a_single_replica_is_not_taken_down_if_only_a_limit_keeps_its_successor_from_starting_first() {
+    for (exit, goes_first) in [(Exit::Harmless, Some(true)), (Exit::Surge, None)] {
+        let mut input = drifted_in_full_offering(&["large"]);
+        let state = &mut input.snapshot.pools[0];
+        Arc::make_mut(&mut state.pool).limits.insert(keys::NODES.into(), 1);
+        state.usage = [(keys::NODES, 1)].into_iter().collect();
+        input.candidates[0].pods[0].exit = exit;
+        assert_eq!(decide(&input).next.map(|command| command.goes_first), goes_first, "{exit:?}");
+    }
 }
