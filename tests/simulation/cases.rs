@@ -88,6 +88,25 @@ fn a_consolidated_node_waits_for_a_job_that_a_slow_scheduler_has_sent_to_it() {
 }
 
 #[test]
+fn without_steering_a_consolidation_has_ended_only_once_its_pods_are_back() {
+    let pair = |name, zone, millicpus| App {
+        is_one_per_node: true,
+        zone: Some(zone),
+        ..app(name, Controller::Deployment, 2, millicpus)
+    };
+    let apps = vec![pair("web", 0, 2000), pair("ballast", 0, 5000), pair("api", 1, 2000), pair("filler", 1, 5000)];
+    let events = [
+        (4, Event::Begin(Fault::NoNewPods(0), mins(10))),
+        (5, Event::Scale { app: 1, replicas: 1 }),
+        (9, Event::Scale { app: 3, replicas: 1 }),
+    ];
+    let mut day = day(Setup { scheduler_calls_extender: false, ..CALM }, apps, &events);
+    let (world, tally) = day.until(mins(13));
+    assert_eq!((serving(world, 0), tally.moves), (1, 1));
+    assert_eq!(fleet(day.until(mins(30)).0), ["c4", "c4", "c8", "c8"]);
+}
+
+#[test]
 fn duds_in_one_zone_keep_no_pod_from_the_others() {
     let apps = vec![
         App { zone: Some(0), ..app("pinned", Controller::Deployment, 1, 7000) },

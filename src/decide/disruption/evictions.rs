@@ -53,7 +53,7 @@ impl Evictions {
         self.surges.note_pod(old, new, now);
         let is_departure = old.is_some_and(|old| old.departs_with(new));
         if is_departure && self.sent.forget(&pod.uid).is_some() {
-            self.moved.note_evicted(pod, now);
+            self.moved.note_evicted(pod, claim_under(store, pod).and_then(|claim| claim.pool.clone()), now);
         } else if old.is_none() {
             self.moved.note_created(pod, now);
         }

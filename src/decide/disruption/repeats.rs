@@ -51,14 +51,15 @@ pub struct Baseline {
 }
 
 impl Baseline {
-    /// `None` while pods are being moved off a node, since some are then missing or doubled. A pod that has a slot counts as
-    /// there. A node that is being removed counts for nothing, and nor do the pods that hold up its drain.
-    pub fn of(inputs @ Inputs { store, reservations, .. }: Inputs, pool: &Pool) -> Option<Self> {
+    /// `None` while pods are being moved off a node or their successors are on their way, since some are then missing or
+    /// doubled. A pod that has a slot counts as there. A node that is being removed counts for nothing, and nor do the
+    /// pods that hold up its drain.
+    pub fn of(inputs @ Inputs { store, reservations, memory, now, .. }: Inputs, pool: &Pool) -> Option<Self> {
         let info = |claim: &Arc<Claim>| reservations.nodes.get(&HostId::Claim(claim.id.clone()));
         let is_workload = |pods: &&PodSet| pods.shape.role == Role::Workload;
         let claims = || store.fleet.claims_of(&pool.id);
         let is_vacated = |info: &NodeInfo| info.node.is_disrupting() && info.bound.all().any(|it| is_workload(&it));
-        if claims().filter_map(info).any(is_vacated) {
+        if claims().filter_map(info).any(is_vacated) || memory.evictions.moved.are_missing_from(store, &pool.id, now) {
             return None;
         }
         let staying: Vec<_> = claims().filter(|claim| !claim.is_leaving()).collect();
