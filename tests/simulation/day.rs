@@ -61,6 +61,8 @@ impl Day {
             settled_by = settled_by.max(self.after_forced_expiry(next));
             // In a pool that is at its limit, an expiry changes the load too: some of its pods find no other node.
             last_change = last_change.max(self.after_forced_expiry(next) - SETTLES_IN);
+            // A crash waits for a write, which may come hours after the day. The next leader watches the load afresh.
+            last_change = self.replicas.term.iter().map(|term| term.began).fold(last_change, Ord::max);
             // The last moves come once Tenon has seen that the load stands still, and has taken its marks back.
             if promises::marked(&self.world).is_some() && next <= last_change + STANDS_STILL_IN {
                 settled_by = settled_by.max(next + LAST_MOVES_TAKE);

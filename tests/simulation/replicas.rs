@@ -28,6 +28,7 @@ pub struct Replicas {
 #[derive(Default)]
 pub struct Term {
     pub leader: usize,
+    pub began: Timestamp,
     /// How many sequences of each job have not ended.
     pub jobs: BTreeMap<Task, usize>,
     /// After how many more writes the leader is killed, and for how long.
@@ -93,7 +94,7 @@ impl Replicas {
         }
         let ready = self.all.iter().positions(|it| it.as_ref().is_some_and(|it| it.cluster.view().may_act()));
         if let Some(leader) = world.rng.choice(ready.collect_vec()) {
-            self.term = Some(Term { leader, ..Term::default() });
+            self.term = Some(Term { leader, began: world.now, ..Term::default() });
             self.leader().unwrap().cluster.begin_leading(world.rng.u64(..), world.now);
             world.trace.note_general(world.now, format!("replica {leader} leads"));
         }
