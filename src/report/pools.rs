@@ -70,7 +70,7 @@ fn usage(inputs @ Inputs { store, memory, now, .. }: Inputs, pool: &Pool) -> Vec
         }
     });
     lines.push(format!("of its nodes, its budgets now let go {}", allowed.join(", ")));
-    let pause = memory.moves.paused_until(pool, now);
+    let pause = memory.moves.failed.paused_until(pool, now);
     lines.extend(pause.map(|until| format!("its last move failed, so it starts none until {until:.0}")));
     lines
 }

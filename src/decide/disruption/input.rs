@@ -41,7 +41,7 @@ pub fn input(inputs: Inputs, pool: &Arc<Pool>) -> Option<DisruptionInput> {
     let staying = own().filter(|it| expected(it).is_some_and(ExpectedNode::stays));
     let candidates = staying.filter_map(|it| candidate(inputs, &it, &mut workloads));
     let why_futile = memory.repeats.why_pool_is_futile(inputs, pool, snapshot.unsteered.is_empty());
-    let most_drifted = memory.moves.most_drifted(pool, now);
+    let most_drifted = memory.moves.failed.most_drifted(pool, now);
     let most = |reason| if reason == DisruptionReason::Drifted { most_drifted } else { u32::MAX };
     Some(DisruptionInput {
         candidates: candidates.map(|it| Candidate { why_futile: why_futile.clone().or(it.why_futile), ..it }).collect(),

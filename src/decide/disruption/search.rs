@@ -121,7 +121,7 @@ fn search_next_pool(pass: &mut Pass, mut round: Round) -> Flow {
     }
     let Some(id) = round.pools_left.pop_front() else {
         let took = now.duration_since(round.began);
-        let pauses_end = pass.store.pools.valid().filter_map(|pool| pass.memory.moves.paused_until(pool, now));
+        let pauses_end = pass.store.pools.valid().filter_map(|pool| pass.memory.moves.failed.paused_until(pool, now));
         let due = pauses_end.chain(pass.memory.loads.next_standstill(round.began));
         let until =
             due.fold(now + sooner_if_load_is_fast(pass, SEARCH_AGAIN).max(took * IDLE_PAUSE_FACTOR), Timestamp::min);
@@ -130,7 +130,7 @@ fn search_next_pool(pass: &mut Pass, mut round: Round) -> Flow {
     };
     // The arrival of a catalog is a change, and so brings another search.
     let pool = pass.store.pools.get(&id).filter(|_| pass.store.has_all_catalogs());
-    if let Some(pool) = pool.filter(|pool| pass.memory.moves.paused_until(pool, now).is_none()) {
+    if let Some(pool) = pool.filter(|pool| pass.memory.moves.failed.paused_until(pool, now).is_none()) {
         let Some(Computed::Search(decision, baseline)) = pass.take_computed() else {
             return pass.compute(Work::Search(pool.clone()));
         };

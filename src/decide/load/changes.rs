@@ -77,6 +77,10 @@ impl Changes {
         Some(self.all.back()?.at + LONGEST_NIGHT.min(quiets.max()? * 2))
     }
 
+    pub fn stands_still(&self, now: Timestamp) -> bool {
+        self.stands_still_at().is_none_or(|at| at <= now)
+    }
+
     /// By what share the pods that stay have grown within the last `period`, if they have.
     pub fn growth(&self, period: SignedDuration, now: Timestamp) -> Option<f64> {
         let recent = self.all.iter().filter(|change| now.duration_since(change.at) < period);

@@ -39,7 +39,7 @@ impl Loads {
     /// `None` while the pool's load stands still, or has not shown that it keeps moving.
     pub fn outlook(&self, pool: &PoolId, now: Timestamp) -> Option<Outlook> {
         let History { changes, savings, .. } = &**self.0.get(pool)?;
-        let turnover = changes.turnover(now).filter(|_| Some(now) < changes.stands_still_at())?;
+        let turnover = changes.turnover(now).filter(|_| !changes.stands_still(now))?;
         let horizon = Outlook { turnover, ..Outlook::default() }.horizon();
         let lately = horizon.min(turnover / LATELY_ONE_IN);
         Some(Outlook {
@@ -116,7 +116,7 @@ impl History {
         let turnover = self.changes.turnover(now);
         self.scaling.note(&sample.replicas, turnover, now);
         // A standstill sets consolidations off, and their evictions must not look as if the load moved again.
-        let has_stopped = turnover.is_some() && self.changes.stands_still_at() <= Some(now);
+        let has_stopped = turnover.is_some() && self.changes.stands_still(now);
         if !(has_stopped && sample.is_draining) {
             self.changes.note(sample.pods, now);
         }

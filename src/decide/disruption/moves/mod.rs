@@ -4,6 +4,7 @@
 //! which undoes the moves. The replacements stay until it has searched, and so its own move can use them.
 
 mod advance;
+mod failures;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -13,14 +14,12 @@ use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
 use self::advance::BOOT_LIMIT;
+use self::failures::FailedMoves;
 use crate::decide::backoff::Mishap;
 use crate::decide::{Flow, Pass, Report, Requeue, Task, Update, claim};
-use crate::model::{Backoff, ClaimId, CopyOnWrite, HostId, Pool, PoolId};
+use crate::model::{ClaimId, CopyOnWrite, HostId, Pool, PoolId};
 use crate::plan::disrupt::{Cause, Command};
 use crate::reserve::DisruptionPhase;
-
-/// A pool starts no move for a while after one has failed.
-const BACKOFF: Backoff = Backoff { first: SignedDuration::from_secs(15), longest: SignedDuration::from_mins(30) };
 
 const POLL: SignedDuration = SignedDuration::from_millis(100);
 /// Advancing a large move keeps the scheduler waiting, so the pause between two looks grows with the hosts involved.
@@ -32,7 +31,7 @@ pub struct Moves {
     by_pool: CopyOnWrite<BTreeMap<PoolId, Move>>,
     /// Nodes that may go now, by a move or as empty, and that count against the budgets until their claims show it.
     approved: CopyOnWrite<BTreeSet<ClaimId>>,
-    pauses: BTreeMap<PoolId, Pause>,
+    pub failed: FailedMoves,
     /// The claims whose [`Moves::phase_of`] may have changed since [`Moves::take_changed`].
     changed: Vec<ClaimId>,
 }
@@ -84,16 +83,6 @@ enum Transition {
     Fail(String),
 }
 
-/// Follows a move that failed. An edit of the pool ends it.
-#[derive(Clone, Debug)]
-struct Pause {
-    pool: Arc<Pool>,
-    /// How many moves have failed in a row, and how many have succeeded since the last one failed.
-    failures: u32,
-    successes: u32,
-    until: Timestamp,
-}
-
 impl Moves {
     pub fn is_empty(&self) -> bool {
         self.by_pool.is_empty()
@@ -128,18 +117,6 @@ impl Moves {
 
     pub fn approved(&self) -> impl Iterator<Item = &ClaimId> {
         self.approved.iter()
-    }
-
-    /// Until when the pool is to start no move, since its last one failed.
-    pub fn paused_until(&self, pool: &Pool, now: Timestamp) -> Option<Timestamp> {
-        self.pauses.get(&pool.id).filter(|pause| *pause.pool == *pool && pause.until > now).map(|pause| pause.until)
-    }
-
-    /// How many drifted nodes the pool's next move may replace. A replacement that fails wastes all others of its move,
-    /// so after a failure the moves start from one node, and double with each success.
-    pub fn most_drifted(&self, pool: &Pool, now: Timestamp) -> u32 {
-        let is_recent = |it: &&Pause| *it.pool == *pool && now.duration_since(it.until) < BACKOFF.longest;
-        self.pauses.get(&pool.id).filter(is_recent).map_or(u32::MAX, |it| 2u32.saturating_pow(it.successes))
     }
 
     pub fn take_changed(&mut self) -> Vec<ClaimId> {
@@ -182,19 +159,6 @@ impl Moves {
         }
         moving.phase = phase;
     }
-
-    fn pause(&mut self, pool: &Arc<Pool>, now: Timestamp) {
-        self.pauses.retain(|_, pause| now.duration_since(pause.until) < BACKOFF.longest);
-        let earlier = self.pauses.get(&pool.id).filter(|pause| pause.pool == *pool).map_or(0, |pause| pause.failures);
-        let until = now + BACKOFF.pause(earlier);
-        self.pauses.insert(pool.id.clone(), Pause { pool: pool.clone(), failures: earlier + 1, successes: 0, until });
-    }
-
-    fn note_success(&mut self, pool: &PoolId) {
-        if let Some(pause) = self.pauses.get_mut(pool) {
-            (pause.failures, pause.successes) = (0, pause.successes + 1);
-        }
-    }
 }
 
 pub fn decide(pass: &mut Pass) -> Flow {
@@ -221,12 +185,12 @@ fn make(pass: &mut Pass, id: &PoolId, moving: &Move, transition: Transition) {
             return moves.set_phase(id, Phase::Approving { progressed_at: now });
         }
         Transition::Finish => {
-            moves.note_success(id);
+            moves.failed.note_success(id);
             return end(pass, id);
         }
         Transition::Abandon(why) => why,
         Transition::Fail(why) => {
-            pool.inspect(|pool| moves.pause(pool, now));
+            pool.inspect(|pool| moves.failed.note_failure(pool, now));
             why
         }
     };
