@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use tenon::cluster::Job;
 use tenon::decide::{Action, Answer, Outcome, Task};
 
-use crate::promises::{self, Broken, Promises};
+use crate::promises::{Broken, Promises, Settling};
 use crate::replica::{Replica, kinds};
 use crate::replicas::Replicas;
 use crate::script::{Event, MIDNIGHT, Script};
@@ -14,12 +14,6 @@ use crate::world::api_server::CLAIMS;
 use crate::world::{Fault, World, daemons, devices, nodes, pods, queue, scheduler, volumes, workloads};
 use crate::{calls, mins, secs};
 
-/// After the day, the last faults end and the cluster has this long to settle.
-const SETTLES_IN: SignedDuration = mins(5 * 60);
-/// The longest that Tenon takes to see that a load has stopped moving.
-const STANDS_STILL_IN: SignedDuration = mins(19 * 60);
-/// A move, the hour for which its pods are left alone, and another move.
-const LAST_MOVES_TAKE: SignedDuration = mins(150);
 const STILL_FOR: SignedDuration = mins(60);
 /// While nothing changes, the world's controllers are run only this often.
 const QUIET_STEP: SignedDuration = secs(5);
@@ -54,29 +48,18 @@ impl Day {
 
     fn run_and_settle(&mut self) -> Result<(), Broken> {
         self.run_until(self.end)?;
-        let calm_from = self.world.apps.iter().map(|app| app.looks_short_until).fold(self.end, Ord::max);
-        let (mut settled_by, mut last_change) = (calm_from + SETTLES_IN, self.end);
-        while self.world.now < settled_by {
-            let next = settled_by.min(self.world.now + mins(60));
-            settled_by = settled_by.max(self.after_forced_expiry(next));
-            // In a pool that is at its limit, an expiry changes the load too: some of its pods find no other node.
-            last_change = last_change.max(self.after_forced_expiry(next) - SETTLES_IN);
-            // A crash waits for a write, which may come hours after the day. The next leader watches the load afresh.
-            last_change = self.replicas.term.iter().map(|term| term.began).fold(last_change, Ord::max);
-            // The last moves come once Tenon has seen that the load stands still, and has taken its marks back.
-            if promises::marked(&self.world).is_some() && next <= last_change + STANDS_STILL_IN {
-                settled_by = settled_by.max(next + LAST_MOVES_TAKE);
+        let mut settling = Settling::new(&self.world);
+        loop {
+            let next_look = settling.deadline.min(self.world.now + mins(60));
+            settling.extend(&self.world, self.replicas.term.as_ref().map(|term| term.began), next_look);
+            if self.world.now >= settling.deadline {
+                break;
             }
-            self.run_until(next)?;
+            self.run_until(next_look)?;
         }
-        self.run_until(self.after_forced_expiry(Timestamp::MAX))?;
+        self.run_until(settling.last_deadline(&self.world))?;
         self.promises.expect_stillness(&self.world)?;
         self.run_until(self.world.now + STILL_FOR)
-    }
-
-    /// When a pool that is at its limit must have settled after the last expiry that is due by this time.
-    fn after_forced_expiry(&self, due_by: Timestamp) -> Timestamp {
-        promises::forced_expiries(&self.world).filter(|at| *at <= due_by).max().unwrap_or(self.end) + SETTLES_IN
     }
 
     /// Goes on until this long after midnight, and panics if a promise is broken.

@@ -4,6 +4,7 @@
 //! of Tenon's decisions.
 
 mod acts;
+mod settling;
 mod waits;
 
 use jiff::Timestamp;
@@ -11,10 +12,11 @@ use tenon::cluster::Job;
 use tenon::decide::{Action, Report, Write};
 use tenon::model::Name;
 
+pub use self::settling::Settling;
 use self::waits::Waits;
 use crate::replica::{LONGEST_LAG, Replica};
 use crate::secs;
-use crate::world::{HAND_WRITTEN, World, nodes};
+use crate::world::{World, nodes};
 
 /// More decisions than this at one instant are a busy loop.
 const MOST_JOBS_AT_AN_INSTANT: u32 = 2000;
@@ -111,10 +113,4 @@ pub fn marked(world: &World) -> Option<&Name> {
 /// Whether the pool's limit may be what keeps a node from being launched.
 fn is_near_limit(world: &World) -> bool {
     acts::cpus_of_pool(world) + 8 > world.setup.cpu_limit
-}
-
-/// A pool at its limit cannot replace its drifted nodes, which therefore stay until they expire.
-pub fn forced_expiries(world: &World) -> impl Iterator<Item = Timestamp> {
-    let claims = world.api.claims.iter().filter(|(name, _)| *name != HAND_WRITTEN && is_near_limit(world));
-    claims.filter_map(|(_, claim)| acts::expiry(claim))
 }

@@ -92,6 +92,9 @@ pub struct App {
 /// What the app's controllers keep between two steps.
 #[derive(Default)]
 pub struct Status {
+    /// When the number of pods that the app wants last changed, and to what.
+    pub scaled_at: Timestamp,
+    scaled_to: usize,
     /// A Deployment's ReplicaSets: the replicas of each revision.
     replica_sets: BTreeMap<u32, usize>,
     progressed_at: Timestamp,
@@ -255,6 +258,9 @@ pub fn step(world: &mut World) {
     world.api.pods.values().for_each(|pod| by_app[pod.app].push(pod));
     let (now, is_frozen) = (world.now, world.has(Fault::ZeroBudget));
     let decide = |(app, pods): (&mut App, Vec<&Pod>)| {
+        if app.status.scaled_to != app.wanted {
+            (app.status.scaled_at, app.status.scaled_to) = (now, app.wanted);
+        }
         let orders = match app.controller {
             Controller::Deployment | Controller::RecreateDeployment => reconcile_deployment(app, &pods, now),
             Controller::StatefulSet => reconcile_stateful_set(app, &pods),
