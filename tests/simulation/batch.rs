@@ -101,3 +101,21 @@ fn a_request_that_fails_halfway_leaves_no_node_running() {
     let (world, _) = day.until(mins(25));
     assert_eq!((fleet(world).len(), world.queue.history[0].as_str()), (0, "CapacityIsNotFound"));
 }
+
+#[test]
+fn consolidation_sends_no_pod_that_is_not_steered_into_booked_room() {
+    let apps =
+        vec![queued(8), app("web", Controller::Deployment, 1, 2000), app("ballast", Controller::Deployment, 1, 5000)];
+    let events = [(5, Event::Scale { app: 0, replicas: 1 }), (8, Event::Scale { app: 2, replicas: 0 })];
+    let mut day = day(Setup { scheduler_calls_extender: false, ..BATCH }, apps, &events);
+    let (world, tally) = day.until(mins(13));
+    let web = world.api.pods.values().find_map(|pod| pod.node().filter(|_| pod.app == 1)).unwrap().clone();
+    assert_eq!((tally.launches, tally.moves), (2, 0));
+    assert!(day.explain(&web).contains("a ProvisioningRequest has booked"), "{}", day.explain(&web));
+
+    let (world, tally) = day.until(mins(15));
+    assert_eq!(world.queue.history, ["CapacityIsProvisioned", "CapacityBookingConsumed"]);
+    assert_eq!((serving(world, 0), tally.launches), (1, 2));
+    let (world, tally) = day.until(mins(90));
+    assert_eq!((fleet(world), tally.moves), (vec!["c4"], 1));
+}

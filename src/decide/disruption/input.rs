@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::booked_room::BookedRoom;
 use super::evictions::Workloads;
 use super::{budgets, health, moved_pods};
 use crate::decide::Inputs;
@@ -41,10 +42,15 @@ pub fn input(inputs: Inputs, pool: &Arc<Pool>) -> Option<DisruptionInput> {
     let staying = own().filter(|it| expected(it).is_some_and(ExpectedNode::stays));
     let candidates = staying.filter_map(|it| candidate(inputs, &it, &mut workloads));
     let why_futile = memory.repeats.why_pool_is_futile(inputs, pool, snapshot.unsteered.is_empty());
+    let booked_room = BookedRoom::of(&snapshot);
+    let candidates = candidates.map(|mut it| {
+        it.why_futile = why_futile.clone().or(it.why_futile.take()).or_else(|| booked_room.objection(&it));
+        it
+    });
     let most_drifted = memory.moves.failed.most_drifted(pool, now);
     let most = |reason| if reason == DisruptionReason::Drifted { most_drifted } else { u32::MAX };
     Some(DisruptionInput {
-        candidates: candidates.map(|it| Candidate { why_futile: why_futile.clone().or(it.why_futile), ..it }).collect(),
+        candidates: candidates.collect(),
         held_drains,
         allowed: reasons
             .into_iter()

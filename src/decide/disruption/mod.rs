@@ -2,6 +2,7 @@
 //!
 //! `search` has the planner choose a command, `moves` sees it through, and each claim's own task drains its node.
 
+mod booked_room;
 pub mod budgets;
 pub mod daemon_room;
 pub mod evictions;

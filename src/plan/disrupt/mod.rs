@@ -74,7 +74,8 @@ pub struct Candidate {
     pub quiet_since: Timestamp,
     /// Why the node is to be replaced whatever that costs, if it is.
     pub outdated: Option<Cause>,
-    /// Why consolidating the node would repeat a move, if it would: one that did not help, or one of the same pod.
+    /// Why consolidating the node now would gain nothing, if so. It may repeat a move that did not help, move the same pod
+    /// again, or cost a ProvisioningRequest its room.
     pub why_futile: Option<String>,
 }
 
