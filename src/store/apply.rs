@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{Change, Event, Kind, Learned, Store, StoredBuffer, WatchState, is_young};
 use crate::api::{GENERATIONS, lease};
-use crate::model::{ClaimId, HostId, Name, Pod, PoolId, Role, Shape};
+use crate::model::{ClaimId, HostId, Name, Pod, PoolId, Role, Scheduling, Shape};
 
 impl Store {
     pub fn apply(&mut self, event: Event, now: Timestamp) -> Vec<Change> {
@@ -36,6 +36,9 @@ impl Store {
             Event::Overlay(name, overlay) => self.catalogs.set_overlay(&name, Some(*overlay), changes),
             Event::Catalog(settings, fetched) => {
                 let is_first = self.catalogs.get(&settings).is_none() && fetched.is_ok();
+                if self.may_need_node() {
+                    self.catalogs.needed_at = now;
+                }
                 self.catalogs.set_fetched(*settings, fetched, changes);
                 if is_first {
                     self.learn_from_all(changes, now);
@@ -86,6 +89,11 @@ impl Store {
             Event::Watch(kind, state) => self.set_watch(kind, state, changes, now),
             Event::Tick => self.tick(changes, now),
         }
+    }
+
+    fn may_need_node(&self) -> bool {
+        let is_pending = |pod: &Arc<Pod>| pod.scheduling == Scheduling::Unschedulable && pod.is_live_workload();
+        self.requests.active().next().is_some() || self.pods.all().any(is_pending)
     }
 
     fn delete(&mut self, kind: Kind, key: &Name, changes: &mut Vec<Change>, now: Timestamp) {

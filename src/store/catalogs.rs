@@ -28,6 +28,8 @@ pub struct Catalogs {
     overlaid: BTreeMap<PoolId, Arc<Catalog>>,
     /// The overlays that are not applied, each with the one that it clashes with.
     conflicts: BTreeMap<Name, Name>,
+    /// When a catalog last came while something waited for a node.
+    pub(super) needed_at: Timestamp,
     /// Whether anything has changed that the corrections depend on.
     needs_correcting: bool,
     /// Whether anything has changed that the overlaid catalogs depend on.
@@ -127,7 +129,7 @@ impl Catalogs {
 
     /// A failure keeps the catalog that was fetched before, if there is one.
     pub(super) fn set_fetched(&mut self, settings: Settings, new: Result<Catalog, String>, changes: &mut Vec<Change>) {
-        // Time alone changes what counts of the records, and catalogs come every minute.
+        // `needed_at` changes what counts of the records, and it moves as catalogs come, which is every minute.
         self.needs_correcting = true;
         let is_news = match (self.by_settings.get(&settings), &new) {
             (Some(Ok(old)), new) => new.as_ref().is_ok_and(|new| *old.listed != *new),
@@ -214,7 +216,7 @@ impl Catalogs {
     fn correct(&mut self, daemons: &Daemons, changes: &mut Vec<Change>, now: Timestamp) {
         for Fetched { listed, corrections, corrected, key_prefix } in self.by_settings.values_mut().flatten() {
             changes.extend(self.records.check_against(key_prefix, listed, now).then_some(Change::Learned));
-            let new = Corrections::of(&self.records, key_prefix, listed, daemons, now);
+            let new = Corrections::of(&self.records, key_prefix, listed, daemons, self.needed_at);
             if new != *corrections {
                 *corrected = new.apply(listed).map_or_else(|| listed.clone(), Arc::new);
                 (*corrections, self.needs_overlaying) = (new, true);

@@ -10,7 +10,8 @@ use crate::api::learned::{Figures, NodeRecord, Overhead, TypeRecord};
 use crate::model::{Catalog, DeviceSet, InstanceType, Name, Resources};
 use crate::store::Daemons;
 
-/// A single node may have been odd, and its figures may keep its type from ever being launched again.
+/// A single node may have been odd, and its figures may keep its type from ever being launched again. So they are dropped
+/// once they are this old and a node is needed. Dropping them sooner would make a cluster at rest try the type again.
 const LONE_NODE_COUNTS_FOR: SignedDuration = SignedDuration::from_hours(24);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -32,19 +33,21 @@ struct Correction {
 }
 
 impl Corrections {
-    pub fn of(records: &Records, prefix: &str, catalog: &Catalog, daemons: &Daemons, now: Timestamp) -> Self {
+    /// `needed_at` is when a new node was last needed.
+    pub fn of(records: &Records, prefix: &str, catalog: &Catalog, daemons: &Daemons, needed_at: Timestamp) -> Self {
         let seen = records.under(prefix).filter(|(_, record)| !record.nodes.is_empty());
         let seen = seen.filter_map(|(name, record)| Some((catalog.types.iter().find(|it| it.name == name)?, record)));
         let seen = seen.collect_vec();
-        let overhead_of =
-            |record: &TypeRecord| Some(requests(record.overhead.as_ref().filter(|_| counts(record, now))?, daemons));
+        let overhead_of = |record: &TypeRecord| {
+            Some(requests(record.overhead.as_ref().filter(|_| counts(record, needed_at))?, daemons))
+        };
         let overheads = seen.iter().filter_map(|(_, record)| overhead_of(record));
         let overhead = overheads.reduce(|a, b| a.lower(&b)).unwrap_or_default();
         let of_type = |(listed, record): &(&InstanceType, &TypeRecord)| Correction {
-            allocatable: usual(record, |node| &node.allocatable, |name| Some(listed.allocatable.get(name)), now),
-            attach_limits: usual(record, |node| &node.attach_limits, |driver| attach_limit(listed, driver), now),
+            allocatable: usual(record, |node| &node.allocatable, |name| Some(listed.allocatable.get(name)), needed_at),
+            attach_limits: usual(record, |node| &node.attach_limits, |driver| attach_limit(listed, driver), needed_at),
             overhead: overhead_of(record).unwrap_or_else(|| overhead.clone()),
-            devices: devices::usual(record.nodes.iter().filter(|_| counts(record, now))),
+            devices: devices::usual(record.nodes.iter().filter(|_| counts(record, needed_at))),
         };
         let corrected = seen.iter().map(|it| (it.0, of_type(it))).collect_vec();
         let common = Correction { attach_limits: lowered_limits(&corrected), overhead, ..Correction::default() };
@@ -89,8 +92,8 @@ impl Correction {
     }
 }
 
-fn counts(record: &TypeRecord, now: Timestamp) -> bool {
-    record.nodes.len() > 1 || now.duration_since(record.updated_at) < LONE_NODE_COUNTS_FOR
+fn counts(record: &TypeRecord, needed_at: Timestamp) -> bool {
+    record.nodes.len() > 1 || needed_at.duration_since(record.updated_at) < LONE_NODE_COUNTS_FOR
 }
 
 /// The median of each figure, so that one odd node spoils nothing. The catalog decides between two nodes.
@@ -98,10 +101,14 @@ fn usual(
     record: &TypeRecord,
     figures: impl Fn(&NodeRecord) -> &Figures,
     listed: impl Fn(&str) -> Option<i64>,
-    now: Timestamp,
+    needed_at: Timestamp,
 ) -> Figures {
-    let reported =
-        record.nodes.iter().filter(|_| counts(record, now)).flat_map(|node| figures(node).clone()).into_group_map();
+    let reported = record
+        .nodes
+        .iter()
+        .filter(|_| counts(record, needed_at))
+        .flat_map(|node| figures(node).clone())
+        .into_group_map();
     let median = |(name, amounts): (Name, Vec<i64>)| {
         let tie_break = listed(&name).filter(|_| amounts.len() == 2);
         let sorted = chain(amounts, tie_break).sorted().collect_vec();

@@ -80,6 +80,10 @@ impl Fixture {
         self.apply(Event::Pod(Pod { scheduling: Scheduling::Bound(node.clone()), ..pod }));
     }
 
+    fn show_pod(&mut self, scheduling: Scheduling) {
+        self.apply(Event::Pod(Pod { scheduling, ..pod("web", &Arc::new(Shape::new(replica("web", 1, 1500, 0)))) }));
+    }
+
     fn pass(&mut self, time: SignedDuration) {
         self.now += time;
         self.apply(Event::Tick);
@@ -129,12 +133,18 @@ fn allocatable_follows_the_nodes_both_ways_and_no_odd_one_decides() {
 }
 
 #[test]
-fn a_single_node_counts_for_a_day_and_two_for_good() {
-    for (nodes, expected) in [(1, 2000), (2, 1000)] {
+fn a_single_node_counts_until_a_pod_is_pending_a_day_later_and_two_count_for_good() {
+    for (nodes, hours, expected) in [(1, 23, 1000), (1, 25, 2000), (2, 25, 1000)] {
         let mut fixture = Fixture::new(catalog());
         (0..nodes).for_each(|_| drop(fixture.boot("small", 1000)));
-        fixture.pass(SignedDuration::from_hours(25));
-        assert_eq!(fixture.millicpus()[0], expected);
+        fixture.pass(SignedDuration::from_hours(hours));
+        assert_eq!(fixture.millicpus()[0], 1000);
+
+        for scheduling in [Scheduling::Unschedulable, Scheduling::Finished] {
+            fixture.show_pod(scheduling);
+            fixture.pass(SignedDuration::from_mins(1));
+            assert_eq!(fixture.millicpus()[0], expected, "{nodes} node(s), {hours} h ago");
+        }
     }
 }
 
@@ -188,6 +198,7 @@ fn the_overhead_of_a_single_node_counts_for_a_day() {
     let mut fixture = Fixture::new(catalog());
     let node = fixture.boot("small", 2000);
     fixture.run(&node, Spec { role: Role::Mirror, ..agent(500) });
+    fixture.show_pod(Scheduling::Unschedulable);
     fixture.pass(SignedDuration::from_hours(25));
     assert_eq!(fixture.millicpus(), [2000, 8000]);
 }
