@@ -80,6 +80,20 @@ fn booked_room_is_kept_from_urgent_pods_and_across_leaders_until_its_job_starts(
 }
 
 #[test]
+fn booked_room_is_kept_from_a_pod_whose_volume_was_just_made_for_that_node() {
+    for setup in STEERED {
+        let database = App { volume: Some(Volume::Persistent), ..app("database", Controller::StatefulSet, 1, 7000) };
+        let events = [(3, Event::Scale { app: 0, replicas: 1 }), (6, Event::Scale { app: 1, replicas: 2 })];
+        let mut day = day(setup, vec![queued(8), database], &events);
+        let (world, _) = day.until(mins(6));
+        let booked = world.cloud.machines.keys().next_back().unwrap().clone();
+        let (world, tally) = day.until(mins(14));
+        let pod = world.api.pods.values().find(|pod| pod.app == 0).unwrap();
+        assert_eq!((pod.node(), serving(world, 1), tally.launches), (Some(&booked), 2, 3));
+    }
+}
+
+#[test]
 fn a_booking_that_nobody_consumes_ends_after_ten_minutes_and_frees_its_nodes() {
     let mut day =
         day(Setup { budget: "100%", ..BATCH }, vec![queued(60)], &[(0, Event::Scale { app: 0, replicas: 2 })]);

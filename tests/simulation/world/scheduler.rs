@@ -10,7 +10,7 @@ use tenon::model::{Name, Scheduling};
 use tenon::store::{Event, Kind};
 
 use super::pods::{self, Pod};
-use super::volumes::Volume;
+use super::volumes::{self, Volume};
 use super::{Fault, World, bindings, devices, nodes};
 use crate::{mins, secs};
 
@@ -108,6 +108,8 @@ fn schedule(world: &mut World, pod: &Pod, mut extender: Option<&mut Cluster>) {
     let best = passed.max_by_key(|(node, free)| (!nodes::has_soft_taint(&world.api.nodes[node]), free));
     let best = best.map(|(node, _)| node.clone());
     if let Some(node) = best {
+        // The scheduler has the pod's volume made before it binds, so the volume stays even if the binding is denied.
+        volumes::provide(world, uid, Some(world.cloud.machines[&node].zone));
         let after = world.scheduler.binding.back().map_or(now, |(.., at)| now.max(*at));
         let at = if world.has(Fault::SlowScheduler) { after + SLOW_BINDING } else { after };
         if at > now + secs(1) {

@@ -44,7 +44,7 @@ pub fn zone_of(world: &World, pod: &Pod) -> Option<usize> {
     *world.claims.get(pod.seen.shape.volume_claims.first()?)?
 }
 
-/// Creates the pod's claim if there is none, and binds it if the pod has come to this zone.
+/// Creates the pod's claim if there is none, and binds it if a node in this zone has been chosen for the pod.
 pub fn provide(world: &mut World, uid: &str, zone: Option<usize>) {
     let pod = &world.api.pods[uid];
     let (Some(kind), Some(name)) = (world.apps[pod.app].volume, pod.seen.shape.volume_claims.first().cloned()) else {
