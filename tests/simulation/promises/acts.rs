@@ -216,11 +216,10 @@ fn check_eviction(world: &World, pod: &Pod) -> Kept {
     if !pod.seen.ready || is_unseen {
         return Ok(());
     }
-    let left = world.api.pods.values().filter(|other| other.app == pod.app && other.is_serving()).count() - 1;
+    let left = serving_beside(world, pod);
     let is_blocked = world.has(Fault::FullQuota(pod.app)) || world.has(Fault::NoNewPods(pod.app));
-    let wanted = if app.controller == Controller::Operator { app.wanted.min(app.most_pods) } else { app.wanted };
-    if wanted.saturating_sub(left) > (wanted / 4).max(1) {
-        fail(3, format!("which leaves {left} of {wanted} replicas ready"))
+    if cannot_be_spared(world, pod) {
+        fail(3, format!("which leaves {left} of {} replicas ready", app.wanted))
     } else if left > 0 || app.wanted == 0 {
         Ok(())
     } else if app.controller == Controller::Deployment && !is_blocked {
@@ -230,6 +229,21 @@ fn check_eviction(world: &World, pod: &Pod) -> Kept {
     } else {
         Ok(())
     }
+}
+
+/// Whether Tenon would leave under three quarters of the pod's workload ready, if it chose to evict the pod.
+pub fn cannot_be_spared(world: &World, pod: &Pod) -> bool {
+    let app = &world.apps[pod.app];
+    let wanted = if app.controller == Controller::Operator { app.wanted.min(app.most_pods) } else { app.wanted };
+    pod.seen.ready
+        && pod.node().is_some_and(|node| working(world, node).is_some())
+        && wanted.saturating_sub(serving_beside(world, pod)) > (wanted / 4).max(1)
+}
+
+/// How many other pods of the pod's app serve.
+fn serving_beside(world: &World, pod: &Pod) -> usize {
+    let siblings = world.api.pods.values().filter(|other| other.app == pod.app && other.seen.uid != pod.seen.uid);
+    siblings.filter(|other| other.is_serving()).count()
 }
 
 /// Whether Tenon has had time to fetch a catalog that says so.

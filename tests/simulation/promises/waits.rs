@@ -10,7 +10,7 @@ use tenon::api::keys::DRAINING_SINCE;
 use tenon::model::Name;
 use tenon::report;
 
-use super::acts::{cpus_of_pool, is_outdated};
+use super::acts::{cannot_be_spared, cpus_of_pool, is_outdated};
 use super::{Kept, broken, is_near_limit};
 use crate::mins;
 use crate::replica::Replica;
@@ -183,11 +183,11 @@ fn of_nodes(world: &World) -> Vec<Wait> {
     waits
 }
 
-/// Whether the pod's PodDisruptionBudget lacks a replica for which the pool's limit leaves no room. Tenon may break
-/// neither, so a node that somebody has deleted stays for as long as that lasts.
+/// Whether the pod cannot go until its workload has another replica, for which the pool's limit leaves no room. Tenon may
+/// break neither the limit, nor a PodDisruptionBudget, nor promise 3, so a deleted node stays for as long as that lasts.
 pub fn is_held_by_limit(world: &World, pod: &Pod) -> bool {
     let has_pending = || world.api.pods.values().any(|other| other.app == pod.app && other.node().is_none());
-    is_near_limit(world) && !workloads::budget_allows(world, pod) && has_pending()
+    is_near_limit(world) && (!workloads::budget_allows(world, pod) || cannot_be_spared(world, pod)) && has_pending()
 }
 
 pub fn check_is_settled(world: &World) -> Kept {
