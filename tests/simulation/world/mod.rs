@@ -22,7 +22,7 @@ use tenon::model::InstanceState;
 use self::api_server::ApiServer;
 use self::cloud::{Cloud, Machine};
 use self::scheduler::Scheduler;
-use self::workloads::{App, Controller};
+use self::workloads::App;
 use crate::script::{Event, MIDNIGHT, Setup};
 use crate::trace::Trace;
 use crate::{describe, mins};
@@ -33,8 +33,6 @@ pub const ZONES: [&str; 3] = ["zone-a", "zone-b", "zone-c"];
 pub const FOREIGN: &str = "foreign";
 /// A claim that a user wrote, and that no pool would replace.
 pub const HAND_WRITTEN: &str = "hand-written";
-/// How long Tenon goes on expecting an operator to replace a pod that it has lost.
-const LOST_PODS_COUNT_FOR: SignedDuration = mins(24 * 60);
 
 pub struct World {
     pub now: Timestamp,
@@ -187,13 +185,7 @@ impl World {
                 queue::submit(self, app, replicas, starts_after);
             }
             (Event::Scale { app, replicas }, _) => {
-                let live = self.api.pods.values().filter(|pod| pod.app == app && pod.is_live()).count();
-                let app = &mut self.apps[app];
-                let (lost, deleted) = (app.most_pods.saturating_sub(live), live.saturating_sub(replicas));
-                if app.controller == Controller::Operator && replicas < app.most_pods && deleted < lost {
-                    (app.looks_short_until, app.seems_to_want) = (now + LOST_PODS_COUNT_FOR, live + lost - 2 * deleted);
-                }
-                (app.wanted, app.most_pods, app.disturbed_at) = (replicas, app.most_pods.min(replicas), now);
+                (self.apps[app].wanted, self.apps[app].disturbed_at) = (replicas, now);
             }
             (Event::RollOut { app }, _) => {
                 (self.apps[app].revision, self.apps[app].disturbed_at) = (self.apps[app].revision + 1, now)

@@ -20,6 +20,8 @@ use crate::mins;
 use crate::script::MIDNIGHT;
 
 const PROGRESS_DEADLINE: SignedDuration = mins(10);
+/// How long Tenon goes on expecting an operator to replace a pod that it has lost.
+const LOST_PODS_COUNT_FOR: SignedDuration = mins(24 * 60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Controller {
@@ -259,7 +261,7 @@ pub fn step(world: &mut World) {
     let (now, is_frozen) = (world.now, world.has(Fault::ZeroBudget));
     let decide = |(app, pods): (&mut App, Vec<&Pod>)| {
         if app.status.scaled_to != app.wanted {
-            (app.status.scaled_at, app.status.scaled_to) = (now, app.wanted);
+            note_scaling(app, pods.iter().filter(|pod| pod.is_live()).count(), now);
         }
         let orders = match app.controller {
             Controller::Deployment | Controller::RecreateDeployment => reconcile_deployment(app, &pods, now),
@@ -285,6 +287,15 @@ pub fn step(world: &mut World) {
             create(world, app, revision, ordinal, None);
         }
     }
+}
+
+/// For when the app's controller first sees that another number of pods is wanted.
+fn note_scaling(app: &mut App, live: usize, now: Timestamp) {
+    let (lost, deleted) = (app.most_pods.saturating_sub(live), live.saturating_sub(app.wanted));
+    if app.controller == Controller::Operator && app.wanted < app.most_pods && deleted < lost {
+        (app.looks_short_until, app.seems_to_want) = (now + LOST_PODS_COUNT_FOR, live + lost - 2 * deleted);
+    }
+    (app.most_pods, app.status.scaled_at, app.status.scaled_to) = (app.most_pods.min(app.wanted), now, app.wanted);
 }
 
 pub fn create(world: &mut World, index: usize, revision: u32, ordinal: Option<usize>, node: Option<&Name>) -> Name {
