@@ -130,7 +130,7 @@ fn workload_pods_on<'a>(world: &'a World, node: &'a str) -> impl Iterator<Item =
 }
 
 /// The machine, if it works and nobody but Tenon wants it gone.
-fn working<'a>(world: &'a World, node: &str) -> Option<&'a Machine> {
+pub fn working<'a>(world: &'a World, node: &str) -> Option<&'a Machine> {
     let has_worked_lately = |machine: &Machine| machine.down.is_none_or(|(_, until)| until < world.now - mins(5));
     let is_ready = world.api.nodes.get(node).is_some_and(nodes::is_ready);
     world.cloud.machines.get(node).filter(|machine| is_ready && !machine.is_doomed && has_worked_lately(machine))
@@ -231,13 +231,11 @@ fn check_eviction(world: &World, pod: &Pod) -> Kept {
     }
 }
 
-/// Whether Tenon would leave under three quarters of the pod's workload ready, if it chose to evict the pod.
+/// Whether evicting the pod would leave under three quarters of its workload ready.
 pub fn cannot_be_spared(world: &World, pod: &Pod) -> bool {
     let app = &world.apps[pod.app];
     let wanted = if app.controller == Controller::Operator { app.wanted.min(app.most_pods) } else { app.wanted };
-    pod.seen.ready
-        && pod.node().is_some_and(|node| working(world, node).is_some())
-        && wanted.saturating_sub(serving_beside(world, pod)) > (wanted / 4).max(1)
+    wanted.saturating_sub(serving_beside(world, pod)) > (wanted / 4).max(1)
 }
 
 /// How many other pods of the pod's app serve.

@@ -10,13 +10,14 @@ use tenon::api::keys::DRAINING_SINCE;
 use tenon::model::Name;
 use tenon::report;
 
-use super::acts::{cannot_be_spared, cpus_of_pool, is_outdated};
+use super::acts::{cannot_be_spared, cpus_of_pool, is_outdated, working};
 use super::{Kept, broken, is_near_limit};
 use crate::mins;
 use crate::replica::Replica;
 use crate::world::api_server::is_deleted;
 use crate::world::pods::Pod;
 use crate::world::volumes::Volume;
+use crate::world::workloads::Controller;
 use crate::world::{FOREIGN, Fault, HAND_WRITTEN, World, nodes, workloads};
 
 /// The time for which an offering is avoided, and then two boots.
@@ -187,7 +188,10 @@ fn of_nodes(world: &World) -> Vec<Wait> {
 /// break neither the limit, nor a PodDisruptionBudget, nor promise 3, so a deleted node stays for as long as that lasts.
 pub fn is_held_by_limit(world: &World, pod: &Pod) -> bool {
     let has_pending = || world.api.pods.values().any(|other| other.app == pod.app && other.node().is_none());
-    is_near_limit(world) && (!workloads::budget_allows(world, pod) || cannot_be_spared(world, pod)) && has_pending()
+    let is_voluntary = pod.seen.ready && pod.node().is_some_and(|node| working(world, node).is_some());
+    // A StatefulSet creates no successor while an earlier pod is pending.
+    let is_needed = || cannot_be_spared(world, pod) || world.apps[pod.app].controller == Controller::StatefulSet;
+    is_near_limit(world) && has_pending() && (!workloads::budget_allows(world, pod) || is_voluntary && is_needed())
 }
 
 pub fn check_is_settled(world: &World) -> Kept {
