@@ -341,6 +341,17 @@ fn tenon_binds_no_pod_into_room_that_no_template_shows_to_be_taken_while_its_wat
 }
 
 #[test]
+fn a_pod_is_planned_again_at_once_if_its_volume_was_made_for_a_binding_that_is_denied() {
+    for caches in 3..=6 {
+        let cache = App { volume: Some(Volume::Ephemeral), ..app("cache", Controller::Deployment, caches, 2000) };
+        let early = App { wanted: 1, ..App::new("early", Controller::Deployment, 1, 100, 64, secs(3)) };
+        let apps = vec![cache, app("web", Controller::Deployment, 12, 2500), early];
+        let mut day = day(Setup { scheduler_calls_extender: false, passes_bindings: true, ..CALM }, apps, &[]);
+        assert_eq!(serving(day.until(mins(4)).0, 0), caches);
+    }
+}
+
+#[test]
 fn tenon_places_no_pod_while_bindings_get_past_the_webhook() {
     let setup = Setup { scheduler_calls_extender: false, passes_bindings: true, ..CALM };
     let grow = [0, 1].map(|app| (21, Event::Scale { app, replicas: 24 }));

@@ -7,6 +7,7 @@
 //!
 //! A node is never allowed if pods that Tenon has placed since the scheduler chose it make the binding break a hard rule.
 
+use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
 use super::fit::{self, Fit};
@@ -105,6 +106,10 @@ impl Review<'_> {
             }
             Err(why) => {
                 self.bindings.unbound.note_denied(uid, why, now);
+                // Otherwise the pod would get no other room until its slots had expired.
+                if self.reaches_no_slot(&pod) {
+                    self.view.reservations.release_slots(pod.shape.key);
+                }
                 if why != Denial::Topology {
                     self.bindings.placements.note_denial(now);
                 }
@@ -198,19 +203,21 @@ impl Review<'_> {
     /// Whether others have been preempted for the pod, the scheduler has allocated devices on the node for it, or its
     /// volumes may be such that no slot of its own is of any use. A booked node is kept for its consumers all the same.
     fn cannot_go_elsewhere(&self, pod: &Pod) -> bool {
-        let (View { store, reservations, .. }, shape) = (&*self.view, &pod.shape);
-        let reaches_no_slot = || {
-            let slots = reservations.nodes.with_slots_for(shape.key);
-            let mut slots =
-                slots.map(|(_, info)| volumes::are_within_reach(&store.storage, shape, &info.node)).peekable();
-            slots.peek().is_some() && !slots.any(|is_within_reach| is_within_reach)
-        };
+        let (store, shape) = (&self.view.store, &pod.shape);
         matches!(&pod.scheduling, Scheduling::Nominated(node) if node == self.node)
             || !shape.resource_claims.is_empty() && !self.is_booked()
             || !shape.volume_claims.is_empty()
                 && (!volumes::are_bound(&store.storage, shape)
                     || store.fleet.node(self.node).is_some_and(|node| volumes::tie_to(&store.storage, shape, node))
-                    || reaches_no_slot())
+                    || self.reaches_no_slot(pod))
+    }
+
+    /// Whether the pod has slots, and its volumes rule out all of them. The scheduler has an unbound volume made for the
+    /// node of its own choice, which may be in another zone than the plan's.
+    fn reaches_no_slot(&self, Pod { shape, .. }: &Pod) -> bool {
+        let slots = self.view.reservations.nodes.with_slots_for(shape.key);
+        let mut reached = slots.map(|(_, info)| volumes::are_within_reach(&self.view.store.storage, shape, &info.node));
+        !shape.volume_claims.is_empty() && reached.all_equal_value() == Ok(false)
     }
 
     /// Whether denials have not made the scheduler choose otherwise, and neither Tenon nor a node that is still to come
