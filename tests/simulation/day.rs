@@ -57,7 +57,6 @@ impl Day {
             }
             self.run_until(next_look)?;
         }
-        self.run_until(settling.last_deadline(&self.world))?;
         self.promises.expect_stillness(&self.world)?;
         self.run_until(self.world.now + STILL_FOR)
     }

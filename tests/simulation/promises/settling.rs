@@ -37,17 +37,14 @@ impl Settling {
 
         // The last moves come once Tenon has seen that the load stands still, and has taken its marks back.
         let may_keep_marks = marked(world).is_some() && next_look <= self.still_since + STANDS_STILL_IN;
+        // A pool that is still at its limit by the deadline is not at rest until its last node has expired.
+        let last_expiry = forced_expiries(world).max().filter(|_| world.now >= self.deadline);
         let deadlines = [
             scaled_at.map(|at| at + LAST_MOVES_TAKE),
-            expiry.map(|at| at + SETTLES_IN),
+            expiry.max(last_expiry).map(|at| at + SETTLES_IN),
             may_keep_marks.then(|| next_look + LAST_MOVES_TAKE),
         ];
         self.deadline = deadlines.into_iter().flatten().fold(self.deadline, Ord::max);
-    }
-
-    /// The deadline, allowing also for the nodes that have yet to expire.
-    pub fn last_deadline(&self, world: &World) -> Timestamp {
-        forced_expiries(world).map(|at| at + SETTLES_IN).fold(self.deadline, Ord::max)
     }
 }
 
