@@ -30,7 +30,7 @@ pub(super) fn keep_those_without_room(
     }
     let alone = waiting.iter().take(MOST_TRIALS).find(|candidate| limits_have_room(input, &[candidate]));
     for candidate in waiting.iter().filter(|it| alone.is_none_or(|alone| alone.claim.id != it.claim.id)) {
-        let why = "it has expired, but its pods cannot leave yet, and the limits have no room to spare for them";
+        let why = "its pods cannot leave yet, and the limits have no room to spare for them";
         stays.insert(candidate.claim.id.clone(), why.to_owned());
         expired.retain(|other| other.claim.id != candidate.claim.id);
     }
