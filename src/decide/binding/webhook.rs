@@ -212,8 +212,8 @@ impl Review<'_> {
                     || self.reaches_no_slot(pod))
     }
 
-    /// Whether the pod has slots, and its volumes rule out all of them. The scheduler has an unbound volume made for the
-    /// node of its own choice, which may be in another zone than the plan's.
+    /// Whether the pod has slots, and its volumes rule out all of them. The scheduler has an unbound volume made for
+    /// the node of its own choice, which may be in another zone than the plan's.
     fn reaches_no_slot(&self, Pod { shape, .. }: &Pod) -> bool {
         let slots = self.view.reservations.nodes.with_slots_for(shape.key);
         let mut reached = slots.map(|(_, info)| volumes::are_within_reach(&self.view.store.storage, shape, &info.node));

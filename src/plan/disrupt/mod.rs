@@ -74,8 +74,8 @@ pub struct Candidate {
     pub quiet_since: Timestamp,
     /// Why the node is to be replaced whatever that costs, if it is.
     pub outdated: Option<Cause>,
-    /// Why consolidating the node now would gain nothing, if so. It may repeat a move that did not help, move the same pod
-    /// again, or cost a ProvisioningRequest its room.
+    /// Why consolidating the node now would gain nothing, if so. It may repeat a move that did not help, move the same
+    /// pod again, or cost a ProvisioningRequest its room.
     pub why_futile: Option<String>,
 }
 

@@ -10,8 +10,8 @@ use crate::api::learned::{Figures, NodeRecord, Overhead, TypeRecord};
 use crate::model::{Catalog, DeviceSet, InstanceType, Name, Resources};
 use crate::store::Daemons;
 
-/// A single node may have been odd, and its figures may keep its type from ever being launched again. So they are dropped
-/// once they are this old and a node is needed. Dropping them sooner would make a cluster at rest try the type again.
+/// A single node may have been odd, and its figures may keep its type from ever being launched again. So they are
+/// dropped once they are this old and a node is needed. A cluster at rest would otherwise try the type again.
 const LONE_NODE_COUNTS_FOR: SignedDuration = SignedDuration::from_hours(24);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

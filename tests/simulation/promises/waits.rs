@@ -184,8 +184,8 @@ fn of_nodes(world: &World) -> Vec<Wait> {
     waits
 }
 
-/// Whether the pod cannot go until its workload has another replica, for which the pool's limit leaves no room. Tenon may
-/// break neither the limit, nor a PodDisruptionBudget, nor promise 3, so a deleted node stays for as long as that lasts.
+/// Whether the pod cannot go until its workload has another replica, for which the pool's limit leaves no room. Tenon
+/// may not break the limit, a PodDisruptionBudget or promise 3, so a deleted node stays for as long as that lasts.
 pub fn is_held_by_limit(world: &World, pod: &Pod) -> bool {
     let has_pending = || world.api.pods.values().any(|other| other.app == pod.app && other.node().is_none());
     let is_voluntary = pod.seen.ready && pod.node().is_some_and(|node| working(world, node).is_some());
