@@ -2,7 +2,7 @@ use fastrand::Rng;
 use itertools::Itertools;
 
 use super::*;
-use crate::model::{Condition, HostId, PoolId, Resources, keys};
+use crate::model::{Condition, HostId, Labels, PoolId, Resources, keys};
 
 const NOW: Timestamp = Timestamp::constant(1_000_000, 0);
 const CLAIMS: Kind = Kind::Claim(Generation::V1);
@@ -92,10 +92,12 @@ fn indexes_depend_on_what_exists_and_not_on_how_it_came_about() {
 
 #[test]
 fn an_unready_node_stops_counting_soon_if_it_has_worked_and_in_the_end_if_it_never_has() {
-    for (initialized, minutes) in [(Condition::Done(NOW), 2), (Condition::Unknown, 15)] {
+    let cases = [(Condition::Done(NOW), false, 2), (Condition::Unknown, true, 2), (Condition::Unknown, false, 15)];
+    for (initialized, is_labelled, minutes) in cases {
         let mut claim = claim("a");
         claim.status.initialized = initialized;
-        let node = Node { name: "a".into(), provider_id: Some("a".into()), ..Node::default() };
+        let labels = Labels::from_iter(is_labelled.then(|| (keys::INITIALIZED.into(), "true".into())));
+        let node = Node { name: "a".into(), provider_id: Some("a".into()), labels: labels.into(), ..Node::default() };
         let mut store = after([Event::Claim(seen(claim, 1)), Event::Node(seen(node, 1))]);
         let first_dead = (0..60).find(|minute| {
             store.apply(Event::Tick, NOW + SignedDuration::from_mins(*minute));

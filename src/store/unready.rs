@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::model::timing::REGISTRATION_TIMEOUT;
-use crate::model::{Claim, ClaimId, CopyOnWrite, Node};
+use crate::model::{Claim, ClaimId, CopyOnWrite, Node, keys};
 
 #[derive(Clone, Debug, Default)]
 pub struct UnreadyNodes {
@@ -50,7 +50,10 @@ impl UnreadyNodes {
     /// withheld, and pods must not wait for such a node for good.
     pub(super) fn track(&mut self, id: &ClaimId, claim_and_node: Option<(&Claim, &Node)>, now: Timestamp) -> bool {
         let old = self.by_claim.get(id).copied();
-        let has_worked = claim_and_node.is_some_and(|(claim, _)| claim.status.initialized.is_done());
+        // The node is labelled before the claim's status is written, and may die before that write succeeds.
+        let has_worked = claim_and_node.is_some_and(|(claim, node)| {
+            claim.status.initialized.is_done() || node.labels.get(keys::INITIALIZED).is_some_and(|it| it == "true")
+        });
         let node = claim_and_node.map(|(_, node)| node);
         let new = node.filter(|node| if has_worked { !node.is_working() } else { !node.ready }).map(|node| {
             let reported = node.ready_changed_at.filter(|_| !node.ready);
