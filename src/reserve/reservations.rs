@@ -261,16 +261,6 @@ impl Reservations {
         }
     }
 
-    /// Gives up the open slots of this shape, so that its pods are planned for again.
-    pub fn release_slots(&mut self, key: ShapeKey) {
-        for id in self.nodes.with_slots_for(key).map(|(id, _)| id.clone()).collect_vec() {
-            self.edit(&id, |info| {
-                let present = info.present(key);
-                info.reservation.as_mut()?.targets.insert(key, present)
-            });
-        }
-    }
-
     /// For after a time in which no node was registered and no pod steered, which is no fault of the slots'.
     pub fn excuse_unused_slots(&mut self, now: Timestamp) {
         for id in self.nodes.reserved().map(|(id, _)| id.clone()).collect_vec() {

@@ -108,7 +108,9 @@ impl Review<'_> {
                 self.bindings.unbound.note_denied(uid, why, now);
                 // Otherwise the pod would get no other room until its slots had expired.
                 if self.reaches_no_slot(&pod) {
-                    self.view.reservations.release_slots(pod.shape.key);
+                    let (reservations, key) = (&mut self.view.reservations, pod.shape.key);
+                    let hosts = reservations.nodes.with_slots_for(key).map(|(id, _)| id.clone()).collect_vec();
+                    hosts.iter().for_each(|host| reservations.drop_slots(host, key));
                 }
                 if why != Denial::Topology {
                     self.bindings.placements.note_denial(now);
